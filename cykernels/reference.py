@@ -1,0 +1,444 @@
+"""Each op in a few lines of plain NumPy: what it means, and what the tests compare it with.
+
+The functions take the arguments of their compiled twins, except ``out``, as plain arrays, and
+check none of them. Those that only move data keep the dtype. Those that compute do so in float64
+and return float64, unless ``dtype`` says otherwise. They are slow, and nothing falls back to them.
+"""
+
+from __future__ import annotations
+
+from typing import Any
+
+import numpy as np
+from numpy.typing import ArrayLike, DTypeLike, NDArray
+
+__all__ = [
+    "cross_entropy",
+    "cross_entropy_and_grad",
+    "dequantize",
+    "embedding",
+    "embedding_bag",
+    "embedding_bag_grad",
+    "embedding_bag_update",
+    "embedding_grad",
+    "embedding_update",
+    "expand",
+    "expand_as",
+    "expand_as_v2",
+    "expand_grad",
+    "index_sample",
+    "index_sample_grad",
+    "log_softmax",
+    "log_softmax_grad",
+    "logsumexp",
+    "lookup_table",
+    "lookup_table_v2",
+    "quantize",
+    "softmax",
+    "softmax_grad",
+    "top_k",
+]
+
+_Array = NDArray[Any]
+_Axes = int | tuple[int, ...] | None
+
+
+def _float64(x: ArrayLike) -> _Array:
+    return np.asarray(x).astype(np.float64)
+
+
+def _int64(x: ArrayLike) -> _Array:
+    return np.asarray(x).astype(np.int64)
+
+
+# Lookups and copies
+
+
+def embedding(ids: ArrayLike, weight: ArrayLike, padding_idx: int | None = None) -> _Array:
+    """Look up a row of ``weight`` for each id; the padding id gives zeros."""
+    weight = np.asarray(weight)
+    return lookup_table_v2(ids, weight, None if padding_idx is None else padding_idx % len(weight))
+
+
+def lookup_table_v2(ids: ArrayLike, weight: ArrayLike, padding_idx: int | None = -1) -> _Array:
+    """Look up rows by Paddle's rule: -1 means no padding, and any other value is the padding id."""
+    ids, weight = _int64(ids), np.asarray(weight)
+    real = np.full(ids.shape, True) if padding_idx in (None, -1) else ids != padding_idx
+    rows = np.zeros((*ids.shape, weight.shape[1]), weight.dtype)
+    rows[real] = weight[ids[real]]
+    return rows
+
+
+def lookup_table(ids: ArrayLike, weight: ArrayLike, padding_idx: int | None = -1) -> _Array:
+    """Look up rows as `lookup_table_v2` does, in place of the ids' last dimension of 1."""
+    return lookup_table_v2(np.squeeze(ids, axis=-1), weight, padding_idx)
+
+
+def index_sample(x: ArrayLike, index: ArrayLike, axis: int = -1) -> _Array:
+    """Pick ``x[b, index[b, j]]``, or the same along another axis."""
+    return np.take_along_axis(np.asarray(x), _int64(index), axis)
+
+
+def expand(x: ArrayLike, shape: tuple[int, ...]) -> _Array:
+    """Copy ``x`` broadcast to ``shape``, where -1 keeps a dimension."""
+    x = np.asarray(x)
+    sizes = [x.shape[i - len(shape)] if size == -1 else size for i, size in enumerate(shape)]
+    return np.broadcast_to(x, sizes).copy()
+
+
+def expand_as(x: ArrayLike, y: ArrayLike) -> _Array:
+    """Copy ``x`` broadcast to the shape of ``y``."""
+    return expand(x, np.shape(y))
+
+
+def expand_as_v2(x: ArrayLike, target_shape: tuple[int, ...]) -> _Array:
+    """Copy ``x`` broadcast to ``target_shape``."""
+    return expand(x, target_shape)
+
+
+# The softmax family
+
+
+def _logits(
+    x: ArrayLike, scale: float, mask: ArrayLike | None, causal: bool, clip: float | None
+) -> _Array:
+    """Clip, scale and mask ``x``, in that order. A dropped place becomes -inf."""
+    z = _float64(x)
+    if clip is not None:
+        z = np.clip(z, -clip, clip)
+    z = z * scale
+    if mask is not None:
+        mask = np.asarray(mask)
+        if mask.dtype == bool:
+            z = np.where(mask, z, -np.inf)
+        else:
+            z = np.where(_float64(mask) == -np.inf, -np.inf, z + _float64(mask))
+    if causal:
+        queries, keys = z.shape[-2:]
+        z = np.where(np.tri(queries, keys, keys - queries, dtype=bool), z, -np.inf)
+    return z
+
+
+def _max_and_log_sum(z: _Array, axis: _Axes) -> tuple[_Array, _Array]:
+    """Return max(z) and log(sum(exp(z - max(z)))), keeping the axes."""
+    top = np.max(z, axis, keepdims=True, initial=-np.inf)
+    # One maximum stays out of the sum, so that log1p keeps what its 1 would round away.
+    below = np.sum(np.where(z == top, 0.0, np.exp(z - top)), axis, keepdims=True)
+    ties = np.sum(z == top, axis, keepdims=True) - 1
+    return top, np.log1p(below + ties)
+
+
+@np.errstate(all="ignore")
+def softmax(
+    x: ArrayLike,
+    axis: _Axes = -1,
+    *,
+    scale: float = 1.0,
+    mask: ArrayLike | None = None,
+    causal: bool = False,
+    clip: float | None = None,
+    dtype: DTypeLike | None = None,
+) -> _Array:
+    """Return exp(z) / sum(exp(z)), where z is ``x`` clipped, scaled and masked."""
+    z = _logits(x, scale, mask, causal, clip)
+    top = np.max(z, axis, keepdims=True, initial=-np.inf)
+    e = np.exp(z - top)
+    y = e / np.sum(e, axis, keepdims=True)
+    if mask is not None or causal:
+        y = np.where(top == -np.inf, 0.0, y)
+    return np.asarray(y, dtype)
+
+
+@np.errstate(all="ignore")
+def log_softmax(
+    x: ArrayLike,
+    axis: _Axes = -1,
+    *,
+    scale: float = 1.0,
+    mask: ArrayLike | None = None,
+    causal: bool = False,
+    clip: float | None = None,
+    dtype: DTypeLike | None = None,
+) -> _Array:
+    """Return the logarithm of `softmax`."""
+    z = _logits(x, scale, mask, causal, clip)
+    top, log_sum = _max_and_log_sum(z, axis)
+    y = np.where(top == np.inf, np.nan, (z - top) - log_sum)
+    if mask is not None or causal:
+        y = np.where(top == -np.inf, -np.inf, y)
+    return np.asarray(y, dtype)
+
+
+@np.errstate(all="ignore")
+def logsumexp(x: ArrayLike, axis: _Axes = None, *, keepdims: bool = False) -> _Array:
+    """Return log(sum(exp(x)))."""
+    top, log_sum = _max_and_log_sum(_float64(x), axis)
+    y = np.asarray(top + log_sum)
+    return y if keepdims else np.squeeze(y, axis)
+
+
+def cross_entropy(
+    logits: ArrayLike,
+    labels: ArrayLike,
+    *,
+    axis: int = -1,
+    weight: ArrayLike | None = None,
+    ignore_index: int = -100,
+    label_smoothing: float = 0.0,
+    reduction: str = "mean",
+) -> _Array:
+    """Return the loss of `cross_entropy_and_grad`."""
+    return cross_entropy_and_grad(
+        logits,
+        labels,
+        axis=axis,
+        weight=weight,
+        ignore_index=ignore_index,
+        label_smoothing=label_smoothing,
+        reduction=reduction,
+    )[0]
+
+
+@np.errstate(all="ignore")
+def cross_entropy_and_grad(
+    logits: ArrayLike,
+    labels: ArrayLike,
+    *,
+    grad: ArrayLike = 1.0,
+    axis: int = -1,
+    weight: ArrayLike | None = None,
+    ignore_index: int = -100,
+    label_smoothing: float = 0.0,
+    reduction: str = "mean",
+) -> tuple[_Array, _Array]:
+    """Return -sum(target * log_softmax(logits)), and ``grad`` times its gradient.
+
+    A row's target is its label's one-hot vector, smoothed and then weighted by class.
+    """
+    log_p = np.moveaxis(log_softmax(logits, axis), axis, -1)
+    classes = log_p.shape[-1]
+    weight = np.ones(classes) if weight is None else _float64(weight)
+    labels = _int64(labels)[..., None]
+    counted = labels != ignore_index
+    one_hot = counted & (labels == np.arange(classes))
+    target = weight * ((1 - label_smoothing) * one_hot + np.divide(label_smoothing, classes))
+
+    in_sum = counted if label_smoothing else one_hot
+    loss = np.sum(np.where(in_sum, -target * log_p, 0.0), axis=-1)
+    divisor = np.sum(weight * one_hot) if reduction == "mean" else 1.0
+    if reduction != "none":
+        loss = np.sum(loss) / divisor
+
+    slope = np.exp(log_p) * np.sum(target, axis=-1, keepdims=True) - target
+    logits_grad = np.where(counted, _float64(grad)[..., None] / divisor * slope, 0.0)
+    return np.asarray(loss), np.moveaxis(logits_grad, -1, axis)
+
+
+def top_k(x: ArrayLike, k: int, axis: int = -1) -> tuple[_Array, _Array]:
+    """Return the ``k`` largest values and their indices. NaN is largest; ties go to the first."""
+    x = np.asarray(x)
+    keys = x if x.dtype.kind == "i" else _float64(x)
+    # A stable ascending sort of the flipped row, read backwards, has the lower index first.
+    ascending = x.shape[axis] - 1 - np.argsort(np.flip(keys, axis), axis, kind="stable")
+    indices = _int64(np.take(np.flip(ascending, axis), np.arange(k), axis))
+    return index_sample(x, indices, axis), indices
+
+
+# Pooled lookups and quantised tables
+
+
+def _bags(
+    ids: Any,
+    offsets: ArrayLike | None,
+    mode: str,
+    per_sample_weights: Any,
+    padding_id: int | None,
+    include_last_offset: bool,
+) -> list[tuple[_Array, _Array]]:
+    """Return each bag's ids without padding, and a column of the factors that their rows get."""
+    if offsets is not None:
+        ends = [*_int64(offsets), *([] if include_last_offset else [len(ids)])]
+        spans = [slice(ends[b], ends[b + 1]) for b in range(len(ends) - 1)]
+        ids = [ids[span] for span in spans]
+        if per_sample_weights is not None:
+            per_sample_weights = [per_sample_weights[span] for span in spans]
+    bags = []
+    for b, bag in enumerate(map(_int64, ids)):
+        weights = np.ones(len(bag)) if per_sample_weights is None else per_sample_weights[b]
+        real = bag != padding_id
+        divisor = {"mean": real.sum(), "sqrt": np.sqrt(real.sum())}.get(mode, 1)
+        bags.append((bag[real], _float64(weights)[real, None] / divisor))
+    return bags
+
+
+@np.errstate(all="ignore")
+def embedding_bag(
+    ids: Any,
+    weight: ArrayLike,
+    offsets: ArrayLike | None = None,
+    *,
+    mode: str = "mean",
+    per_sample_weights: Any = None,
+    padding_idx: int | None = None,
+    include_last_offset: bool = False,
+    dtype: DTypeLike | None = None,
+) -> _Array:
+    """Pool the rows of each bag: a row of 2-D ids, a list, or a stretch between two offsets."""
+    weight = np.asarray(weight)
+    padding_id = None if padding_idx is None else padding_idx % len(weight)
+    bags = _bags(ids, offsets, mode, per_sample_weights, padding_id, include_last_offset)
+    pooled = np.zeros((len(bags), weight.shape[1]))
+    for b, (bag, factors) in enumerate(bags):
+        if len(bag):
+            rows = factors * _float64(weight[bag])
+            pooled[b] = rows.max(axis=0) if mode == "max" else rows.sum(axis=0)
+    return np.asarray(pooled, dtype)
+
+
+def quantize(weight: ArrayLike, bits: int = 8) -> _Array:
+    """Pack each row as its codes, a scale and a bias: the ``data`` of a ``QuantizedTable``.
+
+    The format is defined by float32 arithmetic, so this function alone does not use float64.
+    """
+    w = np.ascontiguousarray(weight, np.float32)
+    low, high = w.min(axis=1, keepdims=True), w.max(axis=1, keepdims=True)
+    if bits == 8:
+        scale, bias = (high - low) / 255, low
+        codes = np.rint((w - bias) * (255 / (high - low + 1e-8))).astype(np.uint8)
+    else:
+        bias = low.astype(np.float16)
+        scale = ((high - bias) / 15).astype(np.float16)
+        scale[scale == 0] = 1
+        codes = np.rint((w - bias) * (1 / scale.astype(np.float32))).clip(0, 15).astype(np.uint8)
+        codes = codes[:, 0::2] | codes[:, 1::2] << 4
+    return np.hstack([codes, scale.view(np.uint8), bias.view(np.uint8)])
+
+
+def dequantize(data: ArrayLike, bits: int = 8) -> _Array:
+    """Unpack what `quantize` made: code * scale + bias."""
+    data = np.asarray(data)
+    if bits == 8:
+        codes, tail = data[:, :-8], data[:, -8:].copy().view(np.float32)
+    else:
+        pairs, tail = data[:, :-4], data[:, -4:].copy().view(np.float16)
+        codes = np.stack([pairs & 15, pairs >> 4], axis=-1).reshape(len(data), 2 * pairs.shape[1])
+    return codes * _float64(tail[:, :1]) + _float64(tail[:, 1:])
+
+
+# Gradients and updates
+
+
+@np.errstate(all="ignore")
+def softmax_grad(grad: ArrayLike, y: ArrayLike, axis: _Axes = -1, *, scale: float = 1.0) -> _Array:
+    """Return the gradient of `softmax`, given its result ``y``."""
+    y = _float64(y)
+    grad = np.where(y == 0, 0.0, _float64(grad))
+    return np.where(y == 0, 0.0, scale * y * (grad - np.sum(grad * y, axis, keepdims=True)))
+
+
+@np.errstate(all="ignore")
+def log_softmax_grad(
+    grad: ArrayLike, y: ArrayLike, axis: _Axes = -1, *, scale: float = 1.0
+) -> _Array:
+    """Return the gradient of `log_softmax`, given its result ``y``."""
+    y = _float64(y)
+    grad = np.where(y == -np.inf, 0.0, _float64(grad))
+    total = np.sum(grad, axis, keepdims=True)
+    return np.where(y == -np.inf, 0.0, scale * (grad - np.exp(y) * total))
+
+
+@np.errstate(all="ignore")
+def embedding_grad(
+    grad: ArrayLike,
+    ids: ArrayLike,
+    num_rows: int,
+    padding_idx: int | None = None,
+    *,
+    sparse: bool = False,
+) -> Any:
+    """Add each id's gradient to its row of the table; ``sparse`` gives ``(rows, values)``."""
+    grad, ids = _float64(grad), _int64(ids)
+    real = np.full(ids.shape, True) if padding_idx is None else ids != padding_idx % num_rows
+    table = np.zeros((num_rows, grad.shape[-1]))
+    np.add.at(table, ids[real], grad[real])
+    rows = np.unique(ids[real])
+    return (rows, table[rows]) if sparse else table
+
+
+@np.errstate(all="ignore")
+def embedding_bag_grad(
+    grad: ArrayLike,
+    ids: Any,
+    num_rows: int,
+    offsets: ArrayLike | None = None,
+    *,
+    mode: str = "mean",
+    per_sample_weights: Any = None,
+    padding_idx: int | None = None,
+    include_last_offset: bool = False,
+    sparse: bool = False,
+) -> Any:
+    """Share each bag's gradient among its ids, and add as `embedding_grad` does."""
+    grad = _float64(grad)
+    padding_id = None if padding_idx is None else padding_idx % num_rows
+    bags = _bags(ids, offsets, mode, per_sample_weights, padding_id, include_last_offset)
+    shares = np.concatenate([grad[:0], *(factors * grad[b] for b, (_, factors) in enumerate(bags))])
+    flat_ids = np.concatenate([_int64([]), *(bag for bag, _ in bags)])
+    return embedding_grad(shares, flat_ids, num_rows, sparse=sparse)
+
+
+@np.errstate(all="ignore")
+def index_sample_grad(grad: ArrayLike, index: ArrayLike, size: int, axis: int = -1) -> _Array:
+    """Add each gradient to the place that `index_sample` picked it from."""
+    grad = _float64(grad)
+    shape, places = list(grad.shape), list(np.indices(grad.shape))
+    shape[axis], places[axis] = size, _int64(index)
+    x_grad = np.zeros(shape)
+    np.add.at(x_grad, tuple(places), grad)
+    return x_grad
+
+
+@np.errstate(all="ignore")
+def expand_grad(grad: ArrayLike, shape: tuple[int, ...]) -> _Array:
+    """Sum ``grad`` over the dimensions that `expand` added to ``shape`` or stretched."""
+    grad = _float64(grad)
+    padded = (1,) * (grad.ndim - len(shape)) + tuple(shape)
+    axes = tuple(axis for axis, size in enumerate(padded) if size == 1)
+    return np.asarray(grad.sum(axis=axes)).reshape(shape)
+
+
+@np.errstate(all="ignore")
+def embedding_update(
+    weight: _Array, grad: ArrayLike, ids: ArrayLike, padding_idx: int | None = None, *, scale: float
+) -> None:
+    """Add ``scale`` times `embedding_grad` to ``weight``, in place."""
+    rows, values = embedding_grad(grad, ids, len(weight), padding_idx, sparse=True)
+    weight[rows] = _float64(weight[rows]) + scale * values
+
+
+@np.errstate(all="ignore")
+def embedding_bag_update(
+    weight: _Array,
+    grad: ArrayLike,
+    ids: Any,
+    offsets: ArrayLike | None = None,
+    *,
+    scale: float,
+    mode: str = "mean",
+    per_sample_weights: Any = None,
+    padding_idx: int | None = None,
+    include_last_offset: bool = False,
+) -> None:
+    """Add ``scale`` times `embedding_bag_grad` to ``weight``, in place."""
+    rows, values = embedding_bag_grad(
+        grad,
+        ids,
+        len(weight),
+        offsets,
+        mode=mode,
+        per_sample_weights=per_sample_weights,
+        padding_idx=padding_idx,
+        include_last_offset=include_last_offset,
+        sparse=True,
+    )
+    weight[rows] = _float64(weight[rows]) + scale * values
