@@ -1,0 +1,1 @@
+"""The vector layer, in C: what one thread does to one tile."""

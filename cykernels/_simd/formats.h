@@ -1,0 +1,92 @@
+/* Conversions between the stored formats and the working type. */
+#include "integers.h"
+#include "vec/vec.h"
+
+/* Lets a macro or an inlined function see `value` as a constant. */
+#define CASE(value, call) case value: call(value); break
+
+INLINE int64_t bytes_of(ck_format format, int64_t count) {
+    switch (format) {
+    case CK_Q4: return count / 2;
+    case CK_Q8: case CK_BOOL: return count;
+    case CK_F16: case CK_BF16: return 2 * count;
+    default: return REAL_BYTES * count;
+    }
+}
+
+/* For the working type and, in float, the formats that bytes_of() lists. Quantised formats give
+ * their codes. */
+INLINE vec load_as(ck_format format, const char *p, int64_t n) {
+#if CK_BITS == 32
+    if (format != CK_F32) {
+        char tail[VEC_BYTES] = {0};
+        if (!IS_FULL(n)) {
+            copy_short(tail, p, bytes_of(format, n));
+            p = tail;
+        }
+        switch (format) {
+        case CK_F16: return load_f16(p);
+        case CK_BF16: return (vec)((uvec)load_u16(p) << 16);
+        case CK_Q4: return __builtin_convertvector(load_nibbles(p), vec);
+        case CK_Q8: return __builtin_convertvector(load_u8(p), vec);
+        default: return minimum(__builtin_convertvector(load_u8(p), vec), splat(1));
+        }
+    }
+#endif
+    (void)format;
+    return load_n(p, n, 0);
+}
+
+#if CK_BITS == 32
+INLINE void store_half(ck_format format, char *p, int64_t n, vec v) {
+    char tail[VEC_BYTES];
+    char *place = IS_FULL(n) ? p : tail;
+    if (format == CK_F16) store_f16(place, v);
+    else store_u16(place, (ivec)ROUND_OFF((uvec)choose(is_number(v), v, splat(NAN)), 16));
+    if (!IS_FULL(n)) copy_short(p, tail, 2 * n);
+}
+#endif
+
+static void widen(const char *src, ck_format format, int64_t count, void *result) {
+    real *dst = result;
+    switch (format) {
+#if CK_BITS == 32
+#define WIDEN(from) \
+    EACH_VECTOR(i, n, count, { store_n(dst + i, n, load_as(from, src + bytes_of(from, i), n)); })
+    CASE(CK_F16, WIDEN);
+    CASE(CK_BF16, WIDEN);
+    CASE(CK_BOOL, WIDEN);
+    CONVERT_CASE(CK_F64, double, x);
+#else
+    CONVERT_CASE(CK_F16, uint16_t, from_f16(x));
+    CONVERT_CASE(CK_BF16, uint16_t, from_bf16(x));
+    CONVERT_CASE(CK_BOOL, uint8_t, x != 0);
+    CONVERT_CASE(CK_F32, float, x);
+#endif
+    CONVERT_CASES_THAT_FIT_INT64;
+    CONVERT_CASE(CK_U64, uint64_t, x);
+    default: break;
+    }
+}
+
+static void narrow(const void *values, int64_t count, ck_format format, char *dst) {
+    const real *src = values;
+#define NARROW_EACH(type, convert)                       \
+    for (int64_t i = 0; i < count; i++) {                \
+        type x = convert(src[i]);                        \
+        memcpy(dst + i * sizeof x, &x, sizeof x);        \
+    }
+    switch (format) {
+#if CK_BITS == 32
+#define NARROW(to) EACH_VECTOR(i, n, count, { store_half(to, dst + 2 * i, n, load_n(src + i, n, 0)); })
+    CASE(CK_F16, NARROW);
+    CASE(CK_BF16, NARROW);
+    case CK_F64: NARROW_EACH(double, (double)) break;
+#else
+    case CK_F16: NARROW_EACH(uint16_t, to_f16) break;
+    case CK_BF16: NARROW_EACH(uint16_t, to_bf16) break;
+    case CK_F32: NARROW_EACH(float, (float)) break;
+#endif
+    default: break;
+    }
+}

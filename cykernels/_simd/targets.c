@@ -1,0 +1,36 @@
+/* Which compiled targets this CPU can run. Built without any target's flags. */
+#include "api.h"
+
+#if defined(__x86_64__)
+#include <cpuid.h>
+
+/* Older compilers cannot ask __builtin_cpu_supports for it. */
+static int has_f16c(void) {
+    unsigned a, b, c, d;
+    return __get_cpuid(1, &a, &b, &c, &d) && (c & bit_F16C);
+}
+#endif
+
+#define OFFER(name)                                                                          \
+    do {                                                                                     \
+        extern const ck_moves ck_moves_##name;                                               \
+        extern const ck_reals ck_reals32_##name, ck_reals64_##name;                          \
+        found[count++] =                                                                     \
+            (ck_target){#name, &ck_moves_##name, &ck_reals32_##name, &ck_reals64_##name};    \
+    } while (0)
+
+int ck_find_targets(ck_target *found) {
+    int count = 0;
+#if defined(__x86_64__)
+    if (__builtin_cpu_supports("avx2") && __builtin_cpu_supports("fma") && has_f16c()) {
+        if (__builtin_cpu_supports("avx512f") && __builtin_cpu_supports("avx512bw") &&
+            __builtin_cpu_supports("avx512dq") && __builtin_cpu_supports("avx512vl"))
+            OFFER(avx512);
+        OFFER(avx2);
+    }
+#elif defined(__aarch64__)
+    OFFER(neon);
+#endif
+    OFFER(generic);
+    return count;
+}

@@ -1,0 +1,89 @@
+/* AVX-512 F, BW, DQ and VL. */
+#include <immintrin.h>
+
+#define HAS_FMA 1
+#define HAS_STREAMING 1
+
+#if CK_BITS == 32
+typedef __mmask16 mask;
+#define ON_REALS(name) _mm512_##name##_ps
+#define ON_KEYS(name) _mm512_##name##_epi32
+#define COMPARE _mm512_cmp_ps_mask
+#define KEY_GREATER _mm512_cmpgt_epi32_mask
+#else
+typedef __mmask8 mask;
+#define ON_REALS(name) _mm512_##name##_pd
+#define ON_KEYS(name) _mm512_##name##_epi64
+#define COMPARE _mm512_cmp_pd_mask
+#define KEY_GREATER _mm512_cmpgt_epi64_mask
+#endif
+
+INLINE vec mul_add(vec a, vec b, vec c) { return ON_REALS(fmadd)(a, b, c); }
+/* Both give b if b is NaN. If only a is, they give either. */
+INLINE vec maximum(vec a, vec b) { return ON_REALS(max)(a, b); }
+INLINE vec minimum(vec a, vec b) { return ON_REALS(min)(a, b); }
+INLINE ivec key_max(ivec a, ivec b) { return (ivec)ON_KEYS(max)((__m512i)a, (__m512i)b); }
+
+INLINE mask less(vec a, vec b) { return COMPARE(a, b, _CMP_LT_OQ); }
+INLINE mask equal(vec a, vec b) { return COMPARE(a, b, _CMP_EQ_OQ); }
+INLINE mask key_greater(ivec a, ivec b) { return KEY_GREATER((__m512i)a, (__m512i)b); }
+INLINE vec choose(mask m, vec yes, vec no) { return ON_REALS(mask_blend)(m, no, yes); }
+INLINE vec add_where(mask m, vec a, vec b) { return ON_REALS(mask_add)(a, m, a, b); }
+INLINE unsigned mask_bits(mask m) { return m; }
+
+/* p * 2**n where x >= floor or x is NaN, else 0. `biased` is n as portable.h needs it. */
+INLINE vec scale_above(vec x, vec floor, vec p, vec n, vec biased) {
+    (void)biased;
+    return ON_REALS(maskz_scalef)(COMPARE(x, floor, _CMP_NLT_UQ), p, n);
+}
+
+INLINE vec even_lanes(vec a, vec b) {
+    return ON_REALS(permutex2var)(a, (__m512i)(2 * lane_numbers()), b);
+}
+
+INLINE vec odd_lanes(vec a, vec b) {
+    return ON_REALS(permutex2var)(a, (__m512i)(2 * lane_numbers() + 1), b);
+}
+
+INLINE vec load_part(const void *p, int64_t n, vec fill) {
+    return ON_REALS(mask_loadu)(fill, (mask)((1u << n) - 1), p);
+}
+
+INLINE void store_part(void *p, int64_t n, vec v) {
+    ON_REALS(mask_storeu)(p, (mask)((1u << n) - 1), v);
+}
+
+/* For fewer than VEC_BYTES bytes. */
+INLINE void copy_short(void *dst, const void *src, int64_t bytes) {
+    if (bytes <= 16) { /* A narrow access crosses fewer cache lines. */
+        __mmask16 used = (1u << bytes) - 1;
+        _mm_mask_storeu_epi8(dst, used, _mm_maskz_loadu_epi8(used, src));
+    } else if (bytes <= 32) {
+        __mmask32 used = (1ull << bytes) - 1;
+        _mm256_mask_storeu_epi8(dst, used, _mm256_maskz_loadu_epi8(used, src));
+    } else {
+        __mmask64 used = (1ull << bytes) - 1;
+        _mm512_mask_storeu_epi8(dst, used, _mm512_maskz_loadu_epi8(used, src));
+    }
+}
+
+/* `p` is aligned to a vector. */
+INLINE void store_streaming(void *p, vec v) { _mm512_stream_si512(p, (__m512i)v); }
+INLINE void fence_streaming(void) { _mm_sfence(); }
+
+#if CK_BITS == 32
+INLINE ivec load_u8(const void *p) { return (ivec)_mm512_cvtepu8_epi32(_mm_loadu_si128(p)); }
+INLINE ivec load_u16(const void *p) { return (ivec)_mm512_cvtepu16_epi32(_mm256_loadu_si256(p)); }
+INLINE vec load_f16(const void *p) { return _mm512_cvtph_ps(_mm256_loadu_si256(p)); }
+
+INLINE ivec load_nibbles(const void *p) {
+    __m128i pairs = _mm_loadl_epi64(p);
+    return (ivec)_mm512_cvtepu8_epi32(_mm_unpacklo_epi8(pairs, _mm_srli_epi16(pairs, 4))) & 15;
+}
+
+INLINE void store_u16(void *p, ivec v) { _mm256_storeu_si256(p, _mm512_cvtepi32_epi16((__m512i)v)); }
+
+INLINE void store_f16(void *p, vec v) {
+    _mm256_storeu_si256(p, _mm512_cvtps_ph(v, _MM_FROUND_TO_NEAREST_INT));
+}
+#endif

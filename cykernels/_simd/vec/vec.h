@@ -1,0 +1,139 @@
+/* Lane operations for the target CK_TARGET and the working type of CK_BITS bits.
+ *
+ * Arithmetic is written with the operators of GCC's and Clang's vector types. A target's header
+ * adds what those cannot say. No function here touches a byte outside what it is given.
+ */
+#ifndef CK_VEC_H
+#define CK_VEC_H
+
+#include <float.h>
+#include <math.h>
+#include <string.h>
+
+#include "../api.h"
+
+#define INLINE static inline __attribute__((always_inline))
+#define UNROLLED _Pragma("GCC unroll 16")
+#define JOIN_EXPANDED(a, b) a##b
+#define JOIN(a, b) JOIN_EXPANDED(a, b)
+#define CACHE_LINE 64
+
+#if CK_BITS == 32
+typedef float real;
+typedef int32_t key;
+typedef uint32_t ukey;
+#define REAL_FORMAT CK_F32
+#define SMALLEST_NORMAL FLT_MIN
+#define MANTISSA_BITS 23
+#define KEY_MAX INT32_MAX
+#else
+typedef double real;
+typedef int64_t key;
+typedef uint64_t ukey;
+#define REAL_FORMAT CK_F64
+#define SMALLEST_NORMAL DBL_MIN
+#define MANTISSA_BITS 52
+#define KEY_MAX INT64_MAX
+#endif
+#define KEY_MIN (-KEY_MAX - 1)
+#define REAL_BYTES (CK_BITS / 8)
+
+#if defined(CK_TARGET_avx512)
+#define VEC_BYTES 64
+#elif defined(CK_TARGET_avx2)
+#define VEC_BYTES 32
+#else
+#define VEC_BYTES 16
+#endif
+#define LANES (VEC_BYTES / REAL_BYTES)
+
+typedef real vec __attribute__((vector_size(VEC_BYTES)));
+typedef key ivec __attribute__((vector_size(VEC_BYTES)));
+typedef ukey uvec __attribute__((vector_size(VEC_BYTES)));
+
+INLINE int64_t least(int64_t a, int64_t b) { return a < b ? a : b; }
+
+/* x - 0 is x for either zero, so the subtraction compiles away. */
+INLINE vec splat(real x) { return x - (vec){0}; }
+INLINE ivec splat_key(key x) { return x + (ivec){0}; }
+
+INLINE ivec lane_numbers(void) {
+    ivec numbers = {0};
+    UNROLLED for (int i = 0; i < LANES; i++) numbers[i] = i;
+    return numbers;
+}
+
+INLINE vec load(const void *p) {
+    vec v;
+    memcpy(&v, p, sizeof v);
+    return v;
+}
+
+INLINE void store(void *p, vec v) { memcpy(p, &v, sizeof v); }
+
+/* The address is only a hint, so it may lie outside every array. */
+INLINE void prefetch(const void *base, uint64_t offset) {
+    __builtin_prefetch((const void *)((uintptr_t)base + offset), 0, 2);
+}
+
+#include "half.h"
+
+#if defined(CK_TARGET_avx512)
+#include "avx512.h"
+#elif defined(CK_TARGET_avx2)
+#include "avx2.h"
+#elif defined(CK_TARGET_neon)
+#include "neon.h"
+#else
+#include "generic.h"
+#endif
+
+/* Note [Tails]: a loop body takes its lane count `n` and is inlined twice, with LANES and with
+ * what is left over. The tests below then vanish from the first copy. */
+#define IS_FULL(n) (__builtin_constant_p(n) && (n) == LANES)
+
+INLINE vec load_n(const void *p, int64_t n, real fill) {
+    return IS_FULL(n) ? load(p) : load_part(p, n, splat(fill));
+}
+
+INLINE void store_n(void *p, int64_t n, vec v) {
+    if (IS_FULL(n)) store(p, v);
+    else store_part(p, n, v);
+}
+
+/* Runs `body` for each `i` in steps of a vector, with `n` lanes in use. */
+#define EACH_VECTOR(i, n, count, ...)                                      \
+    do {                                                                   \
+        int64_t i = 0;                                                     \
+        for (const int64_t n = LANES; i + n <= (count); i += n) __VA_ARGS__ \
+        if (i < (count)) {                                                 \
+            const int64_t n = (count) - i;                                 \
+            __VA_ARGS__                                                    \
+        }                                                                  \
+    } while (0)
+
+INLINE mask is_number(vec a) { return equal(a, a); }
+INLINE vec zero_where(mask m, vec a) { return choose(m, splat(0), a); }
+INLINE vec magnitude(vec a) { return (vec)((ivec)a & KEY_MAX); }
+
+typedef enum { FOLD_SUM, FOLD_MAX, FOLD_KEY_MAX } folding;
+
+INLINE vec fold_pair(folding how, vec a, vec b) {
+    if (how == FOLD_KEY_MAX) return (vec)key_max((ivec)a, (ivec)b);
+    return how == FOLD_MAX ? maximum(a, b) : a + b;
+}
+
+/* Lane i of the result folds the lanes of v[i], each by the same tree. This costs three
+ * operations a vector, where folding one vector alone costs up to eight. */
+INLINE vec fold_each(folding how, const vec v[LANES]) {
+    vec level[LANES];
+    UNROLLED for (int i = 0; i < LANES; i++) level[i] = v[i];
+    UNROLLED for (int count = LANES / 2; count; count /= 2)
+        UNROLLED for (int i = 0; i < count; i++) {
+            vec a = level[2 * i], b = level[2 * i + 1];
+            level[i] = fold_pair(how, even_lanes(a, b), odd_lanes(a, b));
+        }
+    return level[0];
+}
+
+#endif
