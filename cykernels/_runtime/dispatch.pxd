@@ -1,0 +1,4 @@
+from cykernels._simd.api cimport ck_target
+
+
+cdef const ck_target *active_target() noexcept nogil
