@@ -1,0 +1,64 @@
+"""Fast embedding, gather, broadcast and softmax kernels for NumPy."""
+
+from . import _runtime  # noqa: F401 (it must be the one to load OpenMP)
+from ._ops.cross_entropy import cross_entropy, cross_entropy_and_grad
+from ._ops.embedding import embedding
+from ._ops.embedding_bag import embedding_bag
+from ._ops.expand import expand, expand_as, expand_as_v2, expand_grad
+from ._ops.index_sample import index_sample, index_sample_grad
+from ._ops.lod import LoDTensor
+from ._ops.lookup_table import lookup_table, lookup_table_v2
+from ._ops.quantize import QuantizedTable, quantize
+from ._ops.scatter import (
+    embedding_bag_grad,
+    embedding_bag_update,
+    embedding_grad,
+    embedding_update,
+)
+from ._ops.settings import (
+    empty_cache,
+    get_num_threads,
+    set_cache_limit,
+    set_num_threads,
+    show_config,
+)
+from ._ops.softmax import log_softmax, log_softmax_grad, logsumexp, softmax, softmax_grad
+from ._ops.top_k import top_k
+
+__version__ = "0.1.0"
+__all__ = [
+    "LoDTensor",
+    "QuantizedTable",
+    "cross_entropy",
+    "cross_entropy_and_grad",
+    "embedding",
+    "embedding_bag",
+    "embedding_bag_grad",
+    "embedding_bag_update",
+    "embedding_grad",
+    "embedding_update",
+    "empty_cache",
+    "expand",
+    "expand_as",
+    "expand_as_v2",
+    "expand_grad",
+    "get_num_threads",
+    "index_sample",
+    "index_sample_grad",
+    "log_softmax",
+    "log_softmax_grad",
+    "logsumexp",
+    "lookup_table",
+    "lookup_table_v2",
+    "quantize",
+    "set_cache_limit",
+    "set_num_threads",
+    "show_config",
+    "softmax",
+    "softmax_grad",
+    "top_k",
+]
+
+# Pickles record a name's module, and must outlive any move among the private ones.
+for _name in __all__:
+    globals()[_name].__module__ = __name__

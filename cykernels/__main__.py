@@ -1,0 +1,57 @@
+"""`python -m cykernels`: check the five kernels against the reference, and time them."""
+
+import sys
+import timeit
+from collections.abc import Callable
+from functools import partial
+from typing import Any
+
+import numpy as np
+
+import cykernels
+from cykernels import reference
+
+
+def _examples() -> list[tuple[str, tuple[Any, ...], Callable[[], object]]]:
+    """Each op's name, its arguments, and the same work in plain NumPy."""
+    rng = np.random.default_rng(0)
+    table = rng.standard_normal((30_000, 256), dtype=np.float32)
+    ids = rng.integers(0, len(table), (8192, 1))
+    logits = rng.standard_normal((512, 4096), dtype=np.float32)
+    picks = rng.integers(0, 4096, (512, 256))
+    bias = logits[0]
+
+    def softmax() -> object:
+        exponentials = np.exp(logits - logits.max(-1, keepdims=True))
+        return exponentials / exponentials.sum(-1, keepdims=True)
+
+    return [
+        ("embedding", (ids, table), lambda: table.take(ids, 0)),
+        ("lookup_table", (ids, table), lambda: table.take(ids[:, 0], 0)),
+        ("index_sample", (logits, picks), lambda: np.take_along_axis(logits, picks, -1)),
+        ("expand_as", (bias, logits), lambda: np.broadcast_to(bias, logits.shape).copy()),
+        ("softmax", (logits,), softmax),
+    ]
+
+
+def _milliseconds(call: Callable[[], object]) -> float:
+    return min(timeit.repeat(call, number=5, repeat=5)) / 5 * 1000
+
+
+def _main() -> int:
+    print(f"cykernels {cykernels.__version__}")
+    cykernels.show_config()
+    print(f"\n{'':14}{'cykernels':>12}{'NumPy':>12}  reference")
+    mismatches = 0
+    for name, arguments, plain in _examples():
+        ours = partial(getattr(cykernels, name), *arguments)
+        got, expected = ours(), getattr(reference, name)(*arguments)
+        agrees = got.shape == expected.shape and np.allclose(got, expected, rtol=1e-5, atol=0)
+        mismatches += not agrees
+        times = f"{_milliseconds(ours):9.2f} ms{_milliseconds(plain):9.2f} ms"
+        print(f"{name:14}{times}  {'agrees' if agrees else 'MISMATCH'}")
+    return 1 if mismatches else 0
+
+
+if __name__ == "__main__":
+    sys.exit(_main())

@@ -1,0 +1,1 @@
+"""The kernels: tiling and threads, in Cython. They trust the checks in `_ops`."""

@@ -1,0 +1,164 @@
+"""Items picked along an axis, and the gradient that adds them back."""
+
+cimport cython
+cimport numpy as cnp
+from cython cimport floating
+from libc.stdint cimport int64_t, uint64_t
+
+from cykernels._kernels.ids cimport read_ids, read_once, reserve_ids
+from cykernels._kernels.kernel cimport Kernel, ceil_div, moving_time
+from cykernels._kernels.matrix cimport (
+    Matrix,
+    Patch,
+    Window,
+    broadcast_matrix,
+    flat,
+    matrix,
+    patch_at,
+    stretch,
+)
+from cykernels._runtime.threads cimport should_stream
+from cykernels._simd.api cimport CK_I64, CK_ID_BATCH, CK_TILE_BYTES, ck_block, ck_grid
+
+cnp.import_array()
+
+cdef enum:
+    MOST_FLOAT32_TERMS = 4096  # More picks than this could all meet in one sum, so use float64.
+    LINES_PER_CACHE_LINE = 16
+
+
+@cython.final
+@cython.no_gc
+cdef class IndexSample(Kernel):
+    """A task is `batch` picks. `x` walks with the index but stands still on the sampled axis."""
+
+    cdef Matrix x, index, out
+    cdef int64_t bound, axis_step, batch, id_buffer, out_buffer
+
+    cdef void work(self, int64_t first, int64_t last, char *scratch) noexcept nogil:
+        cdef char *buffer = scratch + self.out_buffer
+        cdef int64_t task, start, count, done
+        cdef const int64_t *ids
+        cdef ck_block place
+        cdef Patch patch
+        cdef ck_grid source
+        for task in range(first, last):
+            start = task * self.batch
+            count = min(self.batch, self.index.minor.size - start)
+            ids = read_ids(self.index, start, count, scratch + self.id_buffer)
+            place = self.out.open(stretch(start, count), self.out.format, buffer)
+            if place.stream:  # Single items cannot be streamed.
+                place.data = buffer
+            done = 0
+            while done < count:
+                patch = patch_at(&self.x.minor, start + done, count - done)
+                source = ck_grid(self.x.at(patch.offset), patch.row_step, patch.col_step)
+                if self.moves.pick(
+                    &source, self.axis_step, self.bound, ids + done, patch.rows, patch.cols,
+                    self.x.itemsize, place.data + done * self.x.itemsize,
+                ):
+                    self.failed = True
+                    return
+                done += patch.rows * patch.cols
+            self.out.close(stretch(start, count), self.out.format, &place, buffer, NULL)
+
+
+def index_sample(cnp.ndarray x, cnp.ndarray index, int axis, cnp.ndarray out):
+    """Fill `out`, which is not empty, with bytes of `x`. Returns whether an index was bad."""
+    cdef IndexSample kernel = IndexSample.__new__(IndexSample)
+    kernel.x = broadcast_matrix(x, index, ~(<uint64_t>0), axis)
+    kernel.index, kernel.out = flat(index), flat(out)
+    kernel.bound, kernel.axis_step = cnp.PyArray_DIM(x, axis), cnp.PyArray_STRIDE(x, axis)
+    cdef int64_t count = kernel.index.minor.size, width = kernel.x.minor.shape[0]
+    cdef int64_t touched = min(cnp.PyArray_NBYTES(x), 64 * count) + count * kernel.index.itemsize
+    kernel.out.move_only(should_stream(count * kernel.x.itemsize, touched))
+    kernel.batch = min(count, <int64_t>CK_ID_BATCH)
+    if width < kernel.batch:
+        kernel.batch -= kernel.batch % width
+    kernel.id_buffer = reserve_ids(kernel, kernel.batch)
+    kernel.out_buffer = kernel.reserve(
+        kernel.batch * kernel.x.itemsize if kernel.out.streamed else 0
+    )
+    kernel.run(ceil_div(count, kernel.batch), count * 0.5 + moving_time(touched))
+    return kernel.failed
+
+
+cdef inline bint add_picks(
+    floating *sums, int64_t size, const ck_block *index, const ck_block *grad
+) noexcept nogil:
+    cdef int64_t row, col, id, cols = index.cols
+    cdef const int64_t *ids
+    cdef const floating *values
+    for row in range(index.rows):
+        ids = <const int64_t *>(index.data + row * index.pitch)
+        values = <const floating *>(grad.data + row * grad.pitch)
+        for col in range(cols):
+            id = read_once(ids + col)
+            if <uint64_t>id >= <uint64_t>size:
+                return True
+            sums[id] += values[col]
+        sums += size
+    return False
+
+
+@cython.final
+@cython.no_gc
+cdef class IndexSampleGrad(Kernel):
+    """A task is `lines` lines along the axis. One thread sums a line, in the index's order."""
+
+    cdef Matrix grad, index, out
+    cdef int64_t lines, batch, id_buffer, grad_buffer, out_buffer, spare
+
+    cdef void work(self, int64_t first, int64_t last, char *scratch) noexcept nogil:
+        cdef char *buffer = scratch + self.out_buffer
+        cdef char *spare = scratch + self.spare
+        cdef int64_t task, size = self.out.minor.size, picks = self.index.minor.size
+        cdef Window whole, part
+        cdef ck_block sums, index, grad
+        for task in range(first, last):
+            whole = Window(task * self.lines, 0, 0, size)
+            whole.rows = min(self.lines, self.out.major.size - whole.row)
+            sums = self.out.open(whole, self.reals.format, buffer)
+            if sums.stream or (whole.rows > 1 and sums.pitch != size * self.reals.size):
+                sums.data = buffer
+            self.moves.zero(sums.data, whole.rows * size * self.reals.size, False)
+            part = Window(whole.row, whole.rows, 0, 0)
+            while part.col < picks:
+                part.cols = min(self.batch, picks - part.col)
+                index = self.index.read(part, CK_I64, scratch + self.id_buffer, spare)
+                grad = self.grad.read(part, self.reals.format, scratch + self.grad_buffer, spare)
+                if (
+                    add_picks(<float *>sums.data, size, &index, &grad) if self.reals.size == 4
+                    else add_picks(<double *>sums.data, size, &index, &grad)
+                ):
+                    self.failed = True
+                    return
+                part.col += part.cols
+            self.out.close(whole, self.reals.format, &sums, buffer, spare)
+
+
+def index_sample_grad(cnp.ndarray grad, cnp.ndarray index, int axis, bint wide, cnp.ndarray out):
+    """Fill `out`, which is not empty. Returns whether an index was bad."""
+    cdef IndexSampleGrad kernel = IndexSampleGrad.__new__(IndexSampleGrad)
+    cdef uint64_t along = (<uint64_t>1) << axis
+    kernel.grad, kernel.index = matrix(grad, along), matrix(index, along)
+    kernel.out = matrix(out, along)
+    cdef int64_t size = kernel.out.minor.size, picks = kernel.index.minor.size
+    cdef int64_t written = cnp.PyArray_NBYTES(out)
+    cdef int64_t read = cnp.PyArray_NBYTES(grad) + cnp.PyArray_NBYTES(index)
+    kernel.compute_in(wide or picks > MOST_FLOAT32_TERMS)
+    kernel.out.streamed = should_stream(written, read)
+    kernel.batch = min(picks, <int64_t>CK_ID_BATCH)
+    kernel.lines = max(1, CK_TILE_BYTES // (8 * max(size, picks)))
+    if kernel.out.minor.step[0] != kernel.out.itemsize:
+        kernel.lines = max(kernel.lines, <int64_t>LINES_PER_CACHE_LINE)
+    kernel.lines = min(kernel.lines, kernel.out.major.size)
+    kernel.id_buffer = kernel.reserve(8 * kernel.lines * kernel.batch)
+    kernel.grad_buffer = kernel.reserve(8 * kernel.lines * kernel.batch)
+    kernel.out_buffer = kernel.reserve(kernel.lines * size * kernel.reals.size)
+    kernel.spare = kernel.reserve(kernel.lines * max(8 * kernel.batch, size * kernel.out.itemsize))
+    kernel.run(
+        ceil_div(kernel.out.major.size, kernel.lines),
+        0.5 * cnp.PyArray_SIZE(index) + moving_time(read + written),
+    )
+    return kernel.failed

@@ -1,0 +1,1 @@
+"""The public functions: they check, choose a shape, allocate and raise."""

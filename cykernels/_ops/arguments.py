@@ -1,0 +1,176 @@
+"""Checks that turn what a caller passed into what a kernel takes. `op` names the caller."""
+
+import math
+import numbers
+import operator
+from typing import Any, SupportsIndex
+
+import numpy as np
+from numpy.exceptions import AxisError
+from numpy.typing import NDArray
+
+Array = NDArray[Any]
+DType = np.dtype[Any]
+Axes = SupportsIndex | tuple[SupportsIndex, ...] | None
+
+FLOAT32, FLOAT64, INT64 = np.dtype(np.float32), np.dtype(np.float64), np.dtype(np.int64)
+FLOAT_NAMES = "float16, bfloat16, float32, float64"
+_FLOATS: dict[type, DType] = {t: np.dtype(t) for t in (np.float16, np.float32, np.float64)}
+
+
+def as_array(op: str, name: str, value: Any) -> Array:
+    """`value` as a plain ndarray, without a copy unless it is a list."""
+    if type(value) is np.ndarray:
+        return value
+    if isinstance(value, np.ndarray):
+        refuse_masked(op, name, value)
+    elif hasattr(value, "__dlpack__"):
+        try:
+            return np.from_dlpack(value)
+        except (BufferError, RuntimeError, TypeError, ValueError) as error:
+            raise TypeError(
+                f"{op}: NumPy cannot import the tensor {name} ({error}); detach it, move it to "
+                "the CPU, and convert bfloat16 to float32"
+            ) from error
+    try:
+        return np.asarray(value)
+    except ValueError as error:
+        raise ValueError(f"{op}: {name} is not an array: {error}") from error
+
+
+def refuse_masked(op: str, name: str, value: Array) -> None:
+    if isinstance(value, np.ma.MaskedArray):
+        raise TypeError(
+            f"{op}: {name} is a numpy.ma array, whose mask would be ignored; pass its "
+            ".filled(value) or .data"
+        )
+
+
+def movable(op: str, name: str, dtype: DType) -> DType:
+    if dtype.hasobject:
+        raise TypeError(
+            f"{op}: {name} has dtype {dtype}, which holds pointers; convert it to a fixed-size "
+            "dtype with astype"
+        )
+    return dtype
+
+
+def native_float(dtype: DType) -> DType | None:
+    """`dtype` in native byte order, or None if it is not a float that the kernels take."""
+    known = _FLOATS.get(dtype.type)
+    if known is None and dtype.type.__name__ == "bfloat16":
+        return np.dtype(dtype.type)
+    return known
+
+
+def computed_dtype(op: str, name: str, dtype: DType) -> DType:
+    """The dtype of what is computed from an array of `dtype`."""
+    known = _FLOATS.get(dtype.type)
+    if known is None:
+        known = FLOAT64 if dtype.kind in "iub" else native_float(dtype)
+    if known is None:
+        raise TypeError(
+            f"{op}: {name} has dtype {dtype}; the supported dtypes are {FLOAT_NAMES}, integers "
+            "and bool, so convert it with astype"
+        )
+    return known
+
+
+def requested_dtype(op: str, dtype: Any) -> DType:
+    try:
+        known = native_float(np.dtype(dtype))
+    except (TypeError, ValueError):
+        known = None
+    if known is None:
+        raise TypeError(f"{op}: dtype is {dtype!r}; it must be one of {FLOAT_NAMES}")
+    return known
+
+
+def needs_float64(factor: float) -> bool:
+    """Whether float32 would turn `factor` into 0 or infinity, or lose its digits."""
+    return factor != 0 and not 1.2e-38 < abs(factor) < 3.4e38
+
+
+def as_integer(op: str, name: str, value: Any) -> int:
+    if type(value) is int:
+        return value
+    if not isinstance(value, bool | np.bool_):
+        try:
+            return operator.index(value)
+        except TypeError:
+            pass
+    raise TypeError(f"{op}: {name} is {value!r}; it must be an integer")
+
+
+def as_size(op: str, name: str, value: Any) -> int:
+    size = as_integer(op, name, value)
+    if not 0 <= size < 2**63:
+        raise ValueError(f"{op}: {name} is {size}; it must lie in [0, 2**63)")
+    return size
+
+
+def as_number(op: str, name: str, value: Any) -> float:
+    if type(value) is float:
+        return value
+    if isinstance(value, np.ndarray | np.generic) and value.ndim == 0:
+        value = value.item()
+    if not isinstance(value, numbers.Real):
+        raise TypeError(f"{op}: {name} is {value!r}; it must be a real number")
+    try:
+        return float(value)
+    except OverflowError:
+        return -math.inf if value < 0 else math.inf
+
+
+def as_scale(op: str, value: Any) -> float:
+    scale = as_number(op, "scale", value)
+    if not 0 < scale < math.inf:
+        raise ValueError(f"{op}: scale is {scale}; it must be finite and positive")
+    return scale
+
+
+def as_choice(op: str, name: str, value: Any, choices: tuple[str, ...]) -> int:
+    if not isinstance(value, str) or value not in choices:
+        raise ValueError(f"{op}: {name} is {value!r}; it must be one of {choices}")
+    return choices.index(value)
+
+
+def as_axis(op: str, axis: Any, ndim: int) -> int:
+    number = axis if type(axis) is int else as_integer(op, "axis", axis)
+    if not -ndim <= number < ndim:
+        raise AxisError(number, ndim, op)
+    return number % ndim
+
+
+def axis_bits(op: str, axis: Axes, ndim: int) -> int:
+    """A bit for each of the axes. A 0-d array counts as having one."""
+    ndim = ndim or 1
+    if axis is None:
+        return (1 << ndim) - 1
+    if not isinstance(axis, tuple):
+        return 1 << as_axis(op, axis, ndim)
+    distinct = {as_axis(op, each, ndim) for each in axis}
+    if len(distinct) < len(axis):
+        raise ValueError(f"{op}: axis is {axis}; it must name no axis twice")
+    return sum(1 << each for each in distinct)
+
+
+def require_shape(op: str, name: str, shape: tuple[int, ...], wanted: tuple[int, ...]) -> None:
+    if shape != wanted:
+        raise ValueError(f"{op}: {name} has shape {shape}; it must have shape {wanted}")
+
+
+def require_broadcast(op: str, name: str, shape: tuple[int, ...], to: tuple[int, ...]) -> None:
+    added = len(to) - len(shape)
+    if added < 0:
+        raise ValueError(
+            f"{op}: {name} has shape {shape}, of rank {len(shape)}, and cannot stretch to {to}, "
+            f"of the lower rank {len(to)}"
+        )
+    for size in shape:
+        if size != 1 and size != to[added]:
+            raise ValueError(
+                f"{op}: {name} has shape {shape} and cannot stretch to {to}: dimension {added} "
+                f"is {size}, and must be 1 or {to[added]}"
+            )
+        added += 1

@@ -1,0 +1,88 @@
+"""Lookups pooled by bag."""
+
+from collections.abc import Sequence
+from typing import SupportsIndex
+
+from numpy.typing import ArrayLike, DTypeLike
+
+from .._kernels import embedding_bag as kernel
+from .arguments import FLOAT32, FLOAT64, Array, computed_dtype, requested_dtype
+from .bags import as_bags
+from .embedding import as_table
+from .ids import padding_row
+from .lod import LoDTensor
+from .quantize import QuantizedTable
+from .results import deliver, result_for
+
+BagLike = ArrayLike | Sequence[ArrayLike] | LoDTensor
+
+
+def embedding_bag(
+    ids: BagLike,
+    weight: ArrayLike | QuantizedTable,
+    offsets: ArrayLike | None = None,
+    *,
+    mode: str = "mean",
+    per_sample_weights: BagLike | None = None,
+    padding_idx: SupportsIndex | None = None,
+    include_last_offset: bool = False,
+    dtype: DTypeLike | None = None,
+    out: Array | None = None,
+) -> Array:
+    """Pool the rows of each bag of ids, without building the rows.
+
+    Parameters
+    ----------
+    ids : array_like, list of lists or LoDTensor
+        2-D with a bag a row, 1-D with `offsets`, a list of bags, or a `LoDTensor` of shape (N,)
+        or (N, 1), whose last level gives the bags.
+    weight : array_like or QuantizedTable, shape (V, D)
+        The table: float16, bfloat16, float32 or float64. Integers and bools count as float64.
+    offsets : array_like of int, optional
+        Where each bag starts in 1-D `ids`. They start at 0 and never fall.
+    mode : {"mean", "sum", "max", "sqrt"}
+        ``"sqrt"`` is the sum over the root of the count. In ``"max"``, NaN wins.
+    per_sample_weights : array_like, optional
+        A factor for each id's row, laid out as `ids` is. The divisor stays the count. Not for
+        ``"max"``.
+    padding_idx : int, optional
+        An id that counts for nothing. A negative one counts from the end.
+    include_last_offset : bool, default False
+        Whether `offsets` ends with ``len(ids)``.
+    dtype : dtype, optional
+        The result's. By default the table's, and float32 for a quantised table.
+    out : ndarray, optional
+        Where to put the result.
+
+    Returns
+    -------
+    ndarray, shape (bags, D)
+        An empty bag gives zeros.
+
+    Examples
+    --------
+    >>> ck.embedding_bag([[0, 1], [], [1]], [[1.0, 2.0], [3.0, 4.0]])
+    array([[2., 3.],
+           [0., 0.],
+           [3., 4.]])
+    """
+    op = "embedding_bag"
+    table = as_table(op, weight)
+    if isinstance(table, QuantizedTable):
+        data, bits, stored = table.data, table.bits, FLOAT32
+    else:
+        data, bits, stored = table, 0, computed_dtype(op, "weight", table.dtype)
+    rows, width = table.shape
+    bags = as_bags(op, ids, offsets, include_last_offset, mode, per_sample_weights)
+    padding = padding_row(op, padding_idx, rows)
+    wanted = stored if dtype is None else requested_dtype(op, dtype)
+    result = result_for(op, out, (bags.number, width), wanted, bags.ids, bags.weights, data)
+    if result is out or not result.size:
+        bags.check_ids(op, rows)
+    wide = not bits and (stored is FLOAT64 or wanted is FLOAT64)
+    pooling = kernel.MODES.index(mode)
+    if result.size and kernel.embedding_bag(
+        bags.ids, bags.starts, data, bits, padding, bags.weights, pooling, wide, result
+    ):
+        bags.report_bad_id(op, rows)
+    return deliver(result, out)

@@ -1,0 +1,162 @@
+"""Broadcasts made real, and their gradient."""
+
+from collections.abc import Iterable
+from typing import Any, SupportsIndex
+
+from numpy.typing import ArrayLike
+
+from .._kernels import expand as kernel
+from .arguments import (
+    FLOAT64,
+    Array,
+    as_array,
+    as_integer,
+    computed_dtype,
+    movable,
+    require_broadcast,
+)
+from .results import deliver, result_for
+
+Shape = SupportsIndex | Iterable[SupportsIndex]
+
+
+def expand(x: ArrayLike, shape: Shape, *, out: Array | None = None) -> Array:
+    """Copy `x`, broadcast to `shape`.
+
+    Parameters
+    ----------
+    x : array_like
+        Of any fixed-size dtype. Its dimensions of 1 stretch, and leading ones are added.
+    shape : sequence of int
+        The result's shape. -1 keeps a dimension that `x` has.
+    out : ndarray, optional
+        Where to put the result.
+
+    Returns
+    -------
+    ndarray
+        A real, writable array, unlike `numpy.broadcast_to`'s view.
+
+    Examples
+    --------
+    >>> ck.expand([[1], [2]], (-1, 3))
+    array([[1, 1, 1],
+           [2, 2, 2]])
+    """
+    x = as_array("expand", "x", x)
+    target = _as_shape("expand", "shape", shape)
+    for size in target:
+        if size < 0:
+            target = _fill_in(target, x.shape)
+            break
+    return _stretch("expand", x, target, out)
+
+
+def expand_as(x: ArrayLike, y: Any, *, out: Array | None = None) -> Array:
+    """Copy `x`, broadcast to the shape of `y`, of which nothing else is read.
+
+    Examples
+    --------
+    >>> ck.expand_as([1, 2], np.empty((2, 2)))
+    array([[1, 2],
+           [1, 2]])
+    """
+    op = "expand_as"
+    shape = y.shape if hasattr(y, "shape") else as_array(op, "y", y).shape
+    return _stretch(op, as_array(op, "x", x), _as_sizes(op, "y.shape", shape, 0), out)
+
+
+def expand_as_v2(x: ArrayLike, target_shape: Shape, *, out: Array | None = None) -> Array:
+    """`expand` under the stricter rules of Paddle's exported operator.
+
+    `x` has rank 1 or more, `target_shape` has rank 6 or less, and all its sizes are positive.
+
+    Examples
+    --------
+    >>> ck.expand_as_v2([7], [2, 2])
+    array([[7, 7],
+           [7, 7]])
+    """
+    op = "expand_as_v2"
+    x, target = as_array(op, "x", x), _as_sizes(op, "target_shape", target_shape, 1)
+    if not x.ndim:
+        raise ValueError(f"{op}: x has rank 0; it must have rank 1 or more")
+    if len(target) > 6:
+        raise ValueError(f"{op}: target_shape has rank {len(target)}; it must have rank 6 or less")
+    return _stretch(op, x, target, out)
+
+
+def expand_grad(grad: ArrayLike, shape: Shape, *, out: Array | None = None) -> Array:
+    """The gradient of `expand`: `grad` summed over the stretched dimensions.
+
+    Parameters
+    ----------
+    grad : array_like
+        The gradient of the result.
+    shape : sequence of int
+        ``x.shape``.
+    out : ndarray, optional
+        Where to put the result.
+
+    Returns
+    -------
+    ndarray
+        Of that shape, and the dtype of `grad`.
+
+    Examples
+    --------
+    >>> ck.expand_grad(np.ones((2, 3)), (2, 1))
+    array([[3.],
+           [3.]])
+    """
+    op = "expand_grad"
+    grad, sizes = as_array(op, "grad", grad), _as_sizes(op, "shape", shape, 0)
+    dtype = computed_dtype(op, "grad", grad.dtype)
+    require_broadcast(op, "x", sizes, grad.shape)
+    result = result_for(op, out, sizes, dtype, grad)
+    if grad.size:
+        padded = (1,) * (grad.ndim - len(sizes)) + sizes
+        axes = sum(1 << axis for axis, size in enumerate(padded) if size == 1)
+        kernel.expand_grad(grad, axes, dtype is FLOAT64, result)
+    else:
+        result.fill(0)
+    return deliver(result, out)
+
+
+def _as_shape(op: str, name: str, shape: Any) -> tuple[int, ...]:
+    if type(shape) is tuple:
+        for size in shape:
+            if type(size) is not int:
+                break
+        else:
+            return shape
+    if not isinstance(shape, Iterable) or getattr(shape, "ndim", 1) == 0:
+        return (as_integer(op, name, shape),)
+    return tuple(as_integer(op, f"{name}[{axis}]", size) for axis, size in enumerate(shape))
+
+
+def _as_sizes(op: str, name: str, shape: Any, least: int) -> tuple[int, ...]:
+    sizes = _as_shape(op, name, shape)
+    for size in sizes:
+        if size < least:
+            raise ValueError(f"{op}: {name} is {sizes}; each size must be {least} or more")
+    return sizes
+
+
+def _fill_in(target: tuple[int, ...], own: tuple[int, ...]) -> tuple[int, ...]:
+    added = len(target) - len(own)
+    for axis, size in enumerate(target):
+        if size < (0 if axis < added else -1):
+            raise ValueError(
+                f"expand: dimension {axis} of shape {target} is {size}; it must be 0 or more, "
+                f"or -1 for a dimension that x, of shape {own}, has"
+            )
+    return tuple(own[axis - added] if size < 0 else size for axis, size in enumerate(target))
+
+
+def _stretch(op: str, x: Array, target: tuple[int, ...], out: Array | None) -> Array:
+    require_broadcast(op, "x", x.shape, target)
+    result = result_for(op, out, target, movable(op, "x", x.dtype), x)
+    if result.nbytes:
+        kernel.expand(x, result)
+    return deliver(result, out)

@@ -1,0 +1,65 @@
+"""Ids, padding ids and tables, and the error for an id out of range."""
+
+from typing import Any, NoReturn
+
+import numpy as np
+
+from .._kernels.ids import first_bad_id
+from .arguments import INT64, Array, as_array, as_integer
+
+
+def as_ids(op: str, name: str, value: Any) -> Array:
+    ids = value if type(value) is np.ndarray else as_array(op, name, value)
+    if ids.dtype.kind in "iu":
+        return ids
+    if not ids.size and isinstance(value, list | tuple | range):
+        return ids.astype(INT64)
+    raise TypeError(f"{op}: {name} has dtype {ids.dtype}; it must have an integer dtype")
+
+
+def require_table(op: str, shape: tuple[int, ...]) -> None:
+    if len(shape) != 2:
+        raise ValueError(f"{op}: weight has shape {shape}; it must be 2-D, (rows, width)")
+
+
+def padding_row(op: str, padding_idx: Any, rows: int) -> int | None:
+    """The row that `padding_idx` names. A negative one counts from the end."""
+    if padding_idx is None:
+        return None
+    row = as_integer(op, "padding_idx", padding_idx)
+    if not -rows <= row < rows:
+        raise ValueError(f"{op}: padding_idx is {row}, outside the valid range [{-rows}, {rows})")
+    return row % rows
+
+
+def skipped_id(op: str, name: str, value: Any) -> int | None:
+    """A value that is compared with each id as it stands."""
+    if value is None:
+        return None
+    number = as_integer(op, name, value)
+    if not -(2**63) <= number < 2**63:
+        raise ValueError(f"{op}: {name} is {number}; it must fit in int64")
+    return number
+
+
+def place_name(name: str, position: int, shape: tuple[int, ...]) -> str:
+    """Such as "ids[1, 2]", for a position in C order."""
+    return f"{name}[{', '.join(map(str, np.unravel_index(position, shape))) or '()'}]"
+
+
+def bad_id_error(op: str, place: str, value: object, bound: int) -> IndexError:
+    return IndexError(f"{op}: {place} is {value}, outside the valid range [0, {bound})")
+
+
+def check_ids(op: str, name: str, ids: Array, bound: int, padding: int | None = None) -> None:
+    position = first_bad_id(ids, bound, padding)
+    if position >= 0:
+        raise bad_id_error(op, place_name(name, position, ids.shape), ids.flat[position], bound)
+
+
+def report_bad_id(
+    op: str, name: str, ids: Array, bound: int, padding: int | None = None
+) -> NoReturn:
+    """Raise for a kernel that met a bad id. Its threads cannot tell which is the first."""
+    check_ids(op, name, ids, bound, padding)
+    raise IndexError(f"{op}: {name} changed during the call, and left the range [0, {bound})")

@@ -1,0 +1,120 @@
+"""Items picked along an axis, and the gradient of that."""
+
+from typing import SupportsIndex
+
+from numpy.typing import ArrayLike
+
+from .._kernels import index_sample as kernel
+from .arguments import (
+    FLOAT64,
+    Array,
+    as_array,
+    as_axis,
+    as_size,
+    computed_dtype,
+    movable,
+    require_shape,
+)
+from .ids import as_ids, check_ids, report_bad_id
+from .results import deliver, result_for
+
+
+def index_sample(
+    x: ArrayLike, index: ArrayLike, axis: SupportsIndex = -1, *, out: Array | None = None
+) -> Array:
+    """Pick items along an axis: ``out[b, j] = x[b, index[b, j]]``.
+
+    Parameters
+    ----------
+    x : array_like
+        The items, of any fixed-size dtype.
+    index : array_like of int
+        Positions along `axis`. It has the shape of `x` in every other dimension.
+    axis : int, default -1
+        The axis to pick along.
+    out : ndarray, optional
+        Where to put the result.
+
+    Returns
+    -------
+    ndarray
+        The shape of `index`, and the dtype of `x`.
+
+    Raises
+    ------
+    IndexError
+        If a position is outside ``[0, x.shape[axis])``.
+
+    Examples
+    --------
+    >>> ck.index_sample([[10, 20, 30], [40, 50, 60]], [[2], [0]])
+    array([[30],
+           [40]])
+    """
+    op = "index_sample"
+    x, index = as_array(op, "x", x), as_ids(op, "index", index)
+    axis = as_axis(op, axis, x.ndim)
+    shape, x_shape = index.shape, x.shape
+    if (
+        len(shape) != len(x_shape)
+        or shape[:axis] != x_shape[:axis]
+        or shape[axis + 1 :] != x_shape[axis + 1 :]
+    ):
+        raise ValueError(
+            f"{op}: index has shape {shape} and x has shape {x_shape}; they must have the same "
+            f"rank and agree in every dimension but {axis}"
+        )
+    result = result_for(op, out, shape, movable(op, "x", x.dtype), x, index)
+    filled = result.nbytes
+    if result is out or not filled:
+        check_ids(op, "index", index, x_shape[axis])
+    if filled and kernel.index_sample(x, index, axis, result):
+        report_bad_id(op, "index", index, x_shape[axis])
+    return deliver(result, out)
+
+
+def index_sample_grad(
+    grad: ArrayLike,
+    index: ArrayLike,
+    size: SupportsIndex,
+    axis: SupportsIndex = -1,
+    *,
+    out: Array | None = None,
+) -> Array:
+    """The gradient of `index_sample` with respect to ``x``. Repeated picks add up.
+
+    Parameters
+    ----------
+    grad : array_like
+        The gradient of the result, with the shape of `index`.
+    index : array_like of int
+        As in the forward call.
+    size : int
+        ``x.shape[axis]``.
+    axis : int, default -1
+        As in the forward call.
+    out : ndarray, optional
+        Where to put the result.
+
+    Returns
+    -------
+    ndarray
+        The shape of ``x``, and the dtype of `grad`.
+
+    Examples
+    --------
+    >>> ck.index_sample_grad([[1.0, 2.0]], [[2, 2]], 3)
+    array([[0., 0., 3.]])
+    """
+    op = "index_sample_grad"
+    grad, index = as_array(op, "grad", grad), as_ids(op, "index", index)
+    dtype = computed_dtype(op, "grad", grad.dtype)
+    require_shape(op, "grad", grad.shape, index.shape)
+    axis, size = as_axis(op, axis, index.ndim), as_size(op, "size", size)
+    shape = (*index.shape[:axis], size, *index.shape[axis + 1 :])
+    result = result_for(op, out, shape, dtype, grad, index)
+    if result is out or not result.size:
+        check_ids(op, "index", index, size)
+    if result.size and kernel.index_sample_grad(grad, index, axis, dtype is FLOAT64, result):
+        report_bad_id(op, "index", index, size)
+    return deliver(result, out)

@@ -1,0 +1,55 @@
+"""Where a kernel writes, and how that reaches the caller's `out`."""
+
+from typing import Any
+
+import numpy as np
+
+from .._runtime.buffers import empty
+from .arguments import Array, DType, refuse_masked, require_shape
+
+
+def result_for(op: str, out: Any, shape: tuple[int, ...], dtype: DType, *inputs: Any) -> Array:
+    """A C-ordered array that shares nothing with `inputs`: `out` itself if it is one."""
+    if out is not None:
+        check_out(op, out, shape, dtype if dtype.isnative else dtype.newbyteorder("="))
+        if (
+            out.flags.carray
+            and dtype.isnative
+            and not any(each is not None and np.may_share_memory(out, each) for each in inputs)
+        ):
+            return out  # type: ignore[no-any-return]
+    try:
+        return empty(shape, dtype)
+    except (MemoryError, OverflowError, ValueError) as error:
+        if len(shape) > 64:
+            raise ValueError(f"{op}: the result has {len(shape)} dimensions; {error}") from None
+        raise MemoryError(f"{op}: no room for a result of shape {shape}, dtype {dtype}") from None
+
+
+def check_out(op: str, out: Any, shape: tuple[int, ...], dtype: DType) -> None:
+    if not isinstance(out, np.ndarray):
+        raise TypeError(f"{op}: out is a {type(out).__name__}; it must be a numpy.ndarray")
+    if type(out) is not np.ndarray:
+        refuse_masked(op, "out", out)
+    if out.dtype != dtype:
+        raise TypeError(f"{op}: out has dtype {out.dtype}; it must have dtype {dtype}")
+    require_shape(op, "out", out.shape, shape)
+    if not out.flags.writeable:
+        raise ValueError(f"{op}: out is read-only; it must be writable")
+
+
+def unless_replaced(x: Array, out: Any) -> Array | None:
+    """`x` as an input that `out` must avoid, unless each element of `out` is its own of `x`."""
+    same_places = out is x or (
+        isinstance(out, np.ndarray)
+        and (out.dtype, out.strides, out.ctypes.data) == (x.dtype, x.strides, x.ctypes.data)
+    )
+    return None if same_places else x
+
+
+def deliver(result: Array, out: Array | None) -> Array:
+    if out is None:
+        return result if result.dtype.isnative else result.astype(result.dtype.newbyteorder("="))
+    if result is not out:
+        out[...] = result
+    return out

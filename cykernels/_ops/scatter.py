@@ -1,0 +1,282 @@
+"""The gradients of lookups, and updates of a table that never build them."""
+
+import math
+from typing import Any, Literal, SupportsIndex, overload
+
+import numpy as np
+from numpy.typing import ArrayLike
+
+from .._kernels.embedding_bag import add_groups
+from .._kernels.scatter import group_ids
+from .arguments import (
+    FLOAT64,
+    FLOAT_NAMES,
+    Array,
+    as_array,
+    as_number,
+    as_size,
+    computed_dtype,
+    native_float,
+    needs_float64,
+    require_shape,
+)
+from .bags import Bags, as_bags
+from .embedding_bag import BagLike
+from .ids import as_ids, padding_row, require_table
+from .quantize import QuantizedTable
+from .results import deliver, result_for
+
+Padding = SupportsIndex | None
+Groups = tuple[Array, Array, Array, Array | None]
+_COUNT_POWERS = {"sum": 0.0, "sqrt": 0.5, "mean": 1.0}
+
+
+@overload
+def embedding_grad(
+    grad: ArrayLike,
+    ids: ArrayLike,
+    num_rows: SupportsIndex,
+    padding_idx: Padding = None,
+    *,
+    sparse: Literal[False] = False,
+    out: Array | None = None,
+) -> Array: ...
+@overload
+def embedding_grad(
+    grad: ArrayLike,
+    ids: ArrayLike,
+    num_rows: SupportsIndex,
+    padding_idx: Padding = None,
+    *,
+    sparse: Literal[True],
+) -> tuple[Array, Array]: ...
+def embedding_grad(
+    grad: ArrayLike,
+    ids: ArrayLike,
+    num_rows: SupportsIndex,
+    padding_idx: Padding = None,
+    *,
+    sparse: bool = False,
+    out: Array | None = None,
+) -> Array | tuple[Array, Array]:
+    """The gradient of `embedding` with respect to the table. Repeated ids add up.
+
+    Parameters
+    ----------
+    grad : array_like, shape ``ids.shape + (D,)``
+        The gradient of the result.
+    ids : array_like of int
+        As in the forward call.
+    num_rows : int
+        V, the table's number of rows.
+    padding_idx : int, optional
+        A row that gets nothing.
+    sparse : bool, default False
+        Give only the rows that were looked up, at a cost that does not depend on V.
+    out : ndarray, optional
+        Where to put a dense result.
+
+    Returns
+    -------
+    ndarray, or tuple of ndarray
+        Shape (V, D) in the dtype of `grad`. With `sparse`, ``(rows, values)``, where ``rows``
+        is sorted and unique.
+
+    Examples
+    --------
+    >>> ck.embedding_grad([[1.0], [2.0], [4.0]], [7, 3, 7], 10, sparse=True)
+    (array([3, 7]), array([[2.],
+           [5.]]))
+    """
+    op = "embedding_grad"
+    bags = Bags(as_ids(op, "ids", ids), None)
+    return _gradient(op, grad, bags, None, num_rows, padding_idx, sparse, out)
+
+
+@overload
+def embedding_bag_grad(
+    grad: ArrayLike,
+    ids: BagLike,
+    num_rows: SupportsIndex,
+    offsets: ArrayLike | None = None,
+    *,
+    mode: str = "mean",
+    per_sample_weights: BagLike | None = None,
+    padding_idx: Padding = None,
+    include_last_offset: bool = False,
+    sparse: Literal[False] = False,
+    out: Array | None = None,
+) -> Array: ...
+@overload
+def embedding_bag_grad(
+    grad: ArrayLike,
+    ids: BagLike,
+    num_rows: SupportsIndex,
+    offsets: ArrayLike | None = None,
+    *,
+    mode: str = "mean",
+    per_sample_weights: BagLike | None = None,
+    padding_idx: Padding = None,
+    include_last_offset: bool = False,
+    sparse: Literal[True],
+) -> tuple[Array, Array]: ...
+def embedding_bag_grad(
+    grad: ArrayLike,
+    ids: BagLike,
+    num_rows: SupportsIndex,
+    offsets: ArrayLike | None = None,
+    *,
+    mode: str = "mean",
+    per_sample_weights: BagLike | None = None,
+    padding_idx: Padding = None,
+    include_last_offset: bool = False,
+    sparse: bool = False,
+    out: Array | None = None,
+) -> Array | tuple[Array, Array]:
+    """The gradient of `embedding_bag` with respect to the table, for any mode but ``"max"``.
+
+    `grad` has shape (bags, D). `num_rows`, `sparse`, `out` and the result are as in
+    `embedding_grad`, and the other parameters as in the forward call.
+
+    Examples
+    --------
+    >>> ck.embedding_bag_grad([[6.0]], [[0, 2, 2]], 3)
+    array([[2.],
+           [0.],
+           [4.]])
+    """
+    op = "embedding_bag_grad"
+    bags = as_bags(op, ids, offsets, include_last_offset, mode, per_sample_weights)
+    return _gradient(op, grad, bags, mode, num_rows, padding_idx, sparse, out)
+
+
+def embedding_update(
+    weight: Array, grad: ArrayLike, ids: ArrayLike, padding_idx: Padding = None, *, scale: float
+) -> None:
+    """Add ``scale * embedding_grad(...)`` to a table in place, without building the gradient.
+
+    The cost does not depend on the table's size. A call that raises changes nothing.
+
+    Parameters
+    ----------
+    weight : ndarray, shape (V, D)
+        A writable table of float16, bfloat16, float32 or float64.
+    grad, ids, padding_idx
+        As in `embedding_grad`.
+    scale : float
+        Any finite factor. ``-learning_rate`` makes a step of SGD.
+
+    Examples
+    --------
+    >>> table = np.ones((2, 1))
+    >>> ck.embedding_update(table, [[1.0], [3.0]], [1, 1], scale=-0.5)
+    >>> table
+    array([[ 1.],
+           [-1.]])
+    """
+    op = "embedding_update"
+    _update(op, weight, grad, Bags(as_ids(op, "ids", ids), None), None, padding_idx, scale)
+
+
+def embedding_bag_update(
+    weight: Array,
+    grad: ArrayLike,
+    ids: BagLike,
+    offsets: ArrayLike | None = None,
+    *,
+    scale: float,
+    mode: str = "mean",
+    per_sample_weights: BagLike | None = None,
+    padding_idx: Padding = None,
+    include_last_offset: bool = False,
+) -> None:
+    """Add ``scale * embedding_bag_grad(...)`` to a table in place, as `embedding_update` does.
+
+    Examples
+    --------
+    >>> table = np.zeros((2, 1))
+    >>> ck.embedding_bag_update(table, [[4.0]], [[0, 1]], scale=-0.5)
+    >>> table
+    array([[-1.],
+           [-1.]])
+    """
+    op = "embedding_bag_update"
+    bags = as_bags(op, ids, offsets, include_last_offset, mode, per_sample_weights)
+    _update(op, weight, grad, bags, mode, padding_idx, scale)
+
+
+def _as_row_gradients(op: str, value: Any, bags: Bags, mode: str | None) -> Array:
+    """A row for each bag, or without a `mode` for each id."""
+    grad = as_array(op, "grad", value)
+    leading = bags.ids.shape if mode is None else (bags.number,)
+    if not grad.ndim or grad.shape[:-1] != leading:
+        wanted = ", ".join(map(str, (*leading, "D")))
+        raise ValueError(f"{op}: grad has shape {grad.shape}; it must have shape ({wanted})")
+    return grad
+
+
+def _group(op: str, bags: Bags, mode: str | None, rows: int, padding_idx: Padding) -> Groups:
+    if mode == "max":
+        raise ValueError(f"{op}: mode is 'max'; it must be one of {tuple(_COUNT_POWERS)}")
+    starts = bags.starts
+    if mode is not None and starts is None:
+        starts = np.arange(bags.number + 1) * bags.ids.shape[1]
+    padding, power = padding_row(op, padding_idx, rows), _COUNT_POWERS[mode or "sum"]
+    groups = group_ids(bags.ids, rows, padding, starts, bags.weights, power)
+    if groups is None:
+        bags.report_bad_id(op, rows)
+    return groups
+
+
+def _gradient(
+    op: str,
+    grad: Any,
+    bags: Bags,
+    mode: str | None,
+    num_rows: SupportsIndex,
+    padding_idx: Padding,
+    sparse: bool,
+    out: Array | None,
+) -> Array | tuple[Array, Array]:
+    grad, num_rows = _as_row_gradients(op, grad, bags, mode), as_size(op, "num_rows", num_rows)
+    dtype = computed_dtype(op, "grad", grad.dtype)
+    if sparse and out is not None:
+        raise ValueError(f"{op}: sparse=True gives two arrays, so out must be None")
+    groups = _group(op, bags, mode, num_rows, padding_idx)
+    rows = groups[0]
+    result = result_for(op, out, (len(rows) if sparse else num_rows, grad.shape[-1]), dtype, grad)
+    if rows.size and result.size:
+        add_groups(groups, grad, dtype is FLOAT64, sparse, None, result)
+    else:
+        result.fill(0)
+    return (rows.copy(), result) if sparse else deliver(result, out)
+
+
+def _as_updatable(op: str, weight: Any) -> Array:
+    if isinstance(weight, QuantizedTable):
+        raise TypeError(f"{op}: weight is quantised; update its dequantize() and quantize again")
+    if not hasattr(weight, "__dlpack__"):
+        raise TypeError(f"{op}: weight is a {type(weight).__name__}; it must be an array to change")
+    table = as_array(op, "weight", weight)
+    if native_float(table.dtype) is None:
+        raise TypeError(f"{op}: weight has dtype {table.dtype}; it must be one of {FLOAT_NAMES}")
+    require_table(op, table.shape)
+    if not table.flags.writeable:
+        raise ValueError(f"{op}: weight is read-only; it must be writable")
+    return table
+
+
+def _update(
+    op: str, weight: Any, grad: Any, bags: Bags, mode: str | None, padding_idx: Padding, scale: Any
+) -> None:
+    table, grad = _as_updatable(op, weight), _as_row_gradients(op, grad, bags, mode)
+    require_shape(op, "grad", grad.shape, (*grad.shape[:-1], table.shape[1]))
+    dtype, scale = computed_dtype(op, "grad", grad.dtype), as_number(op, "scale", scale)
+    if not math.isfinite(scale):
+        raise ValueError(f"{op}: scale is {scale}; it must be finite")
+    groups = _group(op, bags, mode, len(table), padding_idx)
+    if groups[0].size and table.size:
+        if np.may_share_memory(table, grad):
+            grad = grad.copy()
+        wide = dtype is FLOAT64 or table.itemsize == 8 or needs_float64(scale)
+        add_groups(groups, grad, wide, False, scale, table)

@@ -1,0 +1,66 @@
+"""Threads, the pool of result buffers, and what this build can do."""
+
+from typing import SupportsIndex
+
+import numpy as np
+
+from .._runtime import buffers, dispatch, threads
+from .arguments import FLOAT_NAMES, as_integer, as_size
+
+_MOST_THREADS = 1024  # OpenMP ends the process when it cannot start a thread.
+_ANY, _COMPUTED = "any fixed-size dtype", f"{FLOAT_NAMES}; integers and bool as float64"
+_OPS = [
+    ("embedding lookup_table lookup_table_v2 index_sample", _ANY, "CPU"),
+    ("expand expand_as expand_as_v2", _ANY, "CPU"),
+    ("softmax log_softmax", _COMPUTED, "CPU"),
+    ("logsumexp cross_entropy embedding_bag quantize", _COMPUTED, "CPU"),
+    ("top_k", f"{FLOAT_NAMES}, int32, int64", "CPU"),
+    ("softmax_grad log_softmax_grad cross_entropy_and_grad", _COMPUTED, "CPU"),
+    ("embedding_grad embedding_bag_grad index_sample_grad expand_grad", _COMPUTED, "CPU"),
+    ("embedding_update embedding_bag_update", FLOAT_NAMES, "CPU"),
+]
+
+
+def set_num_threads(n: SupportsIndex) -> None:
+    """Let each call use at most `n` threads, from 1 to 1024. Results do not depend on it.
+
+    A forked child, and a build without OpenMP, keep to one thread.
+    """
+    count = as_integer("set_num_threads", "n", n)
+    if not 1 <= count <= _MOST_THREADS:
+        raise ValueError(f"set_num_threads: n is {count}; it must lie in [1, {_MOST_THREADS}]")
+    threads.request_threads(count)
+
+
+def get_num_threads() -> int:
+    """The most threads that a call may use.
+
+    Until `set_num_threads` is called, this follows CPU affinity, a container's CPU quota,
+    ``OMP_NUM_THREADS`` and ``threadpoolctl``.
+    """
+    return threads.thread_limit()
+
+
+def set_cache_limit(nbytes: SupportsIndex) -> None:
+    """Keep at most `nbytes` of freed result buffers for reuse: 256 MiB at first, 0 for none."""
+    buffers.set_limit(as_size("set_cache_limit", "nbytes", nbytes))
+
+
+def empty_cache() -> None:
+    """Return the freed result buffers to the operating system."""
+    buffers.release_all()
+
+
+def show_config() -> None:
+    """Print the SIMD target, the OpenMP runtime, the threads, and each op's dtypes and devices."""
+    pauses, paused = threads.pause_state()
+    pooled, limit = buffers.pool_state()
+    available = ", ".join(dispatch.available_targets())
+    print(f"NumPy:       {np.__version__}")
+    print(f"SIMD target: {dispatch.current_target()} (this CPU has {available})")
+    print(f"OpenMP:      {threads.openmp_runtime()}")
+    print(f"threads:     {get_num_threads()}")
+    print(f"busy cores:  went serial {pauses} times{', and is now' if paused else ''}")
+    print(f"buffer pool: {pooled / 2**20:.1f} of {limit / 2**20:.1f} MiB")
+    for names, dtypes, devices in _OPS:
+        print(f"{names.replace(' ', ', ')}\n    {devices}: {dtypes}")

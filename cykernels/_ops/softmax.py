@@ -1,0 +1,242 @@
+"""Softmax, its logarithmic relatives, and their gradients."""
+
+import math
+from typing import Any
+
+from numpy.typing import ArrayLike, DTypeLike
+
+from .._kernels import softmax as kernel
+from .arguments import (
+    FLOAT64,
+    FLOAT_NAMES,
+    Array,
+    Axes,
+    as_array,
+    as_number,
+    as_scale,
+    axis_bits,
+    computed_dtype,
+    native_float,
+    needs_float64,
+    requested_dtype,
+    require_broadcast,
+    require_shape,
+)
+from .results import deliver, result_for, unless_replaced
+
+
+def softmax(
+    x: ArrayLike,
+    axis: Axes = -1,
+    *,
+    scale: float = 1.0,
+    mask: ArrayLike | None = None,
+    causal: bool = False,
+    clip: float | None = None,
+    dtype: DTypeLike | None = None,
+    out: Array | None = None,
+) -> Array:
+    """Turn logits into probabilities: ``exp(z) / sum(exp(z))`` along an axis.
+
+    ``z`` is `x` after `clip`, `scale`, `mask` and `causal`, in that order.
+
+    Parameters
+    ----------
+    x : array_like
+        Logits: float16, bfloat16, float32 or float64. Integers and bools count as float64.
+    axis : int, tuple of int or None, default -1
+        The axes whose probabilities sum to 1. None means all.
+    scale : float, default 1.0
+        A finite, positive factor: 1 / temperature.
+    mask : array_like, optional
+        Broadcasts to `x`. A bool mask keeps where it is true, and a float mask is added.
+    causal : bool, default False
+        On shape (..., Q, K), query ``i`` sees keys up to ``i + K - Q``. Needs the last axis.
+    clip : float, optional
+        First clamp `x` to ``[-clip, clip]``.
+    dtype : dtype, optional
+        The result's. The arithmetic is at least that wide, and at least float32.
+    out : ndarray, optional
+        Where to put the result. It may be `x`.
+
+    Returns
+    -------
+    ndarray
+        A row with NaN or +inf is all NaN. So is a row of nothing but -inf, unless `mask` or
+        `causal` is given: then it is zeros.
+
+    Examples
+    --------
+    >>> ck.softmax([[0.0, 0.0], [0.0, 0.0]], causal=True)
+    array([[1. , 0. ],
+           [0.5, 0.5]])
+    """
+    return _normalize("softmax", False, x, axis, scale, mask, causal, clip, dtype, out)
+
+
+def log_softmax(
+    x: ArrayLike,
+    axis: Axes = -1,
+    *,
+    scale: float = 1.0,
+    mask: ArrayLike | None = None,
+    causal: bool = False,
+    clip: float | None = None,
+    dtype: DTypeLike | None = None,
+    out: Array | None = None,
+) -> Array:
+    """The logarithm of `softmax`, with the same parameters. Dropped places are -inf.
+
+    Results near 0 keep their digits, and probabilities too small for the dtype their size.
+
+    Examples
+    --------
+    >>> ck.log_softmax([0.0, -40.0])
+    array([-4.24835426e-18, -4.00000000e+01])
+    """
+    return _normalize("log_softmax", True, x, axis, scale, mask, causal, clip, dtype, out)
+
+
+def _normalize(
+    op: str,
+    log: bool,
+    x: Any,
+    axis: Axes,
+    scale: float,
+    mask: Any,
+    causal: bool,
+    clip: float | None,
+    dtype: DTypeLike | None,
+    out: Array | None,
+) -> Array:
+    x = as_array(op, "x", x)
+    result_dtype = computed_dtype(op, "x", x.dtype)
+    axes = axis_bits(op, axis, x.ndim)
+    wide = result_dtype is FLOAT64
+    if dtype is not None:
+        result_dtype = requested_dtype(op, dtype)
+        wide = wide or result_dtype is FLOAT64
+    if type(scale) is not float or scale != 1:
+        scale = as_scale(op, scale)
+        wide = wide or needs_float64(scale)
+    if clip is None:
+        clip = math.inf
+    else:
+        clip = as_number(op, "clip", clip)
+        if not clip > 0:
+            raise ValueError(f"{op}: clip is {clip}; it must be positive")
+        wide = wide or (clip < math.inf and needs_float64(clip))
+    if mask is not None:
+        mask = as_array(op, "mask", mask)
+        if mask.dtype.kind != "b" and native_float(mask.dtype) is None:
+            raise TypeError(f"{op}: mask has dtype {mask.dtype}; it must be bool or {FLOAT_NAMES}")
+        require_broadcast(op, "mask", mask.shape, x.shape)
+    if causal and axes != axis_bits(op, -1, x.ndim):
+        raise ValueError(f"{op}: axis is {axis}; with causal=True it must be the last axis")
+    avoided = None if out is None else unless_replaced(x, out)
+    result = result_for(op, out, x.shape, result_dtype, avoided, mask)
+    if x.size:
+        kernel.softmax(x, axes, log, clip, scale, mask, causal, wide, result)
+    return deliver(result, out)
+
+
+def logsumexp(
+    x: ArrayLike, axis: Axes = None, *, keepdims: bool = False, out: Array | None = None
+) -> Array:
+    """``log(sum(exp(x)))`` along axes, without overflow and without an array the size of `x`.
+
+    Parameters
+    ----------
+    x : array_like
+        As for `softmax`.
+    axis : int, tuple of int or None, default None
+        The axes to sum over. None means all.
+    keepdims : bool, default False
+        Keep those axes, with size 1.
+    out : ndarray, optional
+        Where to put the result.
+
+    Returns
+    -------
+    ndarray
+        -inf for nothing or for all -inf, and +inf for a row with +inf and no NaN.
+
+    Examples
+    --------
+    >>> ck.logsumexp([[1000.0, 1000.0]], axis=1)
+    array([1000.69314718])
+    """
+    op = "logsumexp"
+    x = as_array(op, "x", x)
+    dtype, axes = computed_dtype(op, "x", x.dtype), axis_bits(op, axis, x.ndim)
+    shape = tuple(
+        1 if axes >> each & 1 else size
+        for each, size in enumerate(x.shape)
+        if keepdims or not axes >> each & 1
+    )
+    result = result_for(op, out, shape, dtype, x)
+    if x.size:
+        kernel.logsumexp(x, axes, dtype is FLOAT64, result)
+    else:
+        result.fill(-math.inf)
+    return deliver(result, out)
+
+
+def softmax_grad(
+    grad: ArrayLike, y: ArrayLike, axis: Axes = -1, *, scale: float = 1.0, out: Array | None = None
+) -> Array:
+    """The gradient of `softmax`: ``scale * y * (grad - sum(grad * y))``.
+
+    Parameters
+    ----------
+    grad : array_like
+        The gradient of the result. It is ignored where `y` is 0.
+    y : array_like
+        The forward result, of the same shape.
+    axis, scale
+        As in the forward call. ``clip`` is not differentiated.
+    out : ndarray, optional
+        Where to put the result. It may be `grad` or `y`.
+
+    Returns
+    -------
+    ndarray
+        In the dtype of `grad`.
+
+    Examples
+    --------
+    >>> ck.softmax_grad([1.0, 0.0], [0.5, 0.5])
+    array([ 0.25, -0.25])
+    """
+    return _differentiate("softmax_grad", False, grad, y, axis, scale, out)
+
+
+def log_softmax_grad(
+    grad: ArrayLike, y: ArrayLike, axis: Axes = -1, *, scale: float = 1.0, out: Array | None = None
+) -> Array:
+    """The gradient of `log_softmax`: ``scale * (grad - exp(y) * sum(grad))``.
+
+    The parameters are those of `softmax_grad`. Where `y` is -inf, `grad` is ignored and the
+    result is 0.
+
+    Examples
+    --------
+    >>> ck.log_softmax_grad([1.0, 0.0], np.log([0.5, 0.5]))
+    array([ 0.5, -0.5])
+    """
+    return _differentiate("log_softmax_grad", True, grad, y, axis, scale, out)
+
+
+def _differentiate(
+    op: str, log: bool, grad: Any, y: Any, axis: Axes, scale: float, out: Array | None
+) -> Array:
+    grad, y = as_array(op, "grad", grad), as_array(op, "y", y)
+    dtype, y_dtype = computed_dtype(op, "grad", grad.dtype), computed_dtype(op, "y", y.dtype)
+    require_shape(op, "grad", grad.shape, y.shape)
+    axes, scale = axis_bits(op, axis, y.ndim), as_scale(op, scale)
+    avoided = unless_replaced(grad, out), unless_replaced(y, out)
+    result = result_for(op, out, y.shape, dtype, *avoided)
+    if y.size:
+        wide = dtype is FLOAT64 or y_dtype is FLOAT64 or needs_float64(scale)
+        kernel.softmax_grad(grad, y, axes, log, scale, wide, result)
+    return deliver(result, out)

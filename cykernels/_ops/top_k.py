@@ -1,0 +1,53 @@
+"""The largest values along an axis."""
+
+from typing import SupportsIndex
+
+from numpy.typing import ArrayLike
+
+from .._kernels import index_sample
+from .._kernels import top_k as kernel
+from .arguments import FLOAT_NAMES, INT64, Array, as_array, as_axis, as_integer, native_float
+from .results import deliver, result_for
+
+
+def top_k(x: ArrayLike, k: SupportsIndex, axis: SupportsIndex = -1) -> tuple[Array, Array]:
+    """The `k` largest values along an axis, largest first, and where they are.
+
+    Ties go to the lower index, and NaN counts as largest.
+
+    Parameters
+    ----------
+    x : array_like
+        float16, bfloat16, float32, float64, int32 or int64.
+    k : int
+        From 0 to the axis's length.
+    axis : int, default -1
+        The axis to search.
+
+    Returns
+    -------
+    values : ndarray
+    indices : ndarray of int64
+        Positions along the axis, as `index_sample` takes them.
+
+    Examples
+    --------
+    >>> ck.top_k([3, 9, 1, 9], 3)
+    (array([9, 9, 3]), array([1, 3, 0]))
+    """
+    op = "top_k"
+    x = as_array(op, "x", x)
+    if native_float(x.dtype) is None and (x.dtype.kind != "i" or x.itemsize < 4):
+        raise TypeError(
+            f"{op}: x has dtype {x.dtype}; the supported dtypes are {FLOAT_NAMES}, int32 and int64"
+        )
+    axis, k = as_axis(op, axis, x.ndim), as_integer(op, "k", k)
+    if not 0 <= k <= x.shape[axis]:
+        raise ValueError(f"{op}: k is {k}; it must lie in [0, {x.shape[axis]}], the axis's length")
+    shape = (*x.shape[:axis], k, *x.shape[axis + 1 :])
+    values, indices = result_for(op, None, shape, x.dtype), result_for(op, None, shape, INT64)
+    if indices.size:
+        kernel.top_k(x, axis, indices)
+        if index_sample.index_sample(x, indices, axis, values):
+            raise ValueError(f"{op}: x changed during the call")
+    return deliver(values, None), indices

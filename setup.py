@@ -1,0 +1,122 @@
+"""Builds the Cython modules, and the vector layer once for each SIMD target.
+
+CYKERNELS_OPENMP=0 builds without threads. CYKERNELS_CHECKED=1 adds AddressSanitizer,
+UndefinedBehaviorSanitizer and Cython's bounds checks.
+"""
+
+import os
+import sysconfig
+import tempfile
+from concurrent.futures import ThreadPoolExecutor
+from pathlib import Path
+
+import numpy
+from Cython.Build import cythonize
+from setuptools import Extension, setup
+from setuptools.command.build_ext import build_ext
+from setuptools.errors import CompileError, LinkError
+
+CHECKED = os.environ.get("CYKERNELS_CHECKED") == "1"
+SIMD = Path("cykernels/_simd")
+GENERATED = Path("build/checked" if CHECKED else "build/cython")
+SHARED_UTILITIES = "cykernels._cyutility"  # Memoryview support, compiled once for all modules.
+USES_OPENMP = ("cykernels._runtime.threads", "cykernels._kernels.kernel")
+
+AVX2 = ["-mavx2", "-mfma", "-mf16c", "-mpopcnt"]
+AVX512 = [*AVX2, "-mavx512f", "-mavx512bw", "-mavx512dq", "-mavx512vl"]
+TARGETS_BY_MACHINE = {
+    "x86_64": {"avx512": AVX512, "avx2": AVX2},
+    "aarch64": {"neon": []},
+    "arm64": {"neon": []},
+}
+TARGETS = {**TARGETS_BY_MACHINE.get(sysconfig.get_platform().split("-")[-1], {}), "generic": []}
+VECTOR_UNITS = [("reals.c", 32), ("reals.c", 64), ("moves.c", 32)]
+
+# Each rounding is written out, so the compiler must fuse nothing.
+FLAGS = ["-ffp-contract=off", "-fno-math-errno", "-fno-strict-aliasing", "-fvisibility=hidden"]
+SANITIZERS = ["-fsanitize=address,undefined", "-fno-sanitize-recover=all"] if CHECKED else []
+MODULE_FLAGS = [*FLAGS, *SANITIZERS, *(["-O1", "-g1", "-fno-wrapv"] if CHECKED else ["-O2", "-g0"])]
+VECTOR_FLAGS = [*MODULE_FLAGS, *([] if CHECKED else ["-O3"])]
+
+
+class BuildExtensions(build_ext):
+    def build_extensions(self) -> None:
+        openmp = self.openmp_flags()
+        for extension in self.extensions:
+            if extension.name in USES_OPENMP:
+                extension.extra_compile_args = [*extension.extra_compile_args, *openmp]
+                extension.extra_link_args = [*extension.extra_link_args, *openmp]
+            if extension.name == "cykernels._runtime.dispatch":
+                extension.extra_objects = self.compile_vector_layer()
+        self.parallel = self.parallel or True
+        super().build_extensions()
+
+    def openmp_flags(self) -> list[str]:
+        if os.environ.get("CYKERNELS_OPENMP") == "0":
+            return []
+        flags = ["-fopenmp"]
+        with tempfile.TemporaryDirectory() as folder:
+            probe = Path(folder, "probe.c")
+            probe.write_text("#include <omp.h>\nint main(void) { return omp_get_max_threads(); }\n")
+            try:
+                objects = self.compiler.compile([str(probe)], folder, extra_postargs=flags)
+                self.compiler.link_executable(objects, "probe", folder, extra_postargs=flags)
+            except (CompileError, LinkError):
+                self.warn("the compiler has no OpenMP, so cykernels will use one thread")
+                return []
+        return flags
+
+    def compile_vector_layer(self) -> list[str]:
+        def compile_unit(target: str, source: str, bits: int) -> list[str]:
+            return self.compiler.compile(
+                [str(SIMD / source)],
+                output_dir=f"{self.build_temp}/{target}{bits}",
+                macros=[
+                    ("CK_TARGET", target),
+                    (f"CK_TARGET_{target}", "1"),
+                    ("CK_BITS", str(bits)),
+                ],
+                extra_postargs=VECTOR_FLAGS + TARGETS[target],
+            )
+
+        with ThreadPoolExecutor(os.cpu_count()) as pool:
+            jobs = [pool.submit(compile_unit, t, *unit) for t in TARGETS for unit in VECTOR_UNITS]
+        return [path for job in jobs for path in job.result()]
+
+
+def extension(name: str, source: Path) -> Extension:
+    is_dispatch = source.name == "dispatch.pyx"
+    headers = SIMD.rglob("*.[ch]") if is_dispatch else [SIMD / "api.h", SIMD / "thresholds.h"]
+    return Extension(
+        name,
+        [str(source), *([str(SIMD / "targets.c")] if is_dispatch else [])],
+        depends=sorted(map(str, headers)),
+        include_dirs=[str(SIMD), numpy.get_include()],
+        define_macros=[("NPY_NO_DEPRECATED_API", "NPY_2_0_API_VERSION")],
+        extra_compile_args=MODULE_FLAGS,
+        extra_link_args=SANITIZERS,
+    )
+
+
+GENERATED.mkdir(parents=True, exist_ok=True)
+modules = [
+    extension(".".join(path.with_suffix("").parts), path)
+    for path in sorted(Path("cykernels").rglob("*.pyx"))
+]
+setup(
+    cmdclass={"build_ext": BuildExtensions},
+    ext_modules=cythonize(
+        [*modules, extension(SHARED_UTILITIES, GENERATED / "_cyutility.c")],
+        build_dir=str(GENERATED),
+        shared_utility_qualified_name=SHARED_UTILITIES,
+        compiler_directives={
+            "language_level": 3,
+            "boundscheck": CHECKED,
+            "initializedcheck": CHECKED,
+            "wraparound": False,
+            "cdivision": True,
+            "auto_pickle": False,
+            "freethreading_compatible": True,
+        },
+    ),
+)
