@@ -359,10 +359,10 @@ def embedding_grad(
     """Add each id's gradient to its row of the table; ``sparse`` gives ``(rows, values)``."""
     grad, ids = _float64(grad), _int64(ids)
     real = np.full(ids.shape, True) if padding_idx is None else ids != padding_idx % num_rows
-    table = np.zeros((num_rows, grad.shape[-1]))
-    np.add.at(table, ids[real], grad[real])
-    rows = np.unique(ids[real])
-    return (rows, table[rows]) if sparse else table
+    rows, places = np.unique(ids[real], return_inverse=True)
+    sums = np.zeros((len(rows) if sparse else num_rows, grad.shape[-1]))
+    np.add.at(sums, places if sparse else ids[real], grad[real])
+    return (rows, sums) if sparse else sums
 
 
 @np.errstate(all="ignore")
