@@ -1,0 +1,379 @@
+"""Random valid calls of every op, for the rules that all ops share and for the fuzzer."""
+
+import inspect
+import itertools
+import random
+from dataclasses import dataclass, replace
+
+import numpy as np
+from arrays import (
+    BROADCAST_LAYOUTS,
+    EDGES,
+    FLOATS,
+    INTEGERS,
+    MOVABLE,
+    WRITABLE_LAYOUTS,
+    noise,
+    normal,
+)
+
+import cykernels
+from cykernels import LoDTensor, QuantizedTable, reference
+
+_FLOAT_TYPES = [*FLOATS, np.dtype("f4"), np.dtype("f4")]
+_NUMBER_TYPES = [*_FLOAT_TYPES, *_FLOAT_TYPES, *map(np.dtype, ("?", "u1", "i4"))]
+
+
+@dataclass
+class Case:
+    name: str
+    kwargs: dict
+    limit: int | None = None  # ids, indices or labels lie in [0, limit)
+
+    @property
+    def function(self):
+        return getattr(cykernels, self.name)
+
+    @property
+    def takes_out(self):
+        return self.name in TAKE_OUT and not self.kwargs.get("sparse")
+
+    @property
+    def ids_key(self):
+        return next((key for key in ("ids", "index", "labels") if key in self.kwargs), None)
+
+    def arrays(self):
+        """Return the arguments that are arrays."""
+        return {key: value for key, value in self.kwargs.items() if isinstance(value, np.ndarray)}
+
+    def given(self, **changes):
+        return replace(self, kwargs={**self.kwargs, **changes})
+
+    def is_updated(self, key):
+        return key == "weight" and self.name.endswith("_update")
+
+    def laid_out(self, key, layout):
+        """Return this case with one argument in another layout, if the call then stays valid."""
+        value = self.kwargs[key]
+        if self.is_updated(key) and layout not in WRITABLE_LAYOUTS:
+            return self
+        if layout in BROADCAST_LAYOUTS and (key == "offsets" or isinstance(value, QuantizedTable)):
+            return self
+        return self.given(**{key: rebuilt(value, layout)})
+
+    def __repr__(self):
+        return f"{self.name}({', '.join(f'{k}={_describe(v)}' for k, v in self.kwargs.items())})"
+
+
+def rebuilt(value, layout):
+    """Apply ``layout`` to an argument's array, if it has one."""
+    if isinstance(value, LoDTensor):
+        return LoDTensor(layout(value.data), value.lod)
+    if isinstance(value, QuantizedTable):
+        return QuantizedTable(layout(value.data), value.bits)
+    return layout(value) if isinstance(value, np.ndarray) else value
+
+
+def _describe(value):
+    if isinstance(value, LoDTensor | QuantizedTable):
+        return f"{type(value).__name__}({_describe(value.data)})"
+    if isinstance(value, np.ndarray):
+        return f"<{value.dtype} {value.shape} strides {value.strides}>"
+    return f"{value!r:.200}"
+
+
+class Draw:
+    """The random choices of one case. A tame case has finite, non-empty, plain arrays only."""
+
+    def __init__(self, source, tame):
+        self.source, self.tame = source, tame
+        self.rng = np.random.default_rng(source.getrandbits(32))
+        self.choice, self.between = source.choice, source.randint
+
+    def chance(self, probability):
+        return self.between(1, 100) > 100 - 100 * probability
+
+    def wild(self, probability):
+        return not self.tame and self.chance(probability)
+
+    def some(self, **options):
+        """Keep each option, or leave it at its default."""
+        return {key: value for key, value in options.items() if self.chance(0.4)}
+
+    def count(self, most):
+        return 0 if self.wild(0.02) else self.between(1 + self.tame, most)
+
+    def length(self):
+        return self.choice(EDGES) if self.chance(0.02) else self.count(70)
+
+    def shape(self, least_rank=1):
+        """Return a shape with one long dimension, and at times a second of medium size."""
+        rank = max(self.choice([1, 2, 2, 2, 3, 3, 4, 0]), least_rank, self.tame)
+        shape = [self.length(), self.count(self.choice([4, 20])), self.count(3), self.count(3)]
+        if shape[0] > 70:
+            shape[1:] = self.count(3), 1, self.count(2)
+        return tuple(self.source.sample(shape[:rank], rank))
+
+    def axis(self, shape):
+        return self.between(-len(shape), len(shape) - 1) if self.chance(0.6) else -1
+
+    def axes(self, shape):
+        if not shape or self.chance(0.1):
+            return None
+        if self.chance(0.15):
+            return tuple(self.source.sample(range(len(shape)), self.between(1, len(shape))))
+        return self.axis(shape)
+
+    def numbers(self, shape, dtype=None, spread=3.0, specials=(np.nan, np.inf, -np.inf)):
+        x = normal(self.rng, shape, dtype or self.choice(_NUMBER_TYPES), spread)
+        if specials and x.size and x.dtype in FLOATS and self.wild(0.25):
+            for special in self.source.sample(specials, self.between(1, 2)):
+                places = self.rng.integers(0, x.size, self.choice([1, 1, 3, 3 * x.size]))
+                with np.errstate(over="ignore"):
+                    x.reshape(-1)[places] = special
+        return x
+
+    def logits(self, shape):
+        specials = (np.nan, np.inf, -np.inf, -np.inf, 3e4, -3e4, 1e30, -1e30)
+        return self.numbers(shape, None, self.choice([1, 3, 30]), specials)
+
+    def noise(self, shape):
+        return noise(self.rng, shape, self.choice(FLOATS if self.tame else MOVABLE))
+
+    def ids(self, shape, limit):
+        dtype = self.choice(INTEGERS) if self.wild(0.3) else self.choice(INTEGERS[4::2])
+        return np.asarray(self.rng.integers(0, min(limit, np.iinfo(dtype).max), shape), dtype)
+
+    def ids_shape(self):
+        rank = max(self.choice([1, 1, 2, 2, 3, 0]), self.tame)
+        return (self.count(24), self.count(3), self.count(2))[:rank]
+
+    def table_shape(self):
+        width = self.length()
+        return self.between(2, 4 if width > 70 else self.choice([4, 40, 200])), width
+
+    def padding(self, rows):
+        return self.some(padding_idx=self.between(-rows, rows - 1))
+
+    def quantized(self, rows, width):
+        bits = self.choice([8, 4])
+        weight = normal(self.rng, (rows, max(width + width % (8 // bits), 2)))
+        return QuantizedTable(reference.quantize(weight, bits), bits)
+
+    def broadcast_source(self, shape):
+        kept = shape[self.between(0, len(shape) - (self.tame and len(shape) > 0)) :]
+        return tuple(1 if self.chance(0.4) else size for size in kept)
+
+    def bags(self, rows, modes):
+        """Return the number of bags, and the arguments that describe them in one of their forms."""
+        form = self.choice(["matrix", "offsets"] + ["lists", "lod"] * (not self.tame))
+        count = self.count(6) if form in ("matrix", "offsets") else self.between(1, 6)
+        longest = self.choice([2, 9, 9, 40])
+        sizes = [self.between(self.tame, longest) for _ in range(count)]
+        ends = [0, *itertools.accumulate(sizes)]
+        shape = (count, self.count(longest)) if form == "matrix" else (ends[-1],)
+        if form == "lod" and self.chance(0.5):
+            shape += (1,)
+        options = {"ids": self.ids(shape, rows), "mode": self.choice(modes), **self.padding(rows)}
+        if options["mode"] != "max" and self.chance(0.4):
+            options["per_sample_weights"] = normal(self.rng, shape, self.choice(FLOATS))
+        if form == "offsets":
+            options["include_last_offset"] = closed = self.chance(0.5)
+            options["offsets"] = np.array(ends[: count + closed], self.choice(INTEGERS[2:]))
+        elif form == "lod":
+            options["ids"] = LoDTensor(options["ids"], [ends])
+        elif form == "lists":
+            for key in options.keys() & {"ids", "per_sample_weights"}:
+                options[key] = [options[key][a:b].tolist() for a, b in itertools.pairwise(ends)]
+        return count, options
+
+
+def _embedding(d, name):
+    rows, width = d.table_shape()
+    weight = d.quantized(rows, width) if d.wild(0.2) else d.noise((rows, width))
+    return Case(
+        name, {"ids": d.ids(d.ids_shape(), rows), "weight": weight, **d.padding(rows)}, rows
+    )
+
+
+def _lookup_table(d, name):
+    rows, width = d.table_shape()
+    ids = d.ids(d.ids_shape() + (1,) * (name == "lookup_table"), rows)
+    options = d.some(padding_idx=d.choice([-1, None, 0, 1, rows, -100]))
+    if options.get("padding_idx") in (rows, -100):
+        ids = np.where(ids == 0, options["padding_idx"], ids.astype(np.int64))
+    if d.wild(0.2):
+        ids = ids.astype(d.choice(FLOATS))
+    if ids.ndim > (name == "lookup_table") and d.wild(0.2):
+        ids = LoDTensor(ids, [[0, d.between(0, len(ids)), len(ids)]])
+    return Case(name, {"ids": ids, "weight": d.noise((rows, width)), **options}, rows)
+
+
+def _index_sample(d, name):
+    shape = list(d.shape())
+    axis = d.axis(shape)
+    size = shape[axis]
+    picks = shape.copy()
+    picks[axis] = d.count(40 if np.prod(shape) < 50 * size else 4) if size else 0
+    index = d.ids(picks, size)
+    if name == "index_sample":
+        return Case(name, {"x": d.noise(shape), "index": index, "axis": axis}, size)
+    return Case(name, {"grad": d.numbers(picks), "index": index, "size": size, "axis": axis}, size)
+
+
+def _expand(d, name):
+    shape = d.shape() if name == "expand_as_v2" else d.shape(least_rank=0)
+    if name == "expand_as_v2":
+        shape = tuple(max(size, 1) for size in shape)
+        return Case(name, {"x": d.noise(d.broadcast_source(shape) or (1,)), "target_shape": shape})
+    source = d.broadcast_source(shape)
+    if name == "expand_grad":
+        return Case(name, {"grad": d.numbers(shape), "shape": source})
+    if name == "expand_as":
+        return Case(name, {"x": d.noise(source), "y": np.zeros(shape, np.int8)})
+    if source and d.chance(0.3):
+        shape = (*shape[:-1], -1)
+    return Case(name, {"x": d.noise(source), "shape": shape})
+
+
+def _softmax(d, name):
+    shape = d.shape(least_rank=0)
+    options = {"x": d.logits(shape), "axis": d.axes(shape)}
+    if d.chance(0.6):
+        options |= d.some(
+            scale=d.choice([0.125, 0.3, 1.7]), clip=d.choice([2.5, 1e20]), dtype=d.choice(FLOATS)
+        )
+        if d.chance(0.3):
+            options["mask"] = np.asarray(d.rng.random(d.broadcast_source(shape)) < 0.7)
+        elif d.chance(0.4):
+            specials = (-np.inf, -np.inf, -np.inf, np.nan, np.inf)
+            options["mask"] = d.numbers(d.broadcast_source(shape), d.choice(FLOATS), 1, specials)
+        if len(shape) > 1 and d.chance(0.3):
+            options |= {"causal": True, "axis": -1}
+    return Case(name, options)
+
+
+def _logsumexp(d, name):
+    shape = d.shape(least_rank=0)
+    return Case(name, {"x": d.logits(shape), "axis": d.axes(shape), **d.some(keepdims=True)})
+
+
+def _cross_entropy(d, name):
+    shape = list(d.shape(least_rank=1 + d.tame))
+    axis = d.axis(shape)
+    classes = shape[axis] = max(shape[axis], 1)
+    logits = d.numbers(shape)
+    del shape[axis]
+    options = d.some(
+        weight=d.rng.uniform(0.5, 2, classes).astype(d.choice(FLOATS)),
+        ignore_index=d.choice([0, 1, -1]),
+        label_smoothing=d.choice([0.1, 0.5]),
+    )
+    options["reduction"] = d.choice(["mean", "sum", "none"])
+    labels = d.ids(shape, classes)
+    if labels.dtype.kind == "i" and d.chance(0.5):
+        labels[d.rng.random(shape) < 0.3] = options.get("ignore_index", -100)
+    if name == "cross_entropy_and_grad":
+        per_row = options["reduction"] == "none" and d.chance(0.7)
+        options |= d.some(grad=normal(d.rng, d.broadcast_source(shape)) if per_row else -2.5)
+    return Case(name, {"logits": logits, "labels": labels, "axis": axis, **options}, classes)
+
+
+def _top_k(d, name):
+    shape = d.shape()
+    axis = d.axis(shape)
+    x = d.numbers(shape, d.choice([*FLOATS, *INTEGERS[4::2]]), 3, (np.nan, np.inf, -np.inf, 1.0))
+    k = d.between(min(d.tame, shape[axis]), min(shape[axis], d.choice([1, 8, 5000])))
+    return Case(name, {"x": x, "k": k, "axis": axis})
+
+
+def _embedding_bag(d, name):
+    rows, width = d.table_shape()
+    weight = d.quantized(rows, width) if d.wild(0.3) else d.numbers((rows, width))
+    _, options = d.bags(rows, ["sum", "mean", "sqrt", "max"])
+    if d.chance(0.2):
+        options["dtype"] = d.choice(FLOATS)
+    return Case(name, {"weight": weight, **options}, rows)
+
+
+def _quantize(d, name):
+    bits, width = d.choice([8, 4]), max(d.length(), 2)
+    shape = d.count(9), width + width % (8 // bits)
+    return Case(name, {"weight": d.numbers(shape, specials=()), "bits": bits})
+
+
+def _softmax_grad(d, name):
+    shape = d.shape(least_rank=0)
+    axis, grad = d.axes(shape), d.numbers(shape)
+    forward = getattr(reference, name.removesuffix("_grad"))
+    mask = d.rng.random(shape) < d.choice([1, 1, 0.7])
+    dtype = grad.dtype if grad.dtype in FLOATS and d.chance(0.8) else d.choice(FLOATS)
+    y = forward(normal(d.rng, shape), axis, mask=mask, dtype=dtype)
+    return Case(name, {"grad": grad, "y": y, "axis": axis, **d.some(scale=0.3)})
+
+
+def _table_grad(d, name):
+    rows, width = d.table_shape()
+    if "bag" in name:
+        count, options = d.bags(rows, ["sum", "mean", "sqrt"])
+        grad = d.numbers((count, width))
+    else:
+        options = {"ids": d.ids(d.ids_shape(), rows), **d.padding(rows)}
+        grad = d.numbers((*options["ids"].shape, width))
+    if name.endswith("_update"):
+        dtype = grad.dtype if grad.dtype in FLOATS and d.chance(0.8) else d.choice(FLOATS)
+        options |= {"weight": normal(d.rng, (rows, width), dtype), "scale": d.choice([-0.1, 2])}
+    else:
+        options |= {"num_rows": rows, **d.some(sparse=True)}
+    return Case(name, {"grad": grad, **options}, rows)
+
+
+_MAKERS = {
+    "embedding": _embedding,
+    "lookup_table": _lookup_table,
+    "lookup_table_v2": _lookup_table,
+    "index_sample": _index_sample,
+    "expand": _expand,
+    "expand_as": _expand,
+    "expand_as_v2": _expand,
+    "softmax": _softmax,
+    "log_softmax": _softmax,
+    "logsumexp": _logsumexp,
+    "cross_entropy": _cross_entropy,
+    "top_k": _top_k,
+    "embedding_bag": _embedding_bag,
+    "quantize": _quantize,
+    "softmax_grad": _softmax_grad,
+    "log_softmax_grad": _softmax_grad,
+    "cross_entropy_and_grad": _cross_entropy,
+    "embedding_grad": _table_grad,
+    "embedding_bag_grad": _table_grad,
+    "index_sample_grad": _index_sample,
+    "expand_grad": _expand,
+    "embedding_update": _table_grad,
+    "embedding_bag_update": _table_grad,
+}
+
+
+def _taking(*keys):
+    signatures = {name: inspect.signature(getattr(cykernels, name)) for name in _MAKERS}
+    return [name for name, signature in signatures.items() if signature.parameters.keys() & keys]
+
+
+OPS = list(_MAKERS)
+DEVICE_OPS = OPS[: OPS.index("log_softmax") + 1]
+MOVERS = OPS[: OPS.index("softmax")]
+TAKE_OUT = _taking("out")
+TAKE_IDS = _taking("ids", "index", "labels")
+TAKE_AXIS = _taking("axis")
+TAKE_OFFSETS = _taking("offsets")
+
+
+def draw(name, source, tame=False):
+    """Return a valid call of ``name``, taking every choice from a `random.Random`."""
+    return _MAKERS[name](Draw(source, tame), name)
+
+
+def samples(name, count, tame=False):
+    """Return the same ``count`` valid calls of ``name`` every time."""
+    return [draw(name, random.Random(f"{name} {number}"), tame) for number in range(count)]

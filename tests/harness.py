@@ -1,0 +1,140 @@
+"""Run a call on every SIMD target and thread count, and compare it with the oracle."""
+
+import contextlib
+import os
+import subprocess
+import sys
+import textwrap
+from typing import NamedTuple
+
+import numpy as np
+import pytest
+from arrays import FLOATS, scribble
+from oracle import assert_matches, expect
+
+import cykernels
+from cykernels._runtime import dispatch, threads
+
+
+class Setting(NamedTuple):
+    """A SIMD target and a thread count. Under stress, small calls take the large calls' paths."""
+
+    target: str
+    threads: int
+    stress: bool
+
+    def __str__(self):
+        return f"{self.target}-{self.threads}" + "-stress" * self.stress
+
+    @contextlib.contextmanager
+    def applied(self):
+        target, count = dispatch.current_target(), cykernels.get_num_threads()
+        dispatch.use_target(self.target)
+        cykernels.set_num_threads(self.threads)
+        threads.stress(self.stress)
+        try:
+            yield
+        except Exception as error:
+            error.add_note(f"with {self!r}")
+            raise
+        finally:
+            threads.stress(False)
+            cykernels.set_num_threads(count)
+            dispatch.use_target(target)
+
+
+TARGETS = dispatch.available_targets()
+THREADS = [(1, False), (2, False), (1, True), (2, True), (3, True)]
+SETTINGS = [Setting(target, *rest) for target in TARGETS for rest in THREADS]
+
+
+def parts(result):
+    """Return the arrays in a result."""
+    if isinstance(result, cykernels.LoDTensor | cykernels.QuantizedTable):
+        return [result.data]
+    return list(result) if isinstance(result, tuple) else [result]
+
+
+def assert_same_bits(got, want):
+    """Compare two arrays bit for bit, but for the payloads of NaNs."""
+    assert (got.shape, got.dtype) == (want.shape, want.dtype)
+    if got.tobytes() != want.tobytes():
+        raw = f"V{got.itemsize}"
+        same = got.view(raw) == want.view(raw)
+        if got.dtype.kind == "f" or got.dtype in FLOATS:
+            same |= (got != got) & (want != want)
+        assert same.all(), f"{np.sum(~same)} of {got.size} differ, first {np.argwhere(~same)[0]}"
+
+
+def run(function, *args, **kwargs):
+    """Return copies of a call's results, and leave the arguments ready for the same call again."""
+    if function.__name__.endswith("_update"):
+        table = args[0] if args else kwargs["weight"]
+        before = table.copy()
+        assert function(*args, **kwargs) is None
+        after, table[...] = table.copy(), before
+        return [after]
+
+    results = parts(function(*args, **kwargs))
+    if kwargs.get("out") is not None:
+        assert results[0] is kwargs["out"]
+    else:
+        for result in results:
+            assert type(result) is np.ndarray, f"got a {type(result)}"
+            assert result.flags.c_contiguous
+            assert result.flags.aligned
+    copies = [result.copy() for result in results]
+    for result in results:
+        scribble(result)  # or a reused buffer would hold the right answer before the next call
+    return copies
+
+
+def compare(results, wants):
+    for got, want in zip(results, wants, strict=True):
+        assert_matches(got, want)
+
+
+def check(function, *args, **kwargs):
+    """Check a call against the oracle on each target, and its bits on each thread count.
+
+    Return the result, so that a test can go on to spell out what matters in it.
+    """
+    wants = expect(function.__name__, *args, **kwargs)
+    on_cpu = function is getattr(cykernels, function.__name__)
+    first = {}
+    for setting in SETTINGS if on_cpu else SETTINGS[:1]:
+        with setting.applied():
+            results = run(function, *args, **kwargs)
+            if setting.target in first:
+                for got, want in zip(results, first[setting.target], strict=True):
+                    assert_same_bits(got, want)
+            else:
+                compare(results, wants)
+                first[setting.target] = results
+    return results[0] if len(results) == 1 else tuple(results)
+
+
+@contextlib.contextmanager
+def raises(error, name, *words):
+    """Expect an error whose message starts with the function's name and has all the words."""
+    with pytest.raises(error) as caught:
+        yield
+    message = str(caught.value)
+    assert message.startswith(f"{name}: "), message
+    assert all(word in message for word in words), message
+
+
+def python(code, **environment):
+    """Run code in a new interpreter that can import these modules, and return what it prints."""
+    inherited = {k: v for k, v in os.environ.items() if k != "OMP_NUM_THREADS"}
+    paths = [os.path.dirname(__file__), os.path.dirname(cykernels.__path__[0])]
+    done = subprocess.run(
+        [sys.executable, "-P", "-X", "faulthandler", "-c", textwrap.dedent(code)],
+        env={**inherited, "PYTHONPATH": os.pathsep.join(paths), **environment},
+        capture_output=True,
+        text=True,
+        timeout=300,  # only to end a hang
+        check=False,
+    )
+    assert done.returncode == 0, done.stdout + done.stderr
+    return done.stdout.strip()

@@ -1,0 +1,330 @@
+"""What each call must give: the reference's values, the contract's dtype, and an error bound.
+
+Bounds are relative: to the result for probabilities, and to the sum of the terms' sizes for sums.
+"""
+
+import functools
+import math
+from typing import NamedTuple
+
+import ml_dtypes
+import numpy as np
+from arrays import FLOATS, Tensor
+
+from cykernels import LoDTensor, QuantizedTable, reference
+
+FLOAT32, FLOAT64 = FLOATS[2:]
+
+
+class Want(NamedTuple):
+    values: np.ndarray
+    dtype: np.dtype
+    tolerance: np.ndarray | float | None = None  # None asks for the same bits
+
+
+def expect(name, *args, **kwargs):
+    """Return a `Want` for each array that the call gives, or for the table that it updates."""
+    args = [_plain(value) for value in args]
+    kwargs = {key: _plain(value) for key, value in kwargs.items() if key != "out"}
+    if isinstance(kwargs.get("axis"), tuple) and len(kwargs["axis"]) == 1:
+        (kwargs["axis"],) = kwargs["axis"]  # NumPy lets a 0-d array have axis 0, but not (0,)
+    with np.errstate(all="ignore"):
+        return _RULES[name](getattr(reference, name), *args, **kwargs)
+
+
+def assert_matches(got, want):
+    assert type(got) is np.ndarray, f"got a {type(got)}"
+    assert got.dtype == want.dtype, f"got {got.dtype}, not {want.dtype}"
+    assert got.shape == want.values.shape, f"got shape {got.shape}, not {want.values.shape}"
+    if want.tolerance is None:
+        if got.tobytes() == want.values.astype(want.dtype).tobytes():
+            return
+        raw = f"V{got.itemsize}"
+        good = got.view(raw) == want.values.astype(want.dtype).view(raw)
+    else:
+        good = _is_close(got, want)
+    if not good.all():
+        at = tuple(np.argwhere(~good)[0].tolist())
+        bound = np.broadcast_to(want.tolerance, got.shape)[at]
+        raise AssertionError(
+            f"{np.sum(~good)} of {got.size} wrong, the first at {at}: "
+            f"{got[at]!r}, not {want.values[at]!r} within {bound}"
+        )
+
+
+@np.errstate(all="ignore")
+def _is_close(got, want):
+    got, values = got.astype(np.float64), want.values.astype(np.float64)
+    good = (abs(got - values) <= want.tolerance) & np.isfinite(values)
+    if good.all():
+        return good
+    overflowed = (abs(values) + want.tolerance > _limits(want.dtype).max) & (got * values == np.inf)
+    return good | overflowed | (got == values) | (np.isnan(got) & np.isnan(values))
+
+
+def _plain(value):
+    return np.from_dlpack(value) if isinstance(value, Tensor) else value
+
+
+class _Limits(NamedTuple):
+    eps: float
+    tiny: float
+    max: float
+
+
+@functools.cache
+def _limits(dtype):
+    info = ml_dtypes.finfo(dtype.newbyteorder("=") if dtype.kind == "f" else dtype)
+    return _Limits(float(info.eps), float(info.tiny), float(info.max))
+
+
+def _native(x):
+    dtype = np.asarray(x).dtype
+    return dtype if dtype.isnative else dtype.newbyteorder("=")
+
+
+def _float_type(x):
+    """Floats keep their dtype; integers and bools compute as float64."""
+    dtype = _native(x)
+    return FLOAT64 if dtype.kind in "biu" else dtype
+
+
+def _working_type(*dtypes):
+    return FLOAT64 if FLOAT64 in dtypes else FLOAT32
+
+
+def _size(x):
+    """Return the absolute values in float64, with 0 for those that are not finite."""
+    x = abs(np.asarray(x).astype(np.float64))
+    return np.where(x < np.inf, x, 0.0)
+
+
+def _rounded(values, dtype, working, tolerance):
+    """Allow 1 ulp where the result is narrower than the arithmetic."""
+    if dtype.itemsize < working.itemsize:
+        eps, tiny, _ = _limits(dtype)
+        ulp = np.ldexp(eps, np.frexp(np.maximum(_size(values), tiny))[1] - 1)
+        tolerance = np.maximum(ulp, tolerance + ulp / 2)
+    return Want(values, dtype, tolerance)
+
+
+def _summed(values, dtype, working, sizes, terms):
+    """Bound a sum of ``terms`` terms, whose absolute values add up to ``sizes``."""
+    eps, tiny, _ = _limits(working)
+    roundings = 8 + min(terms / 2, 4 * math.sqrt(terms))
+    return _rounded(values, dtype, working, (roundings * eps * sizes) + tiny * (sizes > 0))
+
+
+def _row_length(x, axis):
+    return max(np.size(x) // max(np.max(x, axis, initial=0).size, 1), 1)
+
+
+def _log_sum_error(log_sum, n, working):
+    """Bound log1p(s), where each term of s is as good as a probability."""
+    eps, tiny, _ = _limits(working)
+    return log_sum * (8 + 2.5 * math.log(n) + 2 * _size(np.log(log_sum))) * eps + n * tiny
+
+
+def _moved(function, *args, **kwargs):
+    if args and isinstance(args[0], LoDTensor):
+        args = (args[0].data, *args[1:])
+    if isinstance(kwargs.get("ids"), LoDTensor):
+        kwargs["ids"] = kwargs["ids"].data
+    values = function(*args, **kwargs)
+    return [Want(values, _native(values))]
+
+
+def _table(weight):
+    """Return a table's values, their sizes before any cancellation, and the dtype it gives."""
+    if isinstance(weight, QuantizedTable):
+        values = reference.dequantize(weight.data, weight.bits)
+        return values, abs(values) + abs(values).max(axis=1, keepdims=True, initial=0), FLOAT32
+    return weight, _size(weight), _float_type(weight)
+
+
+def _embedding(function, ids, weight, padding_idx=None):
+    if not isinstance(weight, QuantizedTable):
+        return _moved(function, ids, weight, padding_idx)
+    values, sizes, _ = _table(weight)
+    tolerance = 2 * _limits(FLOAT32).eps * function(ids, sizes, padding_idx)
+    return [Want(function(ids, values, padding_idx), FLOAT32, tolerance)]
+
+
+def _softmax(function, x, axis=-1, *, scale=1.0, mask=None, causal=False, clip=None, dtype=None):
+    dtype = _float_type(x) if dtype is None else np.dtype(dtype)
+    working = _working_type(_float_type(x), dtype)
+    eps, tiny, _ = _limits(working)
+
+    # The bound is about z as the working type holds it.
+    z = np.asarray(x).astype(working)
+    if clip is not None:
+        z = np.clip(z, working.type(-clip), working.type(clip))
+    z = z * working.type(scale)
+    reach = _size(z) if scale != 1 else 0.0
+    if mask is not None and np.asarray(mask).dtype != bool:
+        added = np.asarray(mask).astype(working)
+        z, mask, reach = z + added, added != -np.inf, _size(z) + _size(added)
+    values = function(z, axis, mask=mask, causal=causal)
+    n = _row_length(values, axis)
+
+    # A fused multiply-add may round z the other way.
+    slack = 0.0
+    if np.ndim(reach) or reach:
+        reach = np.minimum(np.where(np.isfinite(values), reach, 0.0), 1e5)
+        slack = 2 * eps * np.max(reach, axis, keepdims=True, initial=0)
+
+    top = np.max(values, axis, keepdims=True, initial=-np.inf)
+    if function is reference.softmax:
+        distance = _size(np.log(values) - np.log(top))
+        tolerance = values * ((8 + math.log(n) / 2 + 2 * distance) * eps + slack)
+        tolerance = np.where((values > 0) & (values < 1.001 * tiny), 1.001 * tiny, tolerance)
+    else:
+        tolerance = 2 * eps * _size(values) + _log_sum_error(_size(top), n, working) + slack
+    return [_rounded(values, dtype, working, tolerance)]
+
+
+def _logsumexp(function, x, axis=None, *, keepdims=False):
+    dtype, values = _float_type(x), function(x, axis, keepdims=keepdims)
+    working, x = _working_type(dtype), np.asarray(x).astype(np.float64)
+    top = np.max(x, axis, keepdims=keepdims, initial=-np.inf)
+    log_sum = _size(values - top)
+    tolerance = 2 * _limits(working).eps * (_size(top) + log_sum)
+    tolerance += _log_sum_error(log_sum, _row_length(np.isnan(x), axis), working)
+    return [_rounded(values, dtype, working, tolerance)]
+
+
+def _cross_entropy(function, logits, labels, **options):
+    loss, slope = reference.cross_entropy_and_grad(logits, labels, **options)
+    dtype, axis = _float_type(logits), options.get("axis", -1)
+    working, reduction = _working_type(dtype), options.get("reduction", "mean")
+    counted = np.asarray(labels).astype(np.int64) != options.get("ignore_index", -100)
+    classes = np.shape(logits)[axis]
+    weight = np.ones(classes) if options.get("weight") is None else _size(options["weight"])
+    share = counted * weight.max(initial=0)
+    if reduction == "mean":
+        share = _size(share / weight[np.asarray(labels).astype(np.int64)[counted]].sum())
+
+    # Smoothing adds up the logits themselves, so their size enters the bound.
+    floor = share * (1 + options.get("label_smoothing", 0) * _size(logits).max(axis, initial=0))
+    floor = floor if reduction == "none" else floor.sum()
+    terms = 16 + math.log2(1 + classes) + (0 if reduction == "none" else counted.size)
+    wants = [_summed(loss, dtype, working, _size(loss) + floor, terms)]
+    if function is reference.cross_entropy_and_grad:
+        log_p = reference.log_softmax(logits, axis)
+        share = np.expand_dims(share * _size(options.get("grad", 1.0)), axis)
+        sizes = _size(slope) + share * (_size(np.exp(log_p) * (1 - log_p)) + 1e-30)
+        wants.append(_summed(slope, dtype, working, sizes, terms))
+    return wants
+
+
+def _top_k(function, x, k, axis=-1):
+    values, indices = function(x, k, axis)
+    tolerance = None if values.dtype.kind == "i" else 0.0  # NaN payloads are free
+    return [Want(values, _native(x), tolerance), Want(indices, np.dtype(np.int64))]
+
+
+def _quantize(function, weight, bits=8):
+    return [Want(function(weight, bits), np.dtype(np.uint8))]
+
+
+def _bag_arguments(ids, offsets, options):
+    """Return the reference's arguments, the same with weights' sizes, and the number of ids."""
+    options = {**options, "ids": ids, "offsets": offsets}
+    weights = options.get("per_sample_weights")
+    if isinstance(ids, LoDTensor):
+        options.update(ids=np.ravel(ids.data), offsets=ids.lod[-1], include_last_offset=True)
+        options["per_sample_weights"] = weights = None if weights is None else np.ravel(weights)
+    sizes = dict(options)
+    if weights is not None:
+        ragged = isinstance(weights, list)
+        sizes["per_sample_weights"] = [*map(_size, weights)] if ragged else _size(weights)
+    ids = options["ids"]
+    return options, sizes, sum(map(np.size, ids)) if isinstance(ids, list) else np.size(ids)
+
+
+def _embedding_bag(function, ids, weight, offsets=None, *, dtype=None, **options):
+    values, sizes, table_type = _table(weight)
+    dtype = table_type if dtype is None else np.dtype(dtype)
+    options, size_options, count = _bag_arguments(ids, offsets, options)
+    pooled, sizes = function(weight=values, **options), function(weight=sizes, **size_options)
+    terms = 0 if options.get("mode") == "max" else count
+    return [_summed(pooled, dtype, _working_type(table_type), sizes, terms)]
+
+
+def _softmax_grad(function, grad, y, axis=-1, *, scale=1.0):
+    values, dtype = function(grad, y, axis, scale=scale), _float_type(grad)
+    y = np.asarray(y).astype(np.float64)
+    if function is reference.softmax_grad:
+        p, g = _size(y), _size(grad) * (y != 0)
+        sizes = p * (g + np.sum(g * p, axis, keepdims=True))
+    else:
+        p, g = _size(np.exp(y) * (1 + abs(y))), _size(grad) * (y != -np.inf)
+        sizes = g + p * np.sum(g, axis, keepdims=True)
+    terms = _row_length(g, axis)
+    return [_summed(values, dtype, _working_type(dtype), scale * sizes, terms)]
+
+
+def _gathered(grad, values, sizes, terms):
+    """Bound a dense gradient, or a sparse one with its rows."""
+    dtype, rows = _float_type(grad), []
+    if isinstance(values, tuple):
+        rows, values, sizes = [Want(values[0], np.dtype(np.int64))], values[1], sizes[1]
+    return [*rows, _summed(values, dtype, _working_type(dtype), sizes, terms)]
+
+
+def _scatter(function, grad, *args, **kwargs):
+    values, sizes = function(grad, *args, **kwargs), function(_size(grad), *args, **kwargs)
+    by_rows = function is reference.embedding_grad
+    return _gathered(grad, values, sizes, math.prod(np.shape(grad)[: -1 if by_rows else None]))
+
+
+def _bag_grad(function, grad, ids, num_rows, offsets=None, **options):
+    options, size_options, count = _bag_arguments(ids, offsets, options)
+    values = function(grad, num_rows=num_rows, **options)
+    return _gathered(grad, values, function(_size(grad), num_rows=num_rows, **size_options), count)
+
+
+def _updated(function, weight, grad, scale, options, size_options, terms):
+    values, sizes = np.asarray(weight).astype(np.float64), _size(weight)
+    function(values, grad, scale=scale, **options)
+    function(sizes, _size(grad), scale=abs(scale), **size_options)
+    dtype = _native(weight)
+    working = FLOAT64 if dtype == _float_type(grad) == FLOAT64 else FLOAT32
+    want = _summed(values, dtype, working, sizes, terms)
+    return [Want(values, weight.dtype, want.tolerance * (sizes != _size(weight)))]
+
+
+def _update(function, weight, grad, ids, padding_idx=None, *, scale):
+    options = {"ids": ids, "padding_idx": padding_idx}
+    return _updated(function, weight, grad, scale, options, options, np.size(ids))
+
+
+def _bag_update(function, weight, grad, ids, offsets=None, *, scale, **options):
+    return _updated(function, weight, grad, scale, *_bag_arguments(ids, offsets, options))
+
+
+_RULES = {
+    "embedding": _embedding,
+    "lookup_table": _moved,
+    "lookup_table_v2": _moved,
+    "index_sample": _moved,
+    "expand": _moved,
+    "expand_as": _moved,
+    "expand_as_v2": _moved,
+    "softmax": _softmax,
+    "log_softmax": _softmax,
+    "logsumexp": _logsumexp,
+    "cross_entropy": _cross_entropy,
+    "cross_entropy_and_grad": _cross_entropy,
+    "top_k": _top_k,
+    "embedding_bag": _embedding_bag,
+    "quantize": _quantize,
+    "softmax_grad": _softmax_grad,
+    "log_softmax_grad": _softmax_grad,
+    "embedding_grad": _scatter,
+    "embedding_bag_grad": _bag_grad,
+    "index_sample_grad": _scatter,
+    "expand_grad": _scatter,
+    "embedding_update": _update,
+    "embedding_bag_update": _bag_update,
+}

@@ -1,0 +1,126 @@
+"""cross_entropy and cross_entropy_and_grad."""
+
+import numpy as np
+import pytest
+from arrays import FLOATS, INNER_SIZES, LENGTHS, normal
+from harness import check, raises
+from numpy import inf, nan
+from numpy.testing import assert_allclose, assert_array_equal
+
+from cykernels import cross_entropy, cross_entropy_and_grad
+
+both = pytest.mark.parametrize("op", [cross_entropy, cross_entropy_and_grad])
+every_reduction = pytest.mark.parametrize("reduction", ["none", "sum", "mean"])
+
+
+def test_worked_example():
+    logits, weight = np.log([[1, 3], [1, 1], [5, 7]]), [1.0, 3.0]
+    loss, grad = check(cross_entropy_and_grad, logits, [1, 0, -100], weight=weight)
+    assert_allclose(loss, (3 * np.log(4 / 3) + np.log(2)) / 4)
+    assert_allclose(grad, [[3 / 16, -3 / 16], [-1 / 8, 1 / 8], [0, 0]])
+
+
+@both
+@pytest.mark.parametrize("dtype", FLOATS, ids=str)
+def test_every_shape(op, rng, dtype):
+    shapes = [(19 if n < 100 else 2, n) for n in LENGTHS[:-1]] + [(2, 7, n) for n in INNER_SIZES]
+    for shape in shapes[:: 1 if dtype == np.float32 else 3]:
+        labels = rng.integers(0, shape[1], shape[:1] + shape[2:])
+        check(op, normal(rng, shape, dtype, 3), labels, axis=1, reduction="none")
+
+
+@both
+@every_reduction
+@pytest.mark.parametrize("smoothing", [0, 0.1, 1])
+@pytest.mark.parametrize("weighted", [False, True])
+def test_options_together(op, rng, reduction, smoothing, weighted):
+    for shape in [(37, 5), (5, 133), (3, 4097), (2, 5, 19)]:
+        check(
+            op,
+            normal(rng, shape, spread=3),
+            rng.integers(0, 5, shape[:1] + shape[2:]),
+            axis=1,
+            weight=rng.uniform(0.5, 2, shape[1]) if weighted else None,
+            ignore_index=2,
+            label_smoothing=smoothing,
+            reduction=reduction,
+        )
+
+
+@both
+def test_one_long_row_and_many_rows(op, rng):
+    check(op, normal(rng, 300_000), 299_999, label_smoothing=0.1)
+    check(op, np.ones((100_000, 2), np.float32), np.zeros(100_000, int), reduction="sum")
+
+
+def test_half_mean_does_not_overflow_on_the_way():
+    loss = check(cross_entropy, np.float16([[0, 100]] * 3000), np.zeros(3000, int))
+    assert loss == 100
+
+
+@every_reduction
+@pytest.mark.parametrize("axis", [0, 1])
+def test_an_ignored_row_adds_nothing_whatever_it_holds(reduction, axis):
+    logits = np.float32([[nan, 1], [0, 0], [inf, -inf], [-inf, -inf]])
+    options = {"axis": axis, "reduction": reduction, "label_smoothing": 0.1}
+    loss, grad = check(
+        cross_entropy_and_grad,
+        np.moveaxis(logits, 1, axis).copy(),
+        [-100, 1, -100, -100],
+        **options,
+    )
+    assert_allclose(loss.sum(), np.log(2), rtol=1e-6)
+    assert_array_equal(np.moveaxis(grad, axis, 1)[[0, 2, 3]], 0)
+
+
+@pytest.mark.parametrize("rows", [0, 3])
+def test_no_rows_that_count(rows):
+    logits, labels = np.ones((rows, 4)), np.full(rows, -100)
+    loss, grad = check(cross_entropy_and_grad, logits, labels)
+    assert np.isnan(loss)
+    assert not grad.any()
+    assert np.isnan(check(cross_entropy, logits, labels))
+    assert check(cross_entropy, logits, labels, reduction="sum") == 0
+
+
+@both
+@pytest.mark.parametrize("smoothing", [0, 0.1])
+def test_non_finite_logits(op, smoothing):
+    logits = np.float32([[0, -inf], [-inf, 0], [0, nan], [0, inf], [-inf, -inf], [1e8, 1e8]])
+    result = check(op, logits, [0] * 6, reduction="none", label_smoothing=smoothing)
+    loss = result if op is cross_entropy else result[0]
+    assert_allclose(loss, [inf if smoothing else 0, inf, nan, nan, nan, np.log(2)], rtol=1e-6)
+
+
+def test_incoming_gradient(rng):
+    logits, labels = normal(rng, (3, 4, 5)), rng.integers(0, 5, (3, 4))
+    check(cross_entropy_and_grad, logits, labels, grad=-2.5)
+    for shape in [(), (4,), (3, 1), (3, 4)]:
+        check(cross_entropy_and_grad, logits, labels, grad=normal(rng, shape), reduction="none")
+    for shape, reduction in [((3, 4), "mean"), ((3,), "none"), ((2, 3, 4), "none")]:
+        with raises(ValueError, "cross_entropy_and_grad", "grad"):
+            cross_entropy_and_grad(logits, labels, grad=np.ones(shape), reduction=reduction)
+
+
+@both
+def test_ignore_index_does_not_wrap_to_a_label(op):
+    check(op, np.ones((1, 200)), np.uint8([156]))
+    with raises(IndexError, op.__name__, "labels[0] is 156", "[0, 3)"):
+        op(np.ones((1, 3)), np.uint8([156]))
+
+
+@both
+@pytest.mark.parametrize(
+    ("error", "key", "value"),
+    [
+        *((ValueError, "labels", value) for value in ([0], [0, 0, 0], [[0], [0]], 0)),
+        *((ValueError, "weight", value) for value in ([1.0], np.ones((1, 3)))),
+        *((ValueError, "label_smoothing", value) for value in (-0.1, 1.1, nan)),
+        (ValueError, "reduction", "average"),
+        (TypeError, "label_smoothing", "0.1"),
+        (TypeError, "ignore_index", 1.5),
+    ],
+)
+def test_bad_arguments(op, error, key, value):
+    with raises(error, op.__name__, key):
+        op(np.ones((2, 3)), **{"labels": [0, 1], key: value})

@@ -1,0 +1,46 @@
+"""The kernels on a real model's table, which this downloads: `pytest -m models`."""
+
+import json
+
+import numpy as np
+import pytest
+from numpy.testing import assert_allclose, assert_array_equal
+
+import cykernels as ck
+
+pytestmark = pytest.mark.models
+
+MODEL = "distilbert/distilgpt2"
+PARAGRAPH = (
+    "The harbour was quiet when the first boats came in. A woman counted the crates on the quay, "
+    "wrote each number in a small book, and waited for the market to open. By noon the fish were "
+    "sold, the nets were drying in the sun, and the gulls had moved on to the next village."
+)
+
+
+def map_tensor(path, name):
+    """Map a float32 tensor of a safetensors file: a length, a JSON header, then the data."""
+    with open(path, "rb") as file:
+        length = int.from_bytes(file.read(8), "little")
+        entry = json.loads(file.read(length))[name]
+    assert entry["dtype"] == "F32"
+    return np.memmap(path, "<f4", "r", 8 + length + entry["data_offsets"][0], tuple(entry["shape"]))
+
+
+def test_next_token_probabilities_from_a_memory_mapped_table():
+    torch, hub = pytest.importorskip("torch"), pytest.importorskip("huggingface_hub")
+    tokenizers = pytest.importorskip("tokenizers")
+    table = map_tensor(hub.hf_hub_download(MODEL, "model.safetensors"), "transformer.wte.weight")
+    tokenizer = tokenizers.Tokenizer.from_file(hub.hf_hub_download(MODEL, "tokenizer.json"))
+    ids = np.array(tokenizer.encode(PARAGRAPH).ids)
+    assert table.shape == (50257, 768)
+    assert len(ids) > 50
+
+    rows = ck.embedding(ids[:-1], table)
+    picked = ck.index_sample(ck.softmax(rows @ table.T), ids[1:, None])
+
+    their_table, their_ids = torch.tensor(table, dtype=torch.float64), torch.tensor(ids)
+    their_rows = torch.nn.functional.embedding(their_ids[:-1], their_table)
+    theirs = torch.softmax(their_rows @ their_table.T, -1).gather(1, their_ids[1:, None])
+    assert_array_equal(rows, their_rows)
+    assert_allclose(picked, theirs, rtol=1e-4)  # the float32 matrix product sets this bound

@@ -1,0 +1,183 @@
+"""Agreement with PyTorch and its autograd: `pytest -m peers`."""
+
+from pathlib import Path
+
+import numpy as np
+import pytest
+from arrays import normal
+from harness import raises
+from numpy.testing import assert_allclose, assert_array_equal
+
+import cykernels as ck
+
+pytestmark = pytest.mark.peers
+every_depth = pytest.mark.parametrize("bits", [8, 4])
+
+
+@pytest.fixture
+def torch():
+    # Not at the top: the default run collects this file, and must not load PyTorch's OpenMP.
+    return pytest.importorskip("torch")
+
+
+@pytest.fixture
+def agree(torch, rng):
+    def agree(x, theirs, ours, our_grad):
+        """Compare ``ours`` and ``our_grad(grad)`` with ``theirs(x)`` and its autograd."""
+        x = torch.tensor(x, requires_grad=True)
+        y = theirs(x)
+        grad = normal(rng, tuple(y.shape), float)
+        y.backward(torch.tensor(grad))
+        assert_allclose(ours, y.detach().numpy(), rtol=1e-11, atol=1e-13, strict=True)
+        assert_allclose(our_grad(grad), x.grad.numpy(), rtol=1e-11, atol=1e-13, strict=True)
+
+    return agree
+
+
+@pytest.mark.parametrize("name", ["softmax", "log_softmax"])
+@pytest.mark.parametrize("axis", [0, 1, 2])
+def test_softmax(torch, agree, rng, name, axis):
+    x, mask = normal(rng, (5, 19, 131), float, 3), normal(rng, (19, 131), float)
+    y = getattr(ck, name)(x, axis, scale=0.3, mask=mask)
+    agree(
+        x,
+        lambda x: getattr(torch, name)(0.3 * x + torch.tensor(mask), axis),
+        y,
+        lambda grad: getattr(ck, f"{name}_grad")(grad, y, axis, scale=0.3),
+    )
+
+
+def test_causal_attention(torch, rng):
+    q, k, v = normal(rng, (3, 2, 33, 16), float)
+    attention = torch.nn.functional.scaled_dot_product_attention
+    want = attention(*map(torch.tensor, (q, k, v)), is_causal=True)
+    assert_allclose(ck.softmax(q @ k.mT, scale=0.25, causal=True) @ v, want, atol=1e-13)
+
+
+@pytest.mark.parametrize("axis", [0, 1])
+def test_logsumexp_and_top_k(torch, rng, axis):
+    x = torch.tensor(normal(rng, (40, 1000), float))
+    assert_allclose(ck.logsumexp(x, axis), torch.logsumexp(x, axis), rtol=1e-13)
+    assert_array_equal(ck.top_k(x, 17, axis), [part.numpy() for part in torch.topk(x, 17, axis)])
+
+
+@pytest.mark.parametrize("reduction", ["none", "sum", "mean"])
+@pytest.mark.parametrize("smoothing", [0.0, 0.1])
+@pytest.mark.parametrize("shape", [(30, 1000), (4, 21, 9)])
+def test_cross_entropy(torch, agree, rng, reduction, smoothing, shape):
+    x, labels = (
+        normal(rng, shape, float, 3),
+        torch.tensor(rng.integers(0, 5, shape[:1] + shape[2:])),
+    )
+    options = {"reduction": reduction, "label_smoothing": smoothing, "ignore_index": 2}
+    options["weight"] = torch.tensor(rng.uniform(0.5, 2, shape[1]))
+    agree(
+        x,
+        lambda x: torch.nn.functional.cross_entropy(x, labels, **options),
+        ck.cross_entropy(x, labels, axis=1, **options),
+        lambda grad: ck.cross_entropy_and_grad(x, labels, grad=grad, axis=1, **options)[1],
+    )
+
+
+def test_embedding(torch, agree, rng):
+    table, ids = normal(rng, (50, 19), float), torch.tensor(rng.integers(0, 50, (8, 40)))
+    table[-3] = 0  # PyTorch returns the stored padding row
+    agree(
+        table,
+        lambda table: torch.nn.functional.embedding(ids, table, -3),
+        ck.embedding(ids, table, -3),
+        lambda grad: ck.embedding_grad(grad, ids, 50, -3),
+    )
+
+
+@pytest.mark.parametrize(("mode", "weighted"), [("sum", False), ("sum", True), ("mean", False)])
+def test_embedding_bag(torch, agree, rng, mode, weighted):
+    table, ids = normal(rng, (20, 19), float), torch.tensor(rng.integers(0, 20, 300))
+    options = {"offsets": torch.tensor([0, 0, 1, 40, 300]), "include_last_offset": True}
+    options |= {"mode": mode, "padding_idx": 3}
+    options["per_sample_weights"] = torch.tensor(normal(rng, 300, float)) if weighted else None
+    agree(
+        table,
+        lambda table: torch.nn.functional.embedding_bag(ids, table, **options),
+        ck.embedding_bag(ids, table, **options),
+        lambda grad: ck.embedding_bag_grad(grad, ids, 20, **options),
+    )
+
+
+def test_embedding_bag_max(torch, rng):
+    table, ids = torch.tensor(normal(rng, (20, 19))), torch.tensor(rng.integers(0, 20, 50))
+    arguments = ids, table, torch.tensor([0, 0, 1, 40])
+    want = torch.nn.functional.embedding_bag(*arguments, mode="max")
+    assert_array_equal(ck.embedding_bag(*arguments, mode="max"), want)
+
+
+@pytest.mark.parametrize("name", ["embedding", "embedding_bag"])
+def test_sparse_gradient_and_a_step_of_sgd(torch, rng, name):
+    table, ids = normal(rng, (500, 19), float), torch.tensor(rng.integers(0, 500, (8, 40)))
+    parameter = torch.tensor(table, requires_grad=True)
+    y = getattr(torch.nn.functional, name)(ids, parameter, sparse=True)
+    grad = normal(rng, tuple(y.shape), float)
+    y.backward(torch.tensor(grad))
+    rows, values = getattr(ck, f"{name}_grad")(grad, ids, 500, sparse=True)
+    assert_array_equal(rows, parameter.grad.coalesce().indices()[0])
+    assert_allclose(values, parameter.grad.coalesce().values(), atol=1e-13)
+
+    torch.optim.SGD([parameter], lr=0.1).step()
+    getattr(ck, f"{name}_update")(table, grad, ids, scale=-0.1)
+    assert_allclose(table, parameter.detach(), atol=1e-13)
+
+
+@pytest.mark.parametrize("axis", [0, 1])
+def test_index_sample(torch, agree, rng, axis):
+    x, index = normal(rng, (30, 30), float), torch.tensor(rng.integers(0, 30, (30, 30)))
+    agree(
+        x,
+        lambda x: torch.gather(x, axis, index),
+        ck.index_sample(x, index, axis),
+        lambda grad: ck.index_sample_grad(grad, index, 30, axis),
+    )
+
+
+def test_expand(agree, rng):
+    x, shape = normal(rng, (3, 1, 19), float), (2, -1, 7, 19)
+    agree(x, lambda x: x.expand(shape), ck.expand(x, shape), lambda g: ck.expand_grad(g, x.shape))
+
+
+def test_tensors_that_numpy_cannot_import(torch):
+    with raises(TypeError, "softmax", "detach"):
+        ck.softmax(torch.ones(3, requires_grad=True))
+    with raises(TypeError, "softmax", "bfloat16"):
+        ck.softmax(torch.ones(3, dtype=torch.bfloat16))
+
+
+def quantized_op(torch, bits, suffix):
+    return getattr(torch.ops.quantized, f"embedding_bag_{'byte' if bits == 8 else '4bit'}_{suffix}")
+
+
+@every_depth
+def test_stored_tables_are_pytorchs(torch, bits):
+    data = Path(__file__).parent / "data"
+    packed = quantized_op(torch, bits, "prepack")(torch.tensor(np.load(data / "weight.npy")))
+    assert_array_equal(np.load(data / f"table_{bits}bit.npy"), packed.numpy(), strict=True)
+
+
+@every_depth
+@pytest.mark.parametrize("width", [2, 38, 64, 770])
+def test_quantized_tables_are_the_same_bytes(torch, rng, setting, bits, width):
+    spreads, centres = 10 ** rng.uniform(-9, 3, (500, 1)), rng.choice([0, 1, -300.1], (500, 1))
+    weight = (normal(rng, (500, width)) * spreads + centres).astype(np.float32)
+    weight[0], weight[1] = 0, 0.3
+    theirs = quantized_op(torch, bits, "prepack")(torch.tensor(weight))
+    assert_array_equal(ck.quantize(weight, bits).data, theirs.numpy(), strict=True)
+
+
+@every_depth
+def test_quantized_tables_pass_both_ways(torch, rng, bits):
+    weight, ids = torch.tensor(normal(rng, (50, 38))), torch.tensor(rng.integers(0, 50, 60))
+    offsets = torch.tensor([0, 7, 7, 30])
+    ours = ck.quantize(weight, bits)
+    theirs = ck.QuantizedTable(quantized_op(torch, bits, "prepack")(weight), bits)
+    unpacked = quantized_op(torch, bits, "unpack")(torch.tensor(ours.data))
+    pooled = quantized_op(torch, bits, "rowwise_offsets")(torch.tensor(ours.data), ids, offsets)
+    assert_allclose(theirs.dequantize(), unpacked, atol=1e-6)
+    assert_allclose(ck.embedding_bag(ids, theirs, offsets, mode="sum"), pooled, atol=2e-5)

@@ -1,0 +1,82 @@
+"""top_k."""
+
+import numpy as np
+import pytest
+from arrays import FLOATS, INNER_SIZES, LENGTHS, noise, normal
+from harness import assert_same_bits, check, raises
+from numpy import inf, nan
+from numpy.testing import assert_array_equal
+
+from cykernels import index_sample, top_k
+
+every_dtype = pytest.mark.parametrize("dtype", [*FLOATS, *map(np.dtype, ("i4", "i8"))], ids=str)
+
+ORDERS = {
+    "rising": lambda n: np.arange(n),
+    "falling": lambda n: -np.arange(n),
+    "equal": lambda n: np.zeros(n),
+    "sawtooth": lambda n: np.arange(n) % 7,
+    "peaked": lambda n: -abs(np.arange(n) - n // 2),
+    "nan": lambda n: np.where(np.arange(n) % 3, nan, 1),
+    "lowest": lambda n: np.full(n, -inf),
+    "signed zeros": lambda n: np.where(np.arange(n) % 2, 0.0, -0.0),
+}
+
+
+@pytest.mark.parametrize("dtype", FLOATS, ids=str)
+def test_nan_is_largest_and_ties_go_to_the_lower_index(dtype):
+    _, indices = check(top_k, np.array([-0.0, 3, -nan, inf, 3, nan, 0, -inf], dtype), 8)
+    assert_array_equal(indices, [2, 5, 3, 1, 4, 0, 6, 7])
+
+
+@every_dtype
+def test_every_length(rng, dtype):
+    for n in LENGTHS[:: 1 if dtype == np.float32 else 3]:
+        x = normal(rng, (3 if n < 9000 else 1, n), dtype, 30)
+        for k in {1, min(n, 5), n if n < 2000 else 300}:
+            check(top_k, x, k)
+
+
+def test_every_k(rng):
+    x = normal(rng, (2, 1000))
+    for k in (*range(70), 127, 128, 129, 500, 999, 1000):
+        check(top_k, x, k)
+
+
+@every_dtype
+def test_any_bit_pattern_on_a_middle_axis(rng, dtype):
+    for inner in INNER_SIZES[::3]:
+        x = noise(rng, (2, 40, inner), dtype)
+        values, indices = check(top_k, x, 1 + inner % 40, 1)
+        assert_same_bits(values, index_sample(x, indices, 1))
+
+
+@pytest.mark.parametrize("order", ORDERS)
+@pytest.mark.parametrize(("n", "k"), [(70, 1), (70, 9), (4097, 50), (4097, 2000), (50257, 10)])
+def test_every_order(order, n, k):
+    check(top_k, ORDERS[order](n).astype(np.float32), k)
+
+
+@pytest.mark.parametrize("dtype", ["i4", "i8"])
+def test_integers_are_compared_exactly(dtype):
+    low, high = np.iinfo(dtype).min, np.iinfo(dtype).max
+    _, indices = check(top_k, np.array([high - 1, low, high, low + 1], dtype), 4)
+    assert_array_equal(indices, [2, 0, 3, 1])
+    check(top_k, np.full(100, low, dtype), 3)
+
+
+@pytest.mark.parametrize(("shape", "k"), [((0,), 0), ((2, 0), 0), ((0, 5), 2)])
+def test_empty_shapes(shape, k):
+    assert check(top_k, np.ones(shape), k)[0].shape == (*shape[:-1], k)
+
+
+@pytest.mark.parametrize(("error", "k"), [(ValueError, -1), (ValueError, 4), (TypeError, 1.0)])
+def test_bad_k(error, k):
+    with raises(error, "top_k", "k"):
+        top_k(np.ones(3), k)
+
+
+@pytest.mark.parametrize("dtype", ["?", "u1", "i2", "u8", "c8"])
+def test_other_dtypes_are_refused(dtype):
+    with raises(TypeError, "top_k", "float32", "int64"):
+        top_k(np.ones(3, dtype), 1)
