@@ -1,0 +1,143 @@
+"""What is timed. A label names a result in asv's history: change it when the work changes."""
+
+from dataclasses import dataclass, replace
+
+Shape = tuple[int, ...]
+
+
+@dataclass(frozen=True)
+class Case:
+    op: str
+    label: str
+    shape: Shape  # Of the logits, the table, or whatever else the op reads from.
+    ids: Shape = ()
+    target: Shape = ()  # Of an expansion, or of a program's weights.
+    axis: int = -1
+    k: int = 0
+    dtype: str = "float32"
+    variant: str = ""  # "causal", "mask", "sparse", "int8" or "int4".
+    spread: str = "uniform"  # Of the ids: "uniform", "zipf" or "equal".
+    group: str = ""
+
+    @property
+    def name(self) -> str:
+        return f"{self.op}: {self.label}"
+
+    @property
+    def spelling(self) -> str:
+        """The key of this case's call in a library's table of calls."""
+        return f"{self.op} {self.variant}".strip()
+
+    @property
+    def bits(self) -> int:
+        """Of a quantised table; 0 for any other."""
+        return {"int8": 8, "int4": 4}.get(self.variant, 0)
+
+
+VOCAB, DECODE, HEADS = (512, 50257), (1, 151936), (12, 512, 512)
+PIXELS, SHORT, ODD = (4, 21, 256, 256), (200_000, 10), (8192, 333)
+GPT2, WORDS, HIDDEN = (50257, 768), (30522, 256), (32, 512, 768)
+ITEMS32, ITEMS64 = (4_000_000, 32), (4_000_000, 64)
+
+_CORE = [
+    Case("softmax", "decode 1x151936", DECODE),
+    Case("softmax", "classes 256x1000", (256, 1000)),
+    Case("softmax", "short rows 200000x10", SHORT),
+    Case("softmax", "attention 12x512x512", HEADS),
+    Case("softmax", "vocab 512x50257", VOCAB),
+    Case("softmax", "channels 4x21x256x256", PIXELS, axis=1),
+    Case("softmax", "f16 2048x4096", (2048, 4096), dtype="float16"),
+    Case("softmax", "f64 1024x2048", (1024, 2048), dtype="float64"),
+    Case("embedding", "prompt 512 of 50257x768", GPT2, (1, 512)),
+    Case("embedding", "batch 32x512 of 50257x768", GPT2, (32, 512)),
+    Case("embedding", "recsys 200000 of 4Mx32", ITEMS32, (200_000,)),
+    Case("embedding", "f16 8192 of 32000x2048", (32000, 2048), (8192,), dtype="float16"),
+    Case("index_sample", "50 of 1024x32000", (1024, 32000), (1024, 50)),
+    Case("index_sample", "shuffle 4096x512", (4096, 512), (4096, 512)),
+    Case("expand", "bias 768 to 32x512x768", (768,), target=HIDDEN),
+    Case("expand", "column 500000x1 to x8", (500_000, 1), target=(500_000, 8)),
+    Case("expand", "mask to 8x12x512x512", (8, 1, 1, 512), target=(8, *HEADS), dtype="bool"),
+]
+_SMALL = [
+    Case("softmax", "tiny 8x10", (8, 10)),
+    Case("embedding", "tiny 16 of 1000x64", (1000, 64), (16,)),
+    Case("index_sample", "tiny 3 of 8x10", (8, 10), (8, 3)),
+    Case("expand", "tiny 1x8 to 4x8", (1, 8), target=(4, 8)),
+]
+_PROGRAM = [
+    Case("attention", "256 tokens x64", (256, 64)),
+    Case("attention", "1024 tokens x64", (1024, 64)),
+    Case("classifier", "256x128 to 1000", (256, 128), target=(128, 1000)),
+]
+_FUSED = [
+    Case("log_softmax", "vocab 512x50257", VOCAB),
+    Case("logsumexp", "mixture 100000x64", (100_000, 64)),
+    Case("softmax", "causal 12x1024x1024", (12, 1024, 1024), variant="causal"),
+    Case("cross_entropy", "vocab 512x50257", VOCAB),
+    Case("top_k", "search 10 of 500x50000", (500, 50000), k=10),
+    Case("top_k", "decode 50 of 1x151936", DECODE, k=50),
+    Case("embedding_bag", "text 4096x40 of 30522x256", WORDS, (4096, 40)),
+    Case("embedding_bag", "recsys 4096x80 of 4Mx64", ITEMS64, (4096, 80)),
+    Case("embedding_bag", "int8 4096x80 of 4Mx64", ITEMS64, (4096, 80), variant="int8"),
+]
+_GRAD = [
+    Case("softmax_grad", "attention 12x512x512", HEADS),
+    Case("embedding_grad", "32x512 of 30522x256", WORDS, (32, 512)),
+    Case("index_sample_grad", "shuffle 4096x512", (4096, 512), (4096, 512)),
+    Case("expand_grad", "32x512x768 to 768", (768,), target=HIDDEN),
+]
+_AWKWARD = [
+    Case("log_softmax", "odd 8192x333", ODD),
+    Case("log_softmax", "short rows 200000x10", SHORT),
+    Case("log_softmax", "leading axis 1000x2048", (1000, 2048), axis=0),
+    Case("logsumexp", "odd 8192x333", ODD),
+    Case("logsumexp", "short rows 200000x10", SHORT),
+    Case("logsumexp", "leading axis 1000x2048", (1000, 2048), axis=0),
+    Case("cross_entropy", "odd 8192x333", ODD),
+    Case("cross_entropy", "short rows 200000x10", SHORT),
+    Case("cross_entropy", "channels 4x21x256x256", PIXELS, axis=1),
+    Case("top_k", "odd 5 of 8192x333", ODD, k=5),
+    Case("top_k", "short rows 2 of 200000x10", SHORT, k=2),
+    Case("top_k", "leading axis 5 of 1000x2048", (1000, 2048), axis=0, k=5),
+    Case("embedding_bag", "odd 4096x20 of 30522x301", (30522, 301), (4096, 20)),
+    Case("embedding_bag", "short rows 50000x3 of 100000x10", (100_000, 10), (50000, 3)),
+    Case("embedding_grad", "Zipf 32x512 of 30522x256", WORDS, (32, 512), spread="zipf"),
+    Case("embedding_grad", "one id 32x512 of 30522x256", WORDS, (32, 512), spread="equal"),
+]
+# Not compared with the peers, most of which lack these.
+_HISTORY_ONLY = [
+    Case("softmax", "padded 12x512x512", HEADS, variant="mask"),
+    Case("lookup_table", "8192x1 of 30522x256", WORDS, (8192, 1)),
+    Case("lookup_table_v2", "8192 of 30522x256", WORDS, (8192,)),
+    Case("expand_as", "row 768 to 4096x768", (768,), target=(4096, 768)),
+    Case("expand_as_v2", "row 768 to 4096x768", (768,), target=(4096, 768)),
+    Case("embedding", "int8 8192 of 30522x256", WORDS, (8192,), variant="int8"),
+    Case("embedding_bag", "int4 4096x40 of 30522x256", WORDS, (4096, 40), variant="int4"),
+    Case("quantize", "8 bits 30522x256", WORDS, k=8),
+    Case("quantize", "4 bits 30522x256", WORDS, k=4),
+    Case("log_softmax_grad", "classes 2048x1000", (2048, 1000)),
+    Case("cross_entropy_and_grad", "vocab 512x50257", VOCAB),
+    Case("embedding_bag_grad", "4096x40 of 30522x256", WORDS, (4096, 40)),
+    # The same batch in a table ten times as large should cost no more.
+    *(
+        Case(op, f"{variant} 256x40 of {rows}x64".strip(), (rows, 64), (256, 40), variant=variant)
+        for op, variant in [
+            ("embedding_grad", "sparse"),
+            ("embedding_bag_grad", "sparse"),
+            ("embedding_update", ""),
+            ("embedding_bag_update", ""),
+        ]
+        for rows in (100_000, 1_000_000)
+    ),
+]
+
+GROUPS = {
+    "core": _CORE,
+    "small": _SMALL,
+    "program": _PROGRAM,
+    "fused": _FUSED,
+    "grad": _GRAD,
+    "awkward": _AWKWARD,
+}
+COMPARED = [replace(case, group=group) for group, cases in GROUPS.items() for case in cases]
+CASES = COMPARED + _HISTORY_ONLY

@@ -1,0 +1,72 @@
+"""The seeded arrays of each case."""
+
+from typing import Any
+
+import numpy as np
+from numpy.typing import NDArray
+
+from .cases import Case, Shape
+
+Array = NDArray[Any]
+TURNS = 8  # Calls take turns among so many sets of ids, or the rows would stay in the cache.
+_PERIOD = 1_000_003
+
+
+def noise(rng: np.random.Generator, shape: Shape, bound: float, dtype: str = "float32") -> Array:
+    """Uniform values within ±`bound`. They repeat after a long prime period, to be made quickly."""
+    flat = np.empty(np.prod(shape), dtype)
+    block = rng.uniform(-bound, bound, min(flat.size, _PERIOD))
+    block = block > 0 if flat.dtype == bool else block.astype(dtype)
+    for start in range(0, flat.size, _PERIOD):
+        flat[start : start + _PERIOD] = block[: flat.size - start]
+    return flat.reshape(shape)
+
+
+def zipf(rng: np.random.Generator, bound: int, shape: Shape) -> Array:
+    """Ids under `bound` whose frequency falls as 1 / rank, like words in text."""
+    return (bound ** rng.random(shape)).astype(np.int64) - 1
+
+
+def arguments(case: Case) -> list[tuple[Array, ...]]:
+    """The arrays that each turn's call takes, in cykernels' order."""
+    rng = np.random.default_rng(0)
+
+    def values(shape: Shape = case.shape) -> Array:
+        return noise(rng, shape, 0.5 if case.group == "program" else 8, case.dtype)
+
+    def id_sets(bound: int) -> list[Array]:
+        if case.spread == "zipf":
+            return [zipf(rng, bound, case.ids) for _ in range(TURNS)]
+        low = bound - 1 if case.spread == "equal" else 0
+        return [rng.integers(low, bound, case.ids) for _ in range(TURNS)]
+
+    def row_gradients() -> Array:
+        leading = case.ids[:1] if "bag" in case.op else case.ids
+        return values((*leading, case.shape[1]))
+
+    match case.op:
+        case "embedding" | "embedding_bag" | "lookup_table" | "lookup_table_v2":
+            table = values()
+            return [(ids, table) for ids in id_sets(len(table))]
+        case "embedding_grad" | "embedding_bag_grad":
+            grad = row_gradients()
+            return [(grad, ids) for ids in id_sets(case.shape[0])]
+        case "embedding_update" | "embedding_bag_update":
+            table, grad = values(), row_gradients()
+            return [(table, grad, ids) for ids in id_sets(len(table))]
+        case "index_sample" | "index_sample_grad":
+            source = values(case.shape if case.op == "index_sample" else case.ids)
+            return [(source, index) for index in id_sets(case.shape[1])]
+        case "cross_entropy" | "cross_entropy_and_grad":
+            labels = rng.integers(0, case.shape[case.axis], np.delete(case.shape, case.axis))
+            return [(values(), labels)]
+        case "softmax_grad" | "log_softmax_grad":
+            return [(values(), values())]
+        case "expand_grad":
+            return [(values(case.target),)]
+        case "expand_as" | "classifier":
+            return [(values(), values(case.target))]
+        case "softmax" if case.variant == "mask":
+            return [(values(), rng.random(case.shape[-1]) < 0.9)]
+        case _:
+            return [(values(),)]

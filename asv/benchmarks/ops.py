@@ -1,0 +1,84 @@
+"""Time and peak memory of every case, with a benchmark for each op."""
+
+import re
+from contextlib import suppress
+from functools import cache
+from itertools import cycle
+from pathlib import Path
+
+from . import require
+from .calls import Cykernels, Function, Turns
+from .cases import CASES, Case
+
+_STATUS = Path("/proc/self/status")
+
+
+@cache  # asv sets up again before each sample, and a large table takes a while.
+def _prepare(case: Case) -> tuple[Function, Turns]:
+    require("softmax" if case.group == "program" else case.op, *["quantize"] * bool(case.bits))
+    prepared = Cykernels().prepare(case)
+    if prepared is None:
+        raise LookupError(f"calls.py has no spelling of {case.spelling!r}")
+    # On Linux this resets the peak, which should not count what only made the inputs.
+    with suppress(OSError):
+        Path("/proc/self/clear_refs").write_text("5")
+    return prepared
+
+
+class _Op:
+    """A subclass named after an op gets that op's cases."""
+
+    param_names = ("case",)
+    rounds, repeat, warmup_time, sample_time = 1, 7, 0.05, 0.02
+
+    def __init_subclass__(cls) -> None:
+        cls.cases = {case.label: case for case in CASES if case.op == cls.__name__}
+        cls.params = list(cls.cases)
+
+    def setup(self, label: str) -> None:
+        self.function, turns = _prepare(self.cases[label])
+        self.turns = cycle(turns)
+
+    def time_call(self, label: str) -> None:
+        self.function(*next(self.turns))
+
+    def peakmem_call(self, label: str) -> None:
+        self.function(*next(self.turns))
+
+
+globals().update({case.op: type(case.op, (_Op,), {}) for case in CASES})
+
+
+def _peak_bytes() -> int:
+    return int(re.findall(r"VmHWM:\s*(\d+) kB", _STATUS.read_text())[0]) * 1024
+
+
+_FRUGAL = {
+    case.name: case
+    for case in CASES
+    if case.variant == "sparse"
+    or case.op.endswith("_update")
+    or case.name
+    in (
+        "cross_entropy: vocab 512x50257",
+        "logsumexp: mixture 100000x64",
+        "top_k: search 10 of 500x50000",
+        "embedding_bag: text 4096x40 of 30522x256",
+    )
+}
+
+
+class ExtraMemory:
+    """The peak above the inputs, for the ops that promise not to grow with theirs."""
+
+    param_names, params, unit = ("case",), list(_FRUGAL), "bytes"
+
+    def setup(self, name: str) -> None:
+        if not _STATUS.exists():
+            raise NotImplementedError("needs Linux")
+        self.function, self.turns = _prepare(_FRUGAL[name])
+
+    def track_peak(self, name: str) -> int:
+        before = _peak_bytes()
+        self.function(*self.turns[0])
+        return _peak_bytes() - before
