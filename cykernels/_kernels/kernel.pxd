@@ -2,12 +2,17 @@ from libc.stdint cimport int64_t
 
 from cykernels._simd.api cimport ck_moves, ck_reals, ck_target
 
+cdef enum:
+    MOST_RED_ZONES = 16
+
 
 cdef class Kernel:
     cdef const ck_target *target
     cdef const ck_moves *moves
     cdef const ck_reals *reals
     cdef int64_t scratch_bytes
+    cdef int64_t[MOST_RED_ZONES] red_zones  # Their offsets in a thread's scratch.
+    cdef int red_zone_count
     cdef bint failed  # Met an id or a value that it cannot take.
 
     cdef void compute_in(self, bint wide) noexcept

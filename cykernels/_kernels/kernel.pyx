@@ -6,6 +6,7 @@ from libc.stdint cimport int64_t
 
 from cykernels._runtime.buffers cimport give_back, take
 from cykernels._runtime.dispatch cimport active_target
+from cykernels._runtime.red_zones cimport RED_ZONE, add_red_zone
 from cykernels._runtime.threads cimport now, record_region, team_size
 from cykernels._simd.api cimport CK_SHARE_WORK, CK_THREAD_WORK
 
@@ -72,7 +73,10 @@ cdef class Kernel:
     cdef int64_t reserve(self, int64_t size) noexcept:
         """Set aside `size` bytes of each thread's scratch, and return their offset."""
         cdef int64_t offset = self.scratch_bytes
-        self.scratch_bytes += round_up(size, 64) + (SKEW if size >= 4096 else 0)
+        self.scratch_bytes += round_up(size, 64) + RED_ZONE + (SKEW if size >= 4096 else 0)
+        if RED_ZONE and self.red_zone_count < MOST_RED_ZONES:
+            self.red_zones[self.red_zone_count] = offset + size
+            self.red_zone_count += 1
         return offset
 
     cdef void work(self, int64_t first, int64_t last, char *scratch) noexcept nogil:
@@ -86,6 +90,10 @@ cdef class Kernel:
         cdef char *scratch = <char *>take(threads * (self.scratch_bytes + sizeof(double)))
         if not scratch:
             raise MemoryError(f"no room for {threads * self.scratch_bytes} bytes of scratch")
+        cdef int zone, thread
+        for zone in range(self.red_zone_count):
+            for thread in range(threads):
+                add_red_zone(scratch + thread * self.scratch_bytes + self.red_zones[zone])
         if threads > 1:
             run_in_parallel(self, tasks, work, threads, scratch)
         elif work < CK_THREAD_WORK:  # Too brief to be worth handing the GIL over.

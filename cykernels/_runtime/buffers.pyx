@@ -13,6 +13,7 @@ from libc.stdlib cimport free, malloc
 from libc.string cimport memcpy, memset, strcpy
 from posix.mman cimport MAP_ANONYMOUS, MAP_FAILED, MAP_PRIVATE, PROT_READ, PROT_WRITE, mmap, munmap
 
+from cykernels._runtime.red_zones cimport RED_ZONE, add_red_zone, clear_red_zones
 from cykernels._simd.api cimport CK_POOLED_BYTES
 
 cnp.import_array()
@@ -121,8 +122,7 @@ cdef Header *map_fresh(size_t size) noexcept nogil:
     return header_of(start + PAGE)
 
 
-cdef void *take(size_t size) noexcept nogil:
-    """Memory aligned to a cache line, or NULL."""
+cdef Header *obtain(size_t size) noexcept nogil:
     cdef Header *header
     cdef void *start
     if size < CK_POOLED_BYTES:
@@ -131,14 +131,23 @@ cdef void *take(size_t size) noexcept nogil:
             return NULL
         header = header_of(<void *>round_up(<uintptr_t>start + sizeof(Header), ALIGNMENT))
         header[0] = Header(start, size, 0, NULL)
-        return header + 1
+        return header
     header = reuse(size)
     if not header:
         header = map_fresh(size)
     if not header:
         trim(0)
         header = map_fresh(size)
-    return header + 1 if header else NULL
+    return header
+
+
+cdef void *take(size_t size) noexcept nogil:
+    """Memory aligned to a cache line, or NULL."""
+    cdef Header *header = obtain(size + RED_ZONE)
+    if not header:
+        return NULL
+    add_red_zone(<char *>(header + 1) + size)
+    return header + 1
 
 
 cdef void give_back(void *data) noexcept nogil:
@@ -146,6 +155,7 @@ cdef void give_back(void *data) noexcept nogil:
     if not data:
         return
     cdef Header *header = header_of(data)
+    clear_red_zones(data, header.capacity)
     if not header.mapped:
         free(header.start)
     elif header.mapped > limit:
@@ -170,6 +180,7 @@ cdef void *numpy_calloc(void *_context, size_t count, size_t itemsize) noexcept 
 cdef void *numpy_realloc(void *_context, void *old, size_t size) noexcept nogil:
     cdef void *data = take(size)
     if data and old:
+        clear_red_zones(old, header_of(old).capacity)
         memcpy(data, old, min(size, header_of(old).capacity))
         give_back(old)
     return data
