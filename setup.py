@@ -17,8 +17,11 @@ from setuptools.command.build_ext import build_ext
 from setuptools.errors import CompileError, LinkError
 
 CHECKED = os.environ.get("CYKERNELS_CHECKED") == "1"
+SERIAL = os.environ.get("CYKERNELS_OPENMP") == "0"
 SIMD = Path("cykernels/_simd")
-GENERATED = Path("build/checked" if CHECKED else "build/cython")
+# setuptools rebuilds by file times alone, so builds with different flags must share no folder.
+BUILD = Path("build", "checked" if CHECKED else "", "serial" if SERIAL else "")
+GENERATED = BUILD / "cython"
 SHARED_UTILITIES = "cykernels._cyutility"  # Memoryview support, compiled once for all modules.
 USES_OPENMP = ("cykernels._runtime.threads", "cykernels._kernels.kernel")
 
@@ -52,7 +55,7 @@ class BuildExtensions(build_ext):
         super().build_extensions()
 
     def openmp_flags(self) -> list[str]:
-        if os.environ.get("CYKERNELS_OPENMP") == "0":
+        if SERIAL:
             return []
         flags = ["-fopenmp"]
         with tempfile.TemporaryDirectory() as folder:
@@ -105,6 +108,7 @@ modules = [
 ]
 setup(
     cmdclass={"build_ext": BuildExtensions},
+    options={"build": {"build_base": str(BUILD)}},
     ext_modules=cythonize(
         [*modules, extension(SHARED_UTILITIES, GENERATED / "_cyutility.c")],
         build_dir=str(GENERATED),
