@@ -1,0 +1,141 @@
+"""Semantic search in SciPy's docstrings, with the word table of all-MiniLM-L6-v2.
+
+A text's vector is the mean of its tokens' rows. To score the search, each function's summary
+line is a query, which is a hit if one of the ten nearest paragraphs belongs to that function.
+"""
+
+import importlib
+import inspect
+from dataclasses import dataclass
+from functools import partial
+from itertools import chain
+from typing import Any
+
+import numpy as np
+from huggingface_hub import hf_hub_download
+from numpy.typing import NDArray
+from safetensors import safe_open
+from scipy import sparse
+from timing import Stopwatch, make_parser, race, report
+from tokenizers import Tokenizer
+
+import cykernels as ck
+
+Array = NDArray[Any]
+MODEL, TABLE = "sentence-transformers/all-MiniLM-L6-v2", "embeddings.word_embeddings.weight"
+PACKAGES = "fft integrate interpolate linalg ndimage optimize signal sparse spatial special stats"
+QUERIES_AT_ONCE = 256
+
+
+class WithCykernels:
+    def store(self, table: Array, bits: int) -> Any:
+        return table if bits == 32 else ck.quantize(table, bits)
+
+    def pool(self, texts: list[list[int]], table: Any) -> Array:
+        return ck.embedding_bag(texts, table, mode="mean")
+
+    def nearest(self, scores: Array, k: int) -> Array:
+        return ck.top_k(scores, k)[1]
+
+
+class WithNumPy:
+    def store(self, table: Array, bits: int) -> Any:
+        if bits == 32:
+            return table
+        low = table.min(1, keepdims=True)
+        step = (table.max(1, keepdims=True) - low) / 255
+        return np.rint((table - low) / step).astype(np.uint8), step, low
+
+    def pool(self, texts: list[list[int]], table: Any) -> Array:
+        if isinstance(table, tuple):  # For so many tokens, decoding all rows first is fastest.
+            codes, step, low = table
+            table = codes * step + low
+        lengths = np.fromiter(map(len, texts), np.int64)
+        ids = np.fromiter(chain.from_iterable(texts), np.int64, lengths.sum())
+        shares = np.repeat(1 / lengths.clip(1).astype(np.float32), lengths)
+        starts = np.append(0, lengths.cumsum())
+        return sparse.csr_array((shares, ids, starts), (len(texts), len(table))) @ table
+
+    def nearest(self, scores: Array, k: int) -> Array:
+        best = np.argpartition(scores, -k)[:, -k:]
+        return np.take_along_axis(best, np.argsort(-np.take_along_axis(scores, best, 1)), 1)
+
+
+Ops = WithCykernels | WithNumPy
+
+
+@dataclass
+class Manual:
+    names: list[str]
+    summaries: list[str]
+    paragraphs: list[str]
+    owners: list[int]  # Each paragraph's place in `names`.
+
+
+def read_manual() -> Manual:
+    manual = Manual([], [], [], [])
+    for package in PACKAGES.split():
+        module = importlib.import_module(f"scipy.{package}")
+        for name, function in inspect.getmembers(module, inspect.isfunction):
+            prose = (inspect.getdoc(function) or "").partition("\nExamples\n")[0]
+            summary, *paragraphs = (" ".join(part.split()) for part in prose.split("\n\n"))
+            if paragraphs and name in module.__all__:
+                manual.owners += [len(manual.names)] * len(paragraphs)
+                manual.names.append(f"{package}.{name}")
+                manual.summaries.append(summary)
+                manual.paragraphs += paragraphs
+    return manual
+
+
+def search(
+    ops: Ops, bits: int, files: dict[str, str], texts: list[str], asked: list[str], watch: Stopwatch
+) -> Array:
+    """For each query that is `asked`, the places of the ten nearest `texts`."""
+    with safe_open(files["model.safetensors"], "numpy") as model:
+        table = model.get_tensor(TABLE)
+    tokenizer = Tokenizer.from_file(files["tokenizer.json"])
+    tokenizer.no_padding()
+    tokenizer.no_truncation()
+    encoded = tokenizer.encode_batch_fast(texts + asked, add_special_tokens=False)
+    tokens = [each.ids for each in encoded]
+    watch.lap("load and tokenise")
+    vectors = ops.pool(tokens, ops.store(table, bits))
+    vectors /= np.sqrt(np.vecdot(vectors, vectors)).clip(1e-12)[:, None]
+    index, queries = vectors[: len(texts)], vectors[len(texts) :]
+    watch.lap("index")
+    found = []
+    for start in range(0, len(queries), QUERIES_AT_ONCE):
+        scores = queries[start : start + QUERIES_AT_ONCE] @ index.T
+        watch.lap("matrix products")
+        found.append(ops.nearest(scores, 10))
+        watch.lap("top 10")
+    return np.concatenate(found)
+
+
+def main() -> None:
+    parser = make_parser(__doc__)
+    parser.add_argument("--query", default="smooth a noisy image with a gaussian blur")
+    options = parser.parse_args()
+    files = {name: hf_hub_download(MODEL, name) for name in ("model.safetensors", "tokenizer.json")}
+    manual = read_manual()
+    owners = np.array(manual.owners)
+
+    def hit_rate(ops: Ops, bits: int, watch: Stopwatch) -> float:
+        found = search(ops, bits, files, manual.paragraphs, manual.summaries, watch)
+        return float((owners[found] == np.arange(len(found))[:, None]).any(1).mean())
+
+    found = search(WithCykernels(), 8, files, manual.paragraphs, [options.query], Stopwatch())
+    print(f"Nearest to {options.query!r}:")
+    for place in found[0, :3]:
+        print(f"  {manual.names[owners[place]]}: {manual.paragraphs[place][:70]}")
+    variants = {
+        f"{name}, {'float32' if bits == 32 else '8 bits'}": partial(hit_rate, ops, bits)
+        for bits in (32, 8)
+        for name, ops in [("cykernels", WithCykernels()), ("NumPy", WithNumPy())]
+    }
+    note = f"There are {len(manual.summaries)} queries and {len(owners)} paragraphs."
+    report("hit rate", race(variants, options.runs), note, options.record)
+
+
+if __name__ == "__main__":
+    main()
