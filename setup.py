@@ -37,6 +37,7 @@ VECTOR_UNITS = [("reals.c", 32), ("reals.c", 64), ("moves.c", 32)]
 
 # Each rounding is written out, so the compiler must fuse nothing.
 FLAGS = ["-ffp-contract=off", "-fno-math-errno", "-fno-strict-aliasing", "-fvisibility=hidden"]
+FLAGS += ["-Werror=implicit-function-declaration"]  # Or the mistake shows only at import.
 SANITIZERS = ["-fsanitize=address,undefined", "-fno-sanitize-recover=all"] if CHECKED else []
 MODULE_FLAGS = [*FLAGS, *SANITIZERS, *(["-O1", "-g1", "-fno-wrapv"] if CHECKED else ["-O2", "-g0"])]
 VECTOR_FLAGS = [*MODULE_FLAGS, *([] if CHECKED else ["-O3"])]
@@ -95,7 +96,10 @@ def extension(name: str, source: Path) -> Extension:
         [str(source), *([str(SIMD / "targets.c")] if is_dispatch else [])],
         depends=sorted(map(str, headers)),
         include_dirs=[str(SIMD), numpy.get_include()],
-        define_macros=[("NPY_NO_DEPRECATED_API", "NPY_2_0_API_VERSION")],
+        define_macros=[
+            ("NPY_NO_DEPRECATED_API", "NPY_2_0_API_VERSION"),
+            ("NPY_TARGET_VERSION", "NPY_2_0_API_VERSION"),  # Else older headers hide the allocator.
+        ],
         extra_compile_args=MODULE_FLAGS,
         extra_link_args=SANITIZERS,
     )
