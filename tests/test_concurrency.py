@@ -2,6 +2,7 @@
 
 import os
 import sys
+import sysconfig
 import threading
 from concurrent.futures import ThreadPoolExecutor
 
@@ -40,6 +41,12 @@ def test_threads_get_the_bits_that_one_caller_gets():
         for results in pool.map(work, range(6)):
             for got, want in zip(results, alone, strict=True):
                 assert_same_bits(got, want)
+
+
+@pytest.mark.process
+@pytest.mark.skipif(not sysconfig.get_config_var("Py_GIL_DISABLED"), reason="needs free threading")
+def test_the_gil_stays_off():
+    assert python("import sys, cykernels; print(sys._is_gil_enabled())") == "False"
 
 
 def racing_calls(rng, dtype):
@@ -94,7 +101,8 @@ def test_ids_offsets_and_labels_rewritten_during_a_call(rng, dtype):
         for call in calls * 15:
             try:
                 result = call()
-            except (IndexError, ValueError):
+            except (IndexError, ValueError) as error:
+                assert "buffer access" not in str(error)  # a bounds check of the checked build
                 continue
             results += 1
             assert all(type(array) is np.ndarray for array in parts(result))

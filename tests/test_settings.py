@@ -8,6 +8,7 @@ from cases import OPS
 from harness import TARGETS, python, raises
 
 import cykernels
+from cykernels._runtime import threads
 
 THREADS = "import cykernels; print(cykernels.get_num_threads())"
 TARGET = "from cykernels._runtime import dispatch; print(dispatch.current_target())"
@@ -21,8 +22,12 @@ def default_threads():
     return count
 
 
+def granted_threads(setting):
+    return 1 if "serial build" in threads.openmp_runtime() else setting.threads
+
+
 def test_thread_count_is_kept(setting):
-    assert cykernels.get_num_threads() == setting.threads
+    assert cykernels.get_num_threads() == granted_threads(setting)
 
 
 @pytest.mark.parametrize(
@@ -141,9 +146,7 @@ def test_show_config(capsys, setting):
     text = capsys.readouterr().out
     for word in (setting.target, "OpenMP", "bfloat16", *OPS):
         assert word in text
-    assert any(
-        "threads" in line.lower() and str(setting.threads) in line for line in text.split("\n")
-    )
+    assert ["threads:", str(granted_threads(setting))] in map(str.split, text.split("\n"))
 
 
 def test_other_arrays_do_not_come_from_the_pool():
