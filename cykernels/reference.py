@@ -114,8 +114,9 @@ def _logits(
         else:
             z = np.where(_float64(mask) == -np.inf, -np.inf, z + _float64(mask))
     if causal:
-        queries, keys = z.shape[-2:]
-        z = np.where(np.tri(queries, keys, keys - queries, dtype=bool), z, -np.inf)
+        queries, keys = np.atleast_2d(z).shape[-2:]
+        seen = np.tri(queries, keys, keys - queries, dtype=bool)
+        z = np.where(seen.reshape(z.shape[-2:]), z, -np.inf)
     return z
 
 
