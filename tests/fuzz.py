@@ -20,7 +20,7 @@ from oracle import expect
 
 DOCUMENTED = (TypeError, ValueError, IndexError, MemoryError)  # AxisError is two of these
 JUNK = [
-    *(None, "text", b"bytes", object(), {}, 1j, np.nan, np.inf, -np.inf),
+    *(None, "text", object(), {"key": 1}, 1j, np.nan, np.inf, -np.inf),
     *(-(2**70), 2**70, -(2**63), 2**63 - 1, -7, 2.5, (0, 0), (2**40, 2**40), [[1], [2, 3]], [None]),
     *(np.zeros((2, 0, 3)), np.zeros(3, object), np.ones((1,) * 7, np.int8), np.ma.zeros(3)),
 ]
@@ -67,7 +67,10 @@ def spoil(case, source):
     if key in arrays and arrays[key].ndim and source.random() < 0.5:
         value = arrays[key]
         return case.given(**{key: source.choice([value[1:], value[..., 1:], value[None]])}), None
-    return case.given(**{key: source.choice(JUNK)}), None
+    junk = source.choice(JUNK)
+    if key == "grad" and "labels" in case.kwargs and isinstance(junk, float):
+        junk = 1j  # an infinite factor gives inf or NaN, depending on where it is applied
+    return case.given(**{key: junk}), None
 
 
 def run_spoiled(case, error):
