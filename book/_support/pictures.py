@@ -1,0 +1,130 @@
+"""A picture for each op family. The numbers in them come from the ops themselves."""
+
+import numpy as np
+from matplotlib.patches import Rectangle
+
+import cykernels as ck
+
+from .drawing import PLAIN, TINTS, arrow, canvas, grid, label
+
+TABLE = np.arange(1.0, 16).reshape(5, 3)
+
+
+def _column(values: object) -> np.ndarray:
+    return np.reshape(values, (-1, 1))
+
+
+def embedding() -> None:
+    ids, tints = [3, 1, 3, 0], _column([0, 1, 0, -1])
+    with canvas(16, 6.3) as axes:
+        asked = grid(axes, (1, 1.5), "ids", _column(ids), tints)
+        table = grid(axes, (5, 1), "weight", TABLE, _column([-1, 1, -1, 0, -1]))
+        rows = grid(
+            axes, (11, 1.5), "result, with padding_idx=0", ck.embedding(ids, TABLE, 0), tints
+        )
+        for place, row in enumerate(ids[:3]):
+            arrow(axes, asked.east(place), table.west(row))
+            arrow(axes, table.east(row), rows.west(place))
+
+
+def bags() -> None:
+    ids, offsets, bag_of = [0, 4, 1, 2, 4], [0, 2, 2], [0, 0, 2, 2, 2]
+    with canvas(17, 6.3) as axes:
+        asked = grid(axes, (1, 1), "ids", _column(ids), _column(bag_of))
+        rows = grid(axes, (4.5, 1), "their rows, never stored", TABLE[ids], _column(bag_of))
+        sums = ck.embedding_bag(ids, TABLE, offsets, mode="sum")
+        pooled = grid(axes, (11.5, 2), f"sums, with offsets={offsets}", sums, _column([0, -1, 2]))
+        for place, bag in enumerate(bag_of):
+            arrow(axes, asked.east(place), rows.west(place))
+            arrow(axes, rows.east(place), pooled.west(bag))
+
+
+def quantized() -> None:
+    row = np.array([[-1.0, 0.2, 0.5, 2.0]])
+    with canvas(17, 7.4) as axes:
+        grid(axes, (4.5, 1), "a row of the table", row, 0)
+        for top, bits in [(3.5, 8), (6, 4)]:
+            data = ck.quantize(row, bits).data
+            each = data.size // 3
+            tints = np.repeat([0, 1, 2], each)
+            grid(axes, (4.5, top), "", [[f"{byte:02x}" for byte in data[0]]], tints)
+            label(axes, (2.2, top + 0.5), f"its bytes at {bits} bits")
+            for place, part in enumerate(["codes", "scale", "bias"]):
+                label(axes, (4.5 + each * (place + 0.5), top - 0.45), part)
+
+
+def picking() -> None:
+    x = np.array([[4, 9, 1, 7, 2], [8, 3, 8, 0, 5], [1, 2, 6, 3, 9]])
+    values, indices = ck.top_k(x, 2)
+    tints = np.full(x.shape, -1)
+    np.put_along_axis(tints, indices, [[0, 1]], 1)
+    with canvas(18, 4.3) as axes:
+        source = grid(axes, (0.5, 1), "x", x, tints)
+        places = grid(axes, (9, 1), "indices", indices, [0, 1])
+        picked = grid(axes, (15, 1), "values", values, [0, 1])
+        arrow(axes, source.east(1), places.west(1), "top_k")
+        arrow(axes, places.east(1), picked.west(1), "index_sample")
+
+
+def expand() -> None:
+    x, tints = _column([1, 2, 3]), _column([0, 1, 2])
+    wide = ck.expand(x, (3, 4))
+    with canvas(17, 4.3) as axes:
+        small = grid(axes, (1, 1), "(3, 1)", x, tints)
+        large = grid(axes, (6, 1), "(3, 4)", wide, tints)
+        summed = grid(axes, (14.5, 1), "(3, 1)", ck.expand_grad(wide, x.shape), tints)
+        arrow(axes, small.east(1), large.west(1), "expand")
+        arrow(axes, large.east(1), summed.west(1), "expand_grad")
+
+
+def softmax() -> None:
+    x = np.array([[2.0, 2, 6, 1], [0, 2, 4, 9], [4, 4, 4, 4]])
+    seen = np.tri(3, 4, 1, dtype=bool)
+    tints = np.where(seen, 0, -1)
+    with canvas(19.5, 4.3) as axes:
+        logits = grid(axes, (0.3, 1), "x", x, 0)
+        masked = grid(axes, (8, 1), "z", np.where(seen, x / 2, -np.inf), tints)
+        shares = grid(axes, (15.2, 1), "result", ck.softmax(x, scale=0.5, causal=True), tints)
+        arrow(axes, logits.east(1), masked.west(1), "scale=0.5\ncausal=True\n")
+        arrow(axes, masked.east(1), shares.west(1), "exp / sum")
+
+
+def cross_entropy() -> None:
+    logits, labels = np.array([[3.0, 1, 0], [0, 0, 2], [5, 1, 1]]), [0, 1, -100]
+    tints = np.where(np.arange(3) == _column(labels), 1, -1)
+    losses = _column(ck.cross_entropy(logits, labels, reduction="none"))
+    with canvas(17.5, 4.3) as axes:
+        grid(axes, (0.7, 1), "labels", _column(labels), _column([1, 1, -1]))
+        given = grid(axes, (2.7, 1), "logits", logits, tints)
+        logs = grid(axes, (9.5, 1), "never stored", ck.log_softmax(logits), tints)
+        loss = grid(axes, (15.7, 1), "loss", losses, _column([1, 1, -1]))
+        arrow(axes, given.east(1), logs.west(1), "log_softmax")
+        arrow(axes, logs.east(1), loss.west(1), "pick, negate")
+
+
+def gradients() -> None:
+    ids, grad, tints = [3, 1, 3], TABLE[:3], _column([0, 1, 0])
+    with canvas(15, 6.3) as axes:
+        grid(axes, (1, 2), "ids", _column(ids), tints)
+        given = grid(axes, (3, 2), "grad", grad, tints)
+        dense = ck.embedding_grad(grad, ids, 5)
+        table = grid(axes, (10, 1), "embedding_grad", dense, _column([-1, 1, -1, 0, -1]))
+        for place, row in enumerate(ids):
+            arrow(axes, given.east(place), table.west(row))
+
+
+def layers() -> None:
+    boxes = [
+        (0.3, 0.3, 17.4, TINTS[0], "_ops (Python)\ncheck, allocate, raise"),
+        (0.3, 3, 11, TINTS[1], "_kernels (Cython)\ntiles, loops, prange"),
+        (12.3, 3, 5.4, PLAIN, "_cuda\nthe GPU's kernels"),
+        (0.3, 5.7, 5, TINTS[2], "_runtime (Cython)\nthreads, pool, target"),
+        (6.3, 5.7, 5, TINTS[3], "_simd (C)\none thread, one tile"),
+    ]
+    with canvas(18, 7.7) as axes:
+        for left, top, width, color, text in boxes:
+            axes.add_patch(Rectangle((left, top), width, 1.7, fc=color))
+            label(axes, (left + width / 2, top + 0.85), text)
+        for x, y in [(5.8, 2), (15, 2), (2.8, 4.7), (8.8, 4.7)]:
+            arrow(axes, (x, y), (x, y + 1))
+        arrow(axes, (5.3, 6.55), (6.3, 6.55))

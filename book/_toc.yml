@@ -1,0 +1,29 @@
+format: jb-book
+root: index
+parts:
+  - caption: Start
+    chapters:
+      - file: quickstart
+      - file: migrating
+      - file: rules
+  - caption: The ops
+    chapters:
+      - file: embedding
+      - file: bags
+      - file: quantized
+      - file: picking
+      - file: expand
+      - file: softmax
+      - file: cross_entropy
+      - file: gradients
+  - caption: In practice
+    chapters:
+      - file: threads
+      - file: dask
+      - file: programs
+      - file: performance
+      - file: api
+  - caption: Development
+    chapters:
+      - file: architecture
+      - file: contributing
