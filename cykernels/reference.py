@@ -323,7 +323,8 @@ def dequantize(data: ArrayLike, bits: int = 8) -> _Array:
     else:
         pairs, tail = data[:, :-4], data[:, -4:].copy().view(np.float16)
         codes = np.stack([pairs & 15, pairs >> 4], axis=-1).reshape(len(data), 2 * pairs.shape[1])
-    return codes * _float64(tail[:, :1]) + _float64(tail[:, 1:])
+    scale, bias = _float64(tail[:, :1]), _float64(tail[:, 1:])
+    return _float64(codes * scale + bias)
 
 
 # Gradients and updates
@@ -392,7 +393,8 @@ def embedding_bag_grad(
 def index_sample_grad(grad: ArrayLike, index: ArrayLike, size: int, axis: int = -1) -> _Array:
     """Add each gradient to the place that `index_sample` picked it from."""
     grad = _float64(grad)
-    shape, places = list(grad.shape), list(np.indices(grad.shape))
+    shape = list(grad.shape)
+    places: list[Any] = list(np.indices(shape))
     shape[axis], places[axis] = size, _int64(index)
     x_grad = np.zeros(shape)
     np.add.at(x_grad, tuple(places), grad)
