@@ -6,7 +6,6 @@ exclude_patterns: [_build]
 
 execute:
   execute_notebooks: force
-  stderr_output: error
   timeout: 120
 
 parse:
