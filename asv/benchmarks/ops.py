@@ -1,5 +1,6 @@
 """Time and peak memory of every case, with a benchmark for each op."""
 
+import math
 import re
 from contextlib import suppress
 from functools import cache
@@ -81,4 +82,5 @@ class ExtraMemory:
     def track_peak(self, name: str) -> int:
         before = _peak_bytes()
         self.function(*self.turns[0])
-        return _peak_bytes() - before
+        # In whole mebibytes, or a few stray pages would pass for a regression.
+        return math.ceil((_peak_bytes() - before) / 2**20) * 2**20
