@@ -24,6 +24,7 @@ sphinx:
     toc_object_entries_show_parents: hide
     html_show_copyright: false
     html_theme_options:
+      navbar_persistent: []  # The sidebar has a search box already.
       use_download_button: false
     myst_heading_anchors: 3
     napoleon_google_docstring: false

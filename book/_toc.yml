@@ -19,6 +19,7 @@ parts:
   - caption: In practice
     chapters:
       - file: threads
+      - file: gpu
       - file: dask
       - file: programs
       - file: performance
@@ -26,4 +27,5 @@ parts:
   - caption: Development
     chapters:
       - file: architecture
+      - file: testing
       - file: contributing
