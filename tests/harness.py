@@ -94,12 +94,20 @@ def compare(results, wants):
         assert_matches(got, want)
 
 
+def _for_oracle(name, args):
+    """Lay a softmax's rows out contiguously. Along other axes NumPy's own sums miss the bound."""
+    if name in ("softmax", "log_softmax") and len(args) == 2 and type(args[1]) is int:
+        x, axis = args
+        return np.moveaxis(np.moveaxis(np.asarray(x), axis, -1).copy(), -1, axis), axis
+    return args
+
+
 def check(function, *args, **kwargs):
     """Check a call against the oracle on each target, and its bits on each thread count.
 
     Return the result, so that a test can go on to spell out what matters in it.
     """
-    wants = expect(function.__name__, *args, **kwargs)
+    wants = expect(function.__name__, *_for_oracle(function.__name__, args), **kwargs)
     on_cpu = function is getattr(cykernels, function.__name__)
     first = {}
     for setting in SETTINGS if on_cpu else SETTINGS[:1]:

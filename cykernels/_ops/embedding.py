@@ -1,15 +1,20 @@
 """Rows of a table by id."""
 
-from typing import Any, SupportsIndex
+from collections.abc import Callable
+from typing import Any, SupportsIndex, TypeVar
 
 from numpy.typing import ArrayLike
 
+from .._cuda.arrays import DeviceArray
 from .._kernels import embedding as kernel
 from .._kernels.embedding_bag import embedding_bag as pool
-from .arguments import FLOAT32, Array, as_array, movable
+from . import gpu
+from .arguments import FLOAT32, Array, Operand, as_operand, movable
 from .ids import as_ids, check_ids, padding_row, report_bad_id, require_table
 from .quantize import QuantizedTable
 from .results import deliver, result_for
+
+Table = TypeVar("Table", bound=Operand)
 
 
 def embedding(
@@ -48,17 +53,19 @@ def embedding(
     array([[5, 6],
            [0, 0]])
     """
-    table = as_table("embedding", weight)
+    table = as_table("embedding", weight, as_operand)
     if padding_idx is not None:
         padding_idx = padding_row("embedding", padding_idx, table.shape[0])
-    ids = as_ids("embedding", "ids", ids)
-    return look_up("embedding", ids, table, padding_idx, ids.shape, out)
+    numbers = as_ids("embedding", "ids", ids, table)
+    return look_up("embedding", numbers, table, padding_idx, numbers.shape, out)
 
 
-def as_table(op: str, weight: Any) -> Array | QuantizedTable:
+def as_table(
+    op: str, weight: Any, convert: Callable[[str, str, Any], Table]
+) -> Table | QuantizedTable:
     if isinstance(weight, QuantizedTable):
         return weight
-    table = as_array(op, "weight", weight)
+    table = convert(op, "weight", weight)
     if table.ndim != 2:
         require_table(op, table.shape)
     return table
@@ -66,8 +73,8 @@ def as_table(op: str, weight: Any) -> Array | QuantizedTable:
 
 def look_up(
     op: str,
-    ids: Array,
-    table: Array | QuantizedTable,
+    ids: Any,
+    table: Operand | QuantizedTable,
     padding: int | None,
     leading_shape: tuple[int, ...],
     out: Array | None,
@@ -75,6 +82,8 @@ def look_up(
     rows, width = table.shape
     if isinstance(table, QuantizedTable):
         data, bits, dtype = table.data, table.bits, FLOAT32
+    elif type(table) is DeviceArray:
+        return gpu.look_up(op, ids, table, padding, (*leading_shape, width), out)
     else:
         data, bits, dtype = table, 0, movable(op, "weight", table.dtype)
     result = result_for(op, out, (*leading_shape, width), dtype, ids, data)

@@ -5,12 +5,16 @@ from typing import Any, SupportsIndex
 
 from numpy.typing import ArrayLike
 
+from .._cuda.arrays import DeviceArray
 from .._kernels import expand as kernel
+from . import gpu
 from .arguments import (
     FLOAT64,
     Array,
+    Operand,
     as_array,
     as_integer,
+    as_operand,
     computed_dtype,
     movable,
     require_broadcast,
@@ -43,13 +47,13 @@ def expand(x: ArrayLike, shape: Shape, *, out: Array | None = None) -> Array:
     array([[1, 1, 1],
            [2, 2, 2]])
     """
-    x = as_array("expand", "x", x)
+    source = as_operand("expand", "x", x)
     target = _as_shape("expand", "shape", shape)
     for size in target:
         if size < 0:
-            target = _fill_in(target, x.shape)
+            target = _fill_in(target, source.shape)
             break
-    return _stretch("expand", x, target, out)
+    return _stretch("expand", source, target, out)
 
 
 def expand_as(x: ArrayLike, y: Any, *, out: Array | None = None) -> Array:
@@ -63,7 +67,7 @@ def expand_as(x: ArrayLike, y: Any, *, out: Array | None = None) -> Array:
     """
     op = "expand_as"
     shape = y.shape if hasattr(y, "shape") else as_array(op, "y", y).shape
-    return _stretch(op, as_array(op, "x", x), _as_sizes(op, "y.shape", shape, 0), out)
+    return _stretch(op, as_operand(op, "x", x), _as_sizes(op, "y.shape", shape, 0), out)
 
 
 def expand_as_v2(x: ArrayLike, target_shape: Shape, *, out: Array | None = None) -> Array:
@@ -78,12 +82,12 @@ def expand_as_v2(x: ArrayLike, target_shape: Shape, *, out: Array | None = None)
            [7, 7]])
     """
     op = "expand_as_v2"
-    x, target = as_array(op, "x", x), _as_sizes(op, "target_shape", target_shape, 1)
-    if not x.ndim:
+    source, target = as_operand(op, "x", x), _as_sizes(op, "target_shape", target_shape, 1)
+    if not source.ndim:
         raise ValueError(f"{op}: x has rank 0; it must have rank 1 or more")
     if len(target) > 6:
         raise ValueError(f"{op}: target_shape has rank {len(target)}; it must have rank 6 or less")
-    return _stretch(op, x, target, out)
+    return _stretch(op, source, target, out)
 
 
 def expand_grad(grad: ArrayLike, shape: Shape, *, out: Array | None = None) -> Array:
@@ -154,8 +158,10 @@ def _fill_in(target: tuple[int, ...], own: tuple[int, ...]) -> tuple[int, ...]:
     return tuple(own[axis - added] if size < 0 else size for axis, size in enumerate(target))
 
 
-def _stretch(op: str, x: Array, target: tuple[int, ...], out: Array | None) -> Array:
+def _stretch(op: str, x: Operand, target: tuple[int, ...], out: Array | None) -> Array:
     require_broadcast(op, "x", x.shape, target)
+    if type(x) is DeviceArray:
+        return gpu.expand(op, x, target, out)
     result = result_for(op, out, target, movable(op, "x", x.dtype), x)
     if result.nbytes:
         kernel.expand(x, result)

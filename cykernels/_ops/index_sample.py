@@ -4,12 +4,15 @@ from typing import SupportsIndex
 
 from numpy.typing import ArrayLike
 
+from .._cuda.arrays import DeviceArray
 from .._kernels import index_sample as kernel
+from . import gpu
 from .arguments import (
     FLOAT64,
     Array,
     as_array,
     as_axis,
+    as_operand,
     as_size,
     computed_dtype,
     movable,
@@ -52,9 +55,10 @@ def index_sample(
            [40]])
     """
     op = "index_sample"
-    x, index = as_array(op, "x", x), as_ids(op, "index", index)
-    axis = as_axis(op, axis, x.ndim)
-    shape, x_shape = index.shape, x.shape
+    items = as_operand(op, "x", x)
+    picks = as_ids(op, "index", index, items)
+    axis = as_axis(op, axis, items.ndim)
+    shape, x_shape = picks.shape, items.shape
     if (
         len(shape) != len(x_shape)
         or shape[:axis] != x_shape[:axis]
@@ -64,12 +68,14 @@ def index_sample(
             f"{op}: index has shape {shape} and x has shape {x_shape}; they must have the same "
             f"rank and agree in every dimension but {axis}"
         )
-    result = result_for(op, out, shape, movable(op, "x", x.dtype), x, index)
+    if type(items) is DeviceArray:
+        return gpu.index_sample(op, items, picks, axis, out)
+    result = result_for(op, out, shape, movable(op, "x", items.dtype), items, picks)
     filled = result.nbytes
     if result is out or not filled:
-        check_ids(op, "index", index, x_shape[axis])
-    if filled and kernel.index_sample(x, index, axis, result):
-        report_bad_id(op, "index", index, x_shape[axis])
+        check_ids(op, "index", picks, x_shape[axis])
+    if filled and kernel.index_sample(items, picks, axis, result):
+        report_bad_id(op, "index", picks, x_shape[axis])
     return deliver(result, out)
 
 

@@ -5,7 +5,8 @@ from itertools import pairwise
 
 from numpy.typing import ArrayLike
 
-from .arguments import Array, as_array
+from .._cuda.arrays import DeviceArray
+from .arguments import Array, as_operand
 from .ids import as_ids
 
 
@@ -15,7 +16,7 @@ class LoDTensor:
     Parameters
     ----------
     data : array_like
-        The rows of all sequences, one after another. An array is not copied.
+        The rows of all sequences, one after another. An array is not copied, and may be on a GPU.
     lod : list of lists of int
         Offsets for each level, outermost first. Each level has two entries or more, starts at 0
         and never falls. The last ends at ``len(data)``, and each other at the next one's number
@@ -31,7 +32,8 @@ class LoDTensor:
 
     def __init__(self, data: ArrayLike, lod: Iterable[ArrayLike]) -> None:
         empty_list = isinstance(data, list) and not data
-        self._data = (as_ids if empty_list else as_array)("LoDTensor", "data", data)
+        rows = (as_ids if empty_list else as_operand)("LoDTensor", "data", data)
+        self._data: Array = rows.owner if type(rows) is DeviceArray else rows
         if not isinstance(lod, Iterable):
             raise TypeError(f"LoDTensor: lod is {lod!r}; it must be a list of offset lists")
         self._levels = [_as_level(f"lod[{depth}]", level) for depth, level in enumerate(lod)]

@@ -5,7 +5,10 @@ from typing import Any
 
 from numpy.typing import ArrayLike, DTypeLike
 
+from .._cuda.arrays import DeviceArray
+from .._cuda.softmax_plans import Options
 from .._kernels import softmax as kernel
+from . import gpu
 from .arguments import (
     FLOAT64,
     FLOAT_NAMES,
@@ -13,6 +16,8 @@ from .arguments import (
     Axes,
     as_array,
     as_number,
+    as_operand,
+    as_operand_beside,
     as_scale,
     axis_bits,
     computed_dtype,
@@ -109,11 +114,13 @@ def _normalize(
     dtype: DTypeLike | None,
     out: Array | None,
 ) -> Array:
-    x = as_array(op, "x", x)
+    x = as_operand(op, "x", x)
     result_dtype = computed_dtype(op, "x", x.dtype)
     axes = axis_bits(op, axis, x.ndim)
     wide = result_dtype is FLOAT64
     if dtype is not None:
+        if type(x) is DeviceArray:
+            dtype = x.library.numpy_dtype(dtype)
         result_dtype = requested_dtype(op, dtype)
         wide = wide or result_dtype is FLOAT64
     if type(scale) is not float or scale != 1:
@@ -127,12 +134,15 @@ def _normalize(
             raise ValueError(f"{op}: clip is {clip}; it must be positive")
         wide = wide or (clip < math.inf and needs_float64(clip))
     if mask is not None:
-        mask = as_array(op, "mask", mask)
+        mask = as_operand_beside(op, "mask", mask, x)
         if mask.dtype.kind != "b" and native_float(mask.dtype) is None:
             raise TypeError(f"{op}: mask has dtype {mask.dtype}; it must be bool or {FLOAT_NAMES}")
         require_broadcast(op, "mask", mask.shape, x.shape)
     if causal and axes != axis_bits(op, -1, x.ndim):
         raise ValueError(f"{op}: axis is {axis}; with causal=True it must be the last axis")
+    if type(x) is DeviceArray:
+        options = Options(axes, log, clip, scale, bool(causal), wide)
+        return gpu.softmax(op, x, mask, options, result_dtype, out)
     avoided = None if out is None else unless_replaced(x, out)
     result = result_for(op, out, x.shape, result_dtype, avoided, mask)
     if x.size:
