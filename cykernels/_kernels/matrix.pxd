@@ -1,8 +1,8 @@
 cimport cython
 cimport numpy as cnp
-from libc.stdint cimport int64_t, uint8_t, uint64_t
+from libc.stdint cimport int64_t, uint8_t, uint64_t, uintptr_t
 
-from cykernels._simd.api cimport ck_block, ck_format, ck_grid, ck_target
+from cykernels._simd.api cimport CK_F32, CK_STREAM_ROW, ck_block, ck_format, ck_grid, ck_target
 
 
 cdef struct Walk:  # Some of an array's dimensions as one index in C order; the last one first.
@@ -18,6 +18,29 @@ cdef struct Window:
     int64_t row, rows, col, cols
 
 
+cdef Patch nested_patch_at(const Walk *walk, int64_t position, int64_t count) noexcept nogil
+
+
+cdef inline Patch patch_at(const Walk *walk, int64_t position, int64_t count) noexcept nogil:
+    """The longest patch that starts at `position` and holds at most `count` elements."""
+    if walk.rank == 1:
+        return Patch(position * walk.step[0], 1, count, 0, walk.step[0])
+    return nested_patch_at(walk, position, count)
+
+
+cdef inline int64_t size_of(ck_format format) noexcept nogil:
+    return 4 if format == CK_F32 else 8
+
+
+cdef inline bint is_dense(const ck_block *block, int64_t itemsize) noexcept nogil:
+    return block.rows == 1 or block.pitch == block.cols * itemsize
+
+
+cdef inline bint streams_well(const char *data, int64_t pitch, int64_t row_bytes) noexcept nogil:
+    """Whether rows have few partial cache lines, whose plain stores hold up streaming ones."""
+    return row_bytes >= CK_STREAM_ROW or (<uintptr_t>data | pitch | row_bytes) % 64 == 0
+
+
 @cython.final
 @cython.no_gc
 cdef class Matrix:
@@ -29,22 +52,68 @@ cdef class Matrix:
     cdef const ck_target *target
 
     cdef void move_only(self, bint streamed) noexcept
-    cdef char *at(self, int64_t offset) noexcept nogil
-    cdef ck_grid corner(self, Window window) noexcept nogil
-    cdef ck_block view(self, Window window) noexcept nogil
     cdef void transfer(self, Window window, char *dense, bint outward) noexcept nogil
-    cdef ck_block read(
+    cdef ck_block stage(
         self, Window window, ck_format format, char *buffer, char *spare
     ) noexcept nogil
     cdef void write(self, Window window, ck_format format, char *values, char *spare) noexcept nogil
-    cdef ck_block open(self, Window window, ck_format format, char *buffer) noexcept nogil
-    cdef void close(
+
+    cdef inline char *at(self, int64_t offset) noexcept nogil:
+        return <char *>&self.memory[self.origin + offset]
+
+    cdef inline ck_grid corner(self, Window window) noexcept nogil:
+        """Where a window starts, and the steps that hold there."""
+        cdef Patch down = patch_at(&self.major, window.row, 1)
+        cdef Patch along = patch_at(&self.minor, window.col, 1)
+        return ck_grid(self.at(down.offset + along.offset), down.col_step, along.col_step)
+
+    cdef inline ck_block view(self, Window window) noexcept nogil:
+        """The window in place, or NULL for data if the vector layer cannot use it there."""
+        cdef Patch down = patch_at(&self.major, window.row, window.rows)
+        cdef Patch along = patch_at(&self.minor, window.col, window.cols)
+        cdef ck_block block = ck_block(NULL, down.col_step, window.rows, window.cols, False)
+        if (
+            down.cols == window.rows
+            and along.cols == window.cols
+            and (along.col_step == self.itemsize or window.cols == 1)
+            and self.aligned
+            and not self.swapped
+        ):
+            block.data = self.at(down.offset + along.offset)
+        return block
+
+    cdef inline ck_block read(
+        self, Window window, ck_format format, char *buffer, char *spare
+    ) noexcept nogil:
+        """The window as float32, float64, int64 or in the array's own format."""
+        cdef ck_block block
+        if format == self.format and window.cols:
+            block = self.view(window)
+            if block.data:
+                return block
+        return self.stage(window, format, buffer, spare)
+
+    cdef inline ck_block open(self, Window window, ck_format format, char *buffer) noexcept nogil:
+        """Where to put a window's new values: in place, or in `buffer` until close()."""
+        cdef int64_t size = self.itemsize if format == self.format else size_of(format)
+        cdef ck_block place = self.view(window)
+        if place.data and format == self.format:
+            place.stream = self.streamed and streams_well(
+                place.data, place.pitch if place.rows > 1 else 0, place.cols * size
+            )
+            # Adjacent short rows stream best as one run, from the buffer.
+            if place.stream or not (self.streamed and is_dense(&place, size)):
+                return place
+        return ck_block(buffer, window.cols * size, window.rows, window.cols, False)
+
+    cdef inline void close(
         self, Window window, ck_format format, const ck_block *opened, char *buffer, char *spare
-    ) noexcept nogil
+    ) noexcept nogil:
+        if opened.data == buffer:
+            self.write(window, format, buffer, spare)
 
 
 cdef Matrix broadcast_matrix(cnp.ndarray array, cnp.ndarray like, uint64_t minor_axes, int still)
-cdef Patch patch_at(const Walk *walk, int64_t position, int64_t count) noexcept nogil
 
 
 cdef inline Matrix matrix(cnp.ndarray array, uint64_t minor_axes):

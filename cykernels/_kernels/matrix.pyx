@@ -8,7 +8,7 @@ A `buffer` has room for the window in the format asked for, and a `spare` in the
 
 cimport cython
 cimport numpy as cnp
-from libc.stdint cimport int64_t, uint64_t, uintptr_t
+from libc.stdint cimport int64_t, uint64_t
 
 from cykernels._runtime.dispatch cimport active_target
 from cykernels._simd.api cimport (
@@ -20,7 +20,6 @@ from cykernels._simd.api cimport (
     CK_I8,
     CK_I64,
     CK_OPAQUE,
-    CK_STREAM_ROW,
     CK_U8,
     ck_block,
     ck_format,
@@ -140,10 +139,7 @@ cdef Matrix broadcast_matrix(cnp.ndarray array, cnp.ndarray like, uint64_t minor
     return result
 
 
-cdef Patch patch_at(const Walk *walk, int64_t position, int64_t count) noexcept nogil:
-    """The longest patch that starts at `position` and holds at most `count` elements."""
-    if walk.rank == 1:
-        return Patch(position * walk.step[0], 1, count, 0, walk.step[0])
+cdef Patch nested_patch_at(const Walk *walk, int64_t position, int64_t count) noexcept nogil:
     cdef int64_t width = walk.shape[0], col = position % width, rest = position // width
     cdef Patch patch = Patch(
         col * walk.step[0], 1, min(count, width - col), walk.step[1], walk.step[0]
@@ -157,21 +153,8 @@ cdef Patch patch_at(const Walk *walk, int64_t position, int64_t count) noexcept 
     return patch
 
 
-cdef inline int64_t size_of(ck_format format) noexcept nogil:
-    return 4 if format == CK_F32 else 8
-
-
 cdef inline const ck_reals *reals_for(Matrix array, ck_format format) noexcept nogil:
     return array.target.f32 if format == CK_F32 else array.target.f64
-
-
-cdef inline bint is_dense(const ck_block *block, int64_t itemsize) noexcept nogil:
-    return block.rows == 1 or block.pitch == block.cols * itemsize
-
-
-cdef inline bint streams_well(const char *data, int64_t pitch, int64_t row_bytes) noexcept nogil:
-    """Whether rows have few partial cache lines, whose plain stores hold up streaming ones."""
-    return row_bytes >= CK_STREAM_ROW or (<uintptr_t>data | pitch | row_bytes) % 64 == 0
 
 
 cdef inline void move_grid(
@@ -192,34 +175,11 @@ cdef inline void move_grid(
 
 @cython.final
 @cython.no_gc
+@cython.freelist(8)
 cdef class Matrix:
     cdef void move_only(self, bint streamed) noexcept:
         """Treat the elements as bare bytes, which have no order or alignment to mend."""
         self.swapped, self.aligned, self.streamed = False, True, streamed
-
-    cdef char *at(self, int64_t offset) noexcept nogil:
-        return <char *>&self.memory[self.origin + offset]
-
-    cdef ck_grid corner(self, Window window) noexcept nogil:
-        """Where a window starts, and the steps that hold there."""
-        cdef Patch down = patch_at(&self.major, window.row, 1)
-        cdef Patch along = patch_at(&self.minor, window.col, 1)
-        return ck_grid(self.at(down.offset + along.offset), down.col_step, along.col_step)
-
-    cdef ck_block view(self, Window window) noexcept nogil:
-        """The window in place, or NULL for data if the vector layer cannot use it there."""
-        cdef Patch down = patch_at(&self.major, window.row, window.rows)
-        cdef Patch along = patch_at(&self.minor, window.col, window.cols)
-        cdef ck_block block = ck_block(NULL, down.col_step, window.rows, window.cols, False)
-        if (
-            down.cols == window.rows
-            and along.cols == window.cols
-            and (along.col_step == self.itemsize or window.cols == 1)
-            and self.aligned
-            and not self.swapped
-        ):
-            block.data = self.at(down.offset + along.offset)
-        return block
 
     cdef void transfer(self, Window window, char *dense, bint outward) noexcept nogil:
         """Copy a window's bytes to `dense`, or with `outward` from it."""
@@ -254,10 +214,10 @@ cdef class Matrix:
                 col += along.rows * along.cols
             row += down.cols
 
-    cdef ck_block read(
+    cdef ck_block stage(
         self, Window window, ck_format format, char *buffer, char *spare
     ) noexcept nogil:
-        """The window as float32, float64, int64 or in the array's own format."""
+        """read() for a window that cannot be used in place."""
         if not window.cols:
             return ck_block(buffer, 0, window.rows, 0, False)
         cdef ck_block raw = self.view(window)
@@ -301,22 +261,3 @@ cdef class Matrix:
         if self.swapped:
             self.target.moves.swap_bytes(values, count, self.itemsize)
         self.transfer(window, values, True)
-
-    cdef ck_block open(self, Window window, ck_format format, char *buffer) noexcept nogil:
-        """Where to put a window's new values: in place, or in `buffer` until close()."""
-        cdef int64_t size = self.itemsize if format == self.format else size_of(format)
-        cdef ck_block place = self.view(window)
-        if place.data and format == self.format:
-            place.stream = self.streamed and streams_well(
-                place.data, place.pitch if place.rows > 1 else 0, place.cols * size
-            )
-            # Adjacent short rows stream best as one run, from the buffer.
-            if place.stream or not (self.streamed and is_dense(&place, size)):
-                return place
-        return ck_block(buffer, window.cols * size, window.rows, window.cols, False)
-
-    cdef void close(
-        self, Window window, ck_format format, const ck_block *opened, char *buffer, char *spare
-    ) noexcept nogil:
-        if opened.data == buffer:
-            self.write(window, format, buffer, spare)

@@ -7,9 +7,10 @@ cdef class Normalizer(Strips):
     cdef ck_term term
     cdef bint adjusts, causal
     cdef double clip, scale
-    cdef Matrix mask
+    cdef Matrix mask, home
     cdef Py_ssize_t queries
 
+    cdef void keep_in(self, Matrix out) noexcept
     cdef ck_block logits(self, const Tile *tile, Desk *desk) noexcept nogil
     cdef ck_block logits_again(self, const Tile *tile, Desk *desk) noexcept nogil
     cdef ck_block exponentials(self, const Tile *tile, Desk *desk) noexcept nogil

@@ -10,7 +10,7 @@ from libc.math cimport INFINITY, NAN
 from libc.stdint cimport int64_t, uint64_t
 
 from cykernels._kernels.kernel cimport round_up
-from cykernels._kernels.matrix cimport Matrix, Window, flat
+from cykernels._kernels.matrix cimport Matrix, Window, flat, has_plain_rows
 from cykernels._kernels.strips cimport EXTRA, FACTOR, MAXIMUM, OTHER, SUM, Desk, Strips, Tile
 from cykernels._simd.api cimport (
     CK_ADD,
@@ -54,6 +54,11 @@ cdef inline ck_block exponentials_place(
     Normalizer self, const Tile *tile, const Desk *desk
 ) noexcept nogil:
     cdef Window window = computed_part(self, tile)
+    cdef ck_block place
+    if self.home is not None:
+        place = self.home.view(tile.window)
+        place.cols = window.cols
+        return place
     cdef char *data = self.buffer(desk, EXPONENTIALS)
     if self.keeps:
         data = desk.kept + tile.piece * self.tile_bytes
@@ -70,6 +75,16 @@ cdef class Normalizer(Strips):
 
     Unless `term` is CK_EXP, the sum leaves out the maximum's own 1, so log1p keeps small results.
     """
+
+    cdef void keep_in(self, Matrix out) noexcept:
+        """Let the exponentials wait in the result, so that its cache misses hide behind them."""
+        cdef int64_t cols = self.strip_lines if self.across else self.length
+        if (
+            has_plain_rows(out) and out.format == self.reals.format and not out.streamed
+            # Short rows that share a vector would stall on each other's stores.
+            and (cols >= 8 * self.reals.lanes or cols % self.reals.lanes == 0)
+        ):
+            self.home, self.keeps = out, False
 
     cdef ck_block logits(self, const Tile *tile, Desk *desk) noexcept nogil:
         """The tile after clip, scale, mask and causal."""
@@ -109,7 +124,7 @@ cdef class Normalizer(Strips):
     cdef ck_block exponentials(self, const Tile *tile, Desk *desk) noexcept nogil:
         """What measure() computed: kept if the strip is small enough, or else computed again."""
         cdef ck_block z, exps = exponentials_place(self, tile, desk)
-        if not self.keeps:
+        if not self.keeps and self.home is None:
             z = self.logits(tile, desk)
             self.reals.sums(
                 self.term, &z, &exps, self.across, self.stat(desk, MAXIMUM, tile.piece),
@@ -205,6 +220,8 @@ def softmax(
     kernel.mask = None if mask is None else kernel.beside(mask)
     if causal:
         kernel.queries = cnp.PyArray_DIM(x, x.ndim - 2) if x.ndim > 1 else 1
+    if not log:
+        kernel.keep_in(kernel.out)
     kernel.sweep(0.3)
 
 

@@ -98,6 +98,10 @@ cdef inline void visit(Strips self, int64_t strip, int64_t piece, Tile *tile) no
     else:
         locate(self, min(strip + 1, self.strips - 1), 0, tile)
     tile.ahead = self.source.corner(tile.window)
+    if self.across and tile.ahead.row_step == tile.lines * tile.ahead.col_step:
+        # The loops go down the columns, but adjacent rows are best fetched in order.
+        tile.ahead.row_step = self.reals.lanes * tile.ahead.col_step
+        tile.ahead.col_step *= tile.count
     locate(self, strip, piece, tile)
 
 
@@ -173,14 +177,12 @@ cdef class Strips(Kernel):
         self.spare = self.reserve(16 * self.strip_lines + 8 * self.strip_lines * self.piece_length)
         self.keeps = keeps and self.pieces * self.tile_bytes <= CK_KEPT_BYTES
         self.stats_bytes = round_up(STATS * (self.whole + 1) * self.strip_lines * size, 64)
-        self.strip_bytes = self.stats_bytes + (self.pieces * self.tile_bytes if self.keeps else 0)
         return 0
 
     cdef int64_t reserve_stats(self, int64_t size) noexcept:
         """Set aside `size` more bytes for each strip, and return their offset in `desk.stats`."""
         size = round_up(size, 64)
         self.stats_bytes += size
-        self.strip_bytes += size
         return self.stats_bytes - size
 
     cdef Matrix beside(self, cnp.ndarray array):
@@ -199,6 +201,7 @@ cdef class Strips(Kernel):
         """Run the four steps, which take about `element_time` nanoseconds for each 4 bytes."""
         cdef double work = (element_time * self.length * self.reals.size / 4 + 2) * self.lines
         cdef int threads = team_size(work, self.strips * self.pieces)
+        self.strip_bytes = self.stats_bytes + (self.pieces * self.tile_bytes if self.keeps else 0)
         if self.pieces > 1 and self.strips < 4 * threads and self.strips % threads:
             return sweep_shared(self, work, threads)
         self.phase = ALL

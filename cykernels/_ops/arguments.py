@@ -219,10 +219,9 @@ def require_broadcast(op: str, name: str, shape: tuple[int, ...], to: tuple[int,
             f"{op}: {name} has shape {shape}, of rank {len(shape)}, and cannot stretch to {to}, "
             f"of the lower rank {len(to)}"
         )
-    for size in shape:
-        if size != 1 and size != to[added]:
+    for axis, size in enumerate(shape, added):
+        if size != 1 and size != to[axis]:
             raise ValueError(
-                f"{op}: {name} has shape {shape} and cannot stretch to {to}: dimension {added} "
-                f"is {size}, and must be 1 or {to[added]}"
+                f"{op}: {name} has shape {shape} and cannot stretch to {to}: dimension {axis} "
+                f"is {size}, and must be 1 or {to[axis]}"
             )
-        added += 1

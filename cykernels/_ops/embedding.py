@@ -7,6 +7,7 @@ from numpy.typing import ArrayLike
 
 from .._cuda.arrays import DeviceArray
 from .._kernels import embedding as kernel
+from .._kernels import plain
 from .._kernels.embedding_bag import embedding_bag as pool
 from . import gpu
 from .arguments import FLOAT32, Array, Operand, as_operand, movable
@@ -53,6 +54,8 @@ def embedding(
     array([[5, 6],
            [0, 0]])
     """
+    if padding_idx is None and out is None and (result := plain.embedding(ids, weight)) is not None:
+        return result
     table = as_table("embedding", weight, as_operand)
     if padding_idx is not None:
         padding_idx = padding_row("embedding", padding_idx, table.shape[0])

@@ -7,6 +7,7 @@ from numpy.typing import ArrayLike
 
 from .._cuda.arrays import DeviceArray
 from .._kernels import expand as kernel
+from .._kernels import plain
 from . import gpu
 from .arguments import (
     FLOAT64,
@@ -47,13 +48,11 @@ def expand(x: ArrayLike, shape: Shape, *, out: Array | None = None) -> Array:
     array([[1, 1, 1],
            [2, 2, 2]])
     """
+    if out is None and (result := plain.expand(x, shape)) is not None:
+        return result
     source = as_operand("expand", "x", x)
     target = _as_shape("expand", "shape", shape)
-    for size in target:
-        if size < 0:
-            target = _fill_in(target, source.shape)
-            break
-    return _stretch("expand", source, target, out)
+    return _stretch("expand", source, _fill_in(target, source.shape), out)
 
 
 def expand_as(x: ArrayLike, y: Any, *, out: Array | None = None) -> Array:
@@ -67,6 +66,8 @@ def expand_as(x: ArrayLike, y: Any, *, out: Array | None = None) -> Array:
     """
     op = "expand_as"
     shape = y.shape if hasattr(y, "shape") else as_array(op, "y", y).shape
+    if out is None and (result := plain.expand(x, shape)) is not None:
+        return result
     return _stretch(op, as_operand(op, "x", x), _as_sizes(op, "y.shape", shape, 0), out)
 
 
@@ -128,12 +129,6 @@ def expand_grad(grad: ArrayLike, shape: Shape, *, out: Array | None = None) -> A
 
 
 def _as_shape(op: str, name: str, shape: Any) -> tuple[int, ...]:
-    if type(shape) is tuple:
-        for size in shape:
-            if type(size) is not int:
-                break
-        else:
-            return shape
     if not isinstance(shape, Iterable) or getattr(shape, "ndim", 1) == 0:
         return (as_integer(op, name, shape),)
     return tuple(as_integer(op, f"{name}[{axis}]", size) for axis, size in enumerate(shape))

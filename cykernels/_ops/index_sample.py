@@ -6,6 +6,7 @@ from numpy.typing import ArrayLike
 
 from .._cuda.arrays import DeviceArray
 from .._kernels import index_sample as kernel
+from .._kernels import plain
 from . import gpu
 from .arguments import (
     FLOAT64,
@@ -54,6 +55,8 @@ def index_sample(
     array([[30],
            [40]])
     """
+    if out is None and (result := plain.index_sample(x, index, axis)) is not None:
+        return result
     op = "index_sample"
     items = as_operand(op, "x", x)
     picks = as_ids(op, "index", index, items)

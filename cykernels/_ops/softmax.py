@@ -7,6 +7,7 @@ from numpy.typing import ArrayLike, DTypeLike
 
 from .._cuda.arrays import DeviceArray
 from .._cuda.softmax_plans import Options
+from .._kernels import plain
 from .._kernels import softmax as kernel
 from . import gpu
 from .arguments import (
@@ -114,6 +115,9 @@ def _normalize(
     dtype: DTypeLike | None,
     out: Array | None,
 ) -> Array:
+    bare = mask is None and clip is None and dtype is None and out is None and not causal
+    if bare and (result := plain.softmax(x, axis, scale, log)) is not None:
+        return result
     x = as_operand(op, "x", x)
     result_dtype = computed_dtype(op, "x", x.dtype)
     axes = axis_bits(op, axis, x.ndim)

@@ -198,24 +198,38 @@ cdef object handler_capsule = PyCapsule_New(&handler, "mem_handler", NULL)
 hold_pool_across_fork()
 
 
+cdef object new_array(int ndim, cnp.npy_intp *shape, cnp.dtype dtype):
+    cdef double size = dtype.itemsize
+    cdef int axis
+    for axis in range(ndim):
+        size *= shape[axis]
+    Py_INCREF(dtype)  # PyArray_Empty takes it over.
+    if size < CK_POOLED_BYTES:
+        return PyArray_Empty(ndim, shape, dtype, False)
+    previous = PyDataMem_SetHandler(handler_capsule)
+    try:
+        return PyArray_Empty(ndim, shape, dtype, False)
+    finally:
+        PyDataMem_SetHandler(previous)
+
+
+cdef object try_empty(int ndim, cnp.npy_intp *shape, cnp.dtype dtype):
+    """empty(), or None if it is too large."""
+    try:
+        return new_array(ndim, shape, dtype)
+    except (MemoryError, ValueError):
+        return None
+
+
 def empty(tuple shape, cnp.dtype dtype):
     """An uninitialised C-ordered array, from the pool if it is large."""
     cdef cnp.npy_intp sizes[64]
-    cdef double size = dtype.itemsize
-    cdef int axis, ndim = len(shape)
-    if ndim > 64:
+    cdef Py_ssize_t axis
+    if len(shape) > 64:
         raise ValueError("an array has at most 64 dimensions")
-    for axis in range(ndim):
+    for axis in range(len(shape)):
         sizes[axis] = shape[axis]
-        size *= sizes[axis]
-    Py_INCREF(dtype)  # PyArray_Empty takes it over.
-    if size < CK_POOLED_BYTES:
-        return PyArray_Empty(ndim, sizes, dtype, False)
-    previous = PyDataMem_SetHandler(handler_capsule)
-    try:
-        return PyArray_Empty(ndim, sizes, dtype, False)
-    finally:
-        PyDataMem_SetHandler(previous)
+    return new_array(len(shape), sizes, dtype)
 
 
 def set_limit(size_t nbytes):

@@ -9,12 +9,13 @@ INLINE int gather(const ck_lookup lookup, int64_t bytes, const int64_t *ids, int
     for (int64_t i = first; i < last; i++, dst += bytes) {
         const int64_t id = read_once(ids + i);
         const uint64_t next = (uint64_t)ids[least(i + ahead, known - 1)] * lookup.pitch;
+        const int64_t far = least(i + CK_FAR_FACTOR * ahead, known - 1);
+        prefetch_far(lookup.table, (uint64_t)ids[far] * lookup.pitch);
         if (id == lookup.padding && lookup.padded) {
             zero(dst, bytes, stream);
         } else if ((uint64_t)id >= (uint64_t)lookup.rows) {
             return 1;
         } else if (bytes < CACHE_LINE) {
-            prefetch(lookup.table, next);
             if (!__builtin_constant_p(bytes)) prefetch(lookup.table, next + bytes - 1);
             copy_bytes(dst, lookup.table + id * lookup.pitch, bytes);
         } else {

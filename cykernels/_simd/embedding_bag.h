@@ -41,6 +41,7 @@ INLINE void pool_strip(ck_format format, int maximum_wanted, int vectors, int64_
         sums[k] = splat(maximum_wanted && first < bag->end ? -INFINITY : 0);
     for (int64_t i = first; i < bag->end; i++) {
         const char *row = job->how.rows[i], *next = job->how.rows[least(i + job->ahead, job->final)];
+        if (!col) prefetch_far(job->how.rows[least(i + CK_FAR_FACTOR * job->ahead, job->final)], 0);
         prefetch_span(next + offset, span);
         prefetch(next, last_byte);
         vec scale = {0}, bias = {0}, weight = splat(weights[i * weight_step]);

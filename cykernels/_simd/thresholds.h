@@ -29,7 +29,8 @@ enum {
 
     /* Prefetch distances: lookups and bags in tables of 4M x 32 and 50257 x 768. */
     CK_AHEAD_BYTES = 4096,
-    CK_AHEAD_ROWS = 32,
+    CK_AHEAD_ROWS = 16,
+    CK_FAR_FACTOR = 4,
     CK_AHEAD_TARGETS = 8,
 
     CK_RANK_COUNT = 128          /* Longer lists are sorted by radix: top_k with k of 10..1000. */

@@ -73,6 +73,11 @@ INLINE void store(void *p, vec v) { memcpy(p, &v, sizeof v); }
 
 /* The address is only a hint, so it may lie outside every array. */
 INLINE void prefetch(const void *base, uint64_t offset) {
+    __builtin_prefetch((const void *)((uintptr_t)base + offset), 0, 3);
+}
+
+/* Into the second cache only. One line of a row, asked for early, has its page found in time. */
+INLINE void prefetch_far(const void *base, uint64_t offset) {
     __builtin_prefetch((const void *)((uintptr_t)base + offset), 0, 2);
 }
 
