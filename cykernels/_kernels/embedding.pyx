@@ -16,7 +16,7 @@ from cykernels._kernels.ids cimport (
 from cykernels._kernels.kernel cimport Kernel, moving_time
 from cykernels._kernels.matrix cimport Matrix, Window, flat, has_plain_rows, rows_of
 from cykernels._runtime.threads cimport should_stream
-from cykernels._simd.api cimport CK_ID_BATCH, CK_TILE_BYTES, ck_block, ck_lookup
+from cykernels._simd.api cimport CK_CACHED_TABLE, CK_ID_BATCH, CK_TILE_BYTES, ck_block, ck_lookup
 
 cnp.import_array()
 
@@ -82,7 +82,7 @@ def embedding(cnp.ndarray ids, cnp.ndarray table, padding, cnp.ndarray out):
     kernel.rule = id_rule(kernel.table.major.size, padding)
     kernel.lookup = ck_lookup(
         kernel.table.at(0), kernel.table.major.step[0], kernel.rule.bound, row_bytes,
-        kernel.rule.padding, kernel.rule.padded,
+        kernel.rule.padding, kernel.rule.padded, cnp.PyArray_NBYTES(table) <= CK_CACHED_TABLE,
     )
     kernel.out.move_only(should_stream(count * row_bytes, count * row_bytes))
     kernel.id_buffer = reserve_ids(kernel, min(count, <int64_t>CK_ID_BATCH))

@@ -25,6 +25,7 @@ from cykernels._kernels.radix_sort cimport bit_length
 from cykernels._runtime.threads cimport should_stream
 from cykernels._simd.api cimport (
     CK_BF16,
+    CK_CACHED_TABLE,
     CK_F16,
     CK_ID_BATCH,
     CK_Q4,
@@ -116,6 +117,17 @@ cdef class Pool(Kernel):
                 scratch + self.weight_buffer + 8 * total,
             ).data
             how.weights = kept_weights
+        how.rows = rows
+        if in_place and not rule.padded:  # Every id stays, so only its address is needed.
+            how.weights = weights
+            for i in range(total):
+                id = read_once(ids + i)
+                if not in_range(&rule, id):
+                    self.failed, id = True, 0
+                rows[i] = table + id * pitch
+            for bag in range(count):
+                bags[bag].end -= first
+            return how
         for bag in range(count):
             for i in range(done, bags[bag].end - first):
                 id = read_once(ids + i)
@@ -132,7 +144,6 @@ cdef class Pool(Kernel):
                     set_real(self.reals, kept_weights, listed, real_at(self.reals, weights, i))
                 listed += 1
             done, bags[bag].end = bags[bag].end - first, listed
-        how.rows = rows
         return how
 
     cdef inline double divisor(self, int64_t rows) noexcept nogil:
@@ -220,11 +231,12 @@ cdef class Pool(Kernel):
         cdef int64_t row_bytes = table.minor.size * table.itemsize
         cdef int64_t written = out.major.size if self.fills_gaps else self.bags
         self.how.width, self.how.maximum = width, self.mode == MAXIMUM
+        self.how.cached = table.major.size * row_bytes <= CK_CACHED_TABLE
         self.out_pitch = width * self.reals.size
         out.streamed = not self.how.update and should_stream(
             written * width * out.itemsize, ids * row_bytes
         )
-        self.rows_in_place = (
+        self.rows_in_place = table.major.size and (
             has_plain_rows(table) and table.format == self.read_format and not table.swapped
         )
         self.out_in_place = (

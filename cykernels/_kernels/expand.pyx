@@ -13,14 +13,14 @@ from cykernels._simd.api cimport CK_STREAM_ROW, CK_SUM, CK_TILE_BYTES, ck_block,
 cnp.import_array()
 
 cdef enum:
-    LARGEST_ITEM = 128
+    SMALL_PATCH = 256  # In bytes.
 
 
 cdef int64_t fuse_short_rows(Walk *walk, int64_t itemsize) noexcept:
     """Make a short run of adjacent elements one item, so that patches reach a dimension further."""
     cdef int64_t row_bytes = walk.shape[0] * itemsize
     cdef int dim
-    if walk.rank < 3 or walk.step[0] != itemsize or row_bytes > LARGEST_ITEM:
+    if walk.rank < 3 or walk.step[0] != itemsize or row_bytes * walk.shape[1] > SMALL_PATCH:
         return itemsize
     walk.size //= walk.shape[0]
     walk.rank -= 1
@@ -94,8 +94,9 @@ cdef class ExpandGrad(Strips):
 
     cdef void measure(self, const Tile *tile, Desk *desk) noexcept nogil:
         cdef ck_block grad = self.load(self.source, tile.window, desk, 0)
+        cdef ck_grid ahead = self.ahead(self.source, tile)
         self.reals.sums(
-            CK_SUM, &grad, NULL, self.across, NULL, &tile.ahead, self.stat(desk, SUM, tile.piece)
+            CK_SUM, &grad, NULL, self.across, NULL, &ahead, self.stat(desk, SUM, tile.piece)
         )
 
     cdef void combine(self, const Tile *tile, Desk *desk) noexcept nogil:

@@ -1,4 +1,4 @@
-from libc.stdint cimport int64_t
+from libc.stdint cimport int64_t, uint64_t
 
 from cykernels._kernels.kernel cimport Kernel
 from cykernels._kernels.matrix cimport Matrix, stretch
@@ -26,7 +26,7 @@ cdef inline bint is_padding(const IdRule *rule, int64_t id) noexcept nogil:
 
 
 cdef inline bint in_range(const IdRule *rule, int64_t id) noexcept nogil:
-    return 0 <= id < rule.bound
+    return <uint64_t>id < <uint64_t>rule.bound
 
 
 cdef inline int64_t reserve_ids(Kernel kernel, int64_t count) noexcept:

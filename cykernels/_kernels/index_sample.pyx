@@ -18,7 +18,15 @@ from cykernels._kernels.matrix cimport (
     stretch,
 )
 from cykernels._runtime.threads cimport should_stream
-from cykernels._simd.api cimport CK_I64, CK_ID_BATCH, CK_TILE_BYTES, ck_block, ck_grid
+from cykernels._simd.api cimport (
+    CK_I64,
+    CK_ID_BATCH,
+    CK_STRIP_BYTES,
+    CK_TILE_BYTES,
+    ck_block,
+    ck_grid,
+    ck_picking,
+)
 
 cnp.import_array()
 
@@ -33,7 +41,8 @@ cdef class IndexSample(Kernel):
     """A task is `batch` picks. `x` walks with the index but stands still on the sampled axis."""
 
     cdef Matrix x, index, out
-    cdef int64_t bound, axis_step, batch, id_buffer, out_buffer
+    cdef ck_picking how
+    cdef int64_t batch, id_buffer, out_buffer
 
     cdef void work(self, int64_t first, int64_t last, char *scratch) noexcept nogil:
         cdef char *buffer = scratch + self.out_buffer
@@ -42,6 +51,7 @@ cdef class IndexSample(Kernel):
         cdef ck_block place
         cdef Patch patch
         cdef ck_grid source
+        cdef ck_picking how = self.how
         for task in range(first, last):
             start = task * self.batch
             count = min(self.batch, self.index.minor.size - start)
@@ -53,9 +63,10 @@ cdef class IndexSample(Kernel):
             while done < count:
                 patch = patch_at(&self.x.minor, start + done, count - done)
                 source = ck_grid(self.x.at(patch.offset), patch.row_step, patch.col_step)
+                how.first_pick = (start + done) % self.x.minor.shape[0]
                 if self.moves.pick(
-                    &source, self.axis_step, self.bound, ids + done, patch.rows, patch.cols,
-                    self.x.itemsize, place.data + done * self.x.itemsize,
+                    &how, &source, ids + done, patch.rows, patch.cols,
+                    place.data + done * how.itemsize,
                 ):
                     self.failed = True
                     return
@@ -68,7 +79,16 @@ def index_sample(cnp.ndarray x, cnp.ndarray index, int axis, cnp.ndarray out):
     cdef IndexSample kernel = IndexSample.__new__(IndexSample)
     kernel.x = broadcast_matrix(x, index, ~(<uint64_t>0), axis)
     kernel.index, kernel.out = flat(index), flat(out)
-    kernel.bound, kernel.axis_step = cnp.PyArray_DIM(x, axis), cnp.PyArray_STRIDE(x, axis)
+    kernel.how = ck_picking(
+        kernel.x.itemsize, cnp.PyArray_STRIDE(x, axis), cnp.PyArray_DIM(x, axis), 0, 0
+    )
+    cdef int64_t picks = cnp.PyArray_DIM(index, axis)
+    cdef int64_t row_bytes = kernel.how.bound * kernel.x.itemsize
+    if (
+        kernel.how.id_step == kernel.how.itemsize and kernel.x.minor.step[0] == 0
+        and row_bytes <= min(max(64, 16 * picks), <int64_t>CK_STRIP_BYTES)
+    ):
+        kernel.how.sweep = ceil_div(8 * row_bytes, picks)
     cdef int64_t count = kernel.index.minor.size, width = kernel.x.minor.shape[0]
     cdef int64_t touched = min(cnp.PyArray_NBYTES(x), 64 * count) + count * kernel.index.itemsize
     kernel.out.move_only(should_stream(count * kernel.x.itemsize, touched))

@@ -28,6 +28,7 @@ from cykernels._simd.api cimport (
     CK_SUM_KEPT,
     ck_adjustment,
     ck_block,
+    ck_grid,
 )
 
 cnp.import_array()
@@ -92,11 +93,13 @@ cdef class Normalizer(Strips):
         cdef ck_block x = self.load(self.source, window, desk, INPUT)
         if not self.adjusts:
             return x
-        cdef ck_block z = ck_block(self.buffer(desk, LOGITS), self.tile_pitch, x.rows, x.cols, False)
-        cdef ck_adjustment how = ck_adjustment(self.clip, self.scale, z, False, NULL)
+        cdef ck_block z = x
+        cdef ck_adjustment how
         cdef int64_t *visible = <int64_t *>(desk.scratch + self.spare)
         cdef int64_t row, query
-        how.mask.data = NULL
+        z.data, z.pitch = self.buffer(desk, LOGITS), self.tile_pitch
+        how.clip, how.scale = self.clip, self.scale
+        how.mask.data, how.visible = NULL, NULL
         if self.mask is not None:
             how.mask = self.load(self.mask, window, desk, MASK)
             how.mask_is_bool = self.mask.format == CK_BOOL
@@ -114,21 +117,23 @@ cdef class Normalizer(Strips):
     cdef void measure(self, const Tile *tile, Desk *desk) noexcept nogil:
         cdef ck_block exps = exponentials_place(self, tile, desk)
         cdef char *maxima = self.stat(desk, MAXIMUM, tile.piece)
+        cdef ck_grid ahead = self.ahead(self.source, tile)
         desk.held[0] = self.logits(tile, desk)
         self.reals.maxima(&desk.held[0], self.across, maxima)
         self.reals.sums(
-            self.term, &desk.held[0], &exps, self.across, maxima, &tile.ahead,
+            self.term, &desk.held[0], &exps, self.across, maxima, &ahead,
             self.stat(desk, SUM, tile.piece),
         )
 
     cdef ck_block exponentials(self, const Tile *tile, Desk *desk) noexcept nogil:
         """What measure() computed: kept if the strip is small enough, or else computed again."""
         cdef ck_block z, exps = exponentials_place(self, tile, desk)
+        cdef ck_grid ahead
         if not self.keeps and self.home is None:
-            z = self.logits(tile, desk)
+            z, ahead = self.logits(tile, desk), self.ahead(self.source, tile)
             self.reals.sums(
                 self.term, &z, &exps, self.across, self.stat(desk, MAXIMUM, tile.piece),
-                &tile.ahead, desk.scratch + self.spare,
+                &ahead, desk.scratch + self.spare,
             )
         return exps
 
@@ -257,10 +262,12 @@ cdef class SoftmaxGrad(Strips):
         desk.held[1] = self.load(self.source, tile.window, desk, 1)
 
     cdef void measure(self, const Tile *tile, Desk *desk) noexcept nogil:
+        cdef ck_grid ahead[2]
+        ahead[0], ahead[1] = self.ahead(self.y, tile), self.ahead(self.source, tile)
         self.hold(tile, desk)
         self.reals.sums(
             CK_SUM_KEPT if self.log else CK_DOT_KEPT, &desk.held[0], &desk.held[1], self.across,
-            NULL, &tile.ahead, self.stat(desk, SUM, tile.piece),
+            NULL, ahead, self.stat(desk, SUM, tile.piece),
         )
 
     cdef void combine(self, const Tile *tile, Desk *desk) noexcept nogil:

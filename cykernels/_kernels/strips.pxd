@@ -18,8 +18,7 @@ cdef enum Phase:
 cdef struct Tile:
     int64_t strip, line, lines
     int64_t piece, start, count  # Along the lines.
-    Window window
-    ck_grid ahead  # Where the source's next tile lies.
+    Window window, next
 
 cdef struct Desk:
     char *scratch  # The thread's.
@@ -68,6 +67,15 @@ cdef class Strips(Kernel):
         return array.read(
             window, self.reals.format, self.buffer(desk, number), desk.scratch + self.spare
         )
+
+    cdef inline ck_grid ahead(self, Matrix array, const Tile *tile) noexcept nogil:
+        """What to prefetch while this tile is summed."""
+        cdef ck_grid grid = array.corner(tile.next)
+        if self.across and grid.row_step == tile.lines * grid.col_step > 64:
+            # The loops go down the columns, but adjacent rows are best fetched in order.
+            grid.row_step = self.reals.lanes * grid.col_step
+            grid.col_step *= tile.count
+        return grid
 
     cdef inline ck_block open(self, Matrix out, Window window, const Desk *desk) noexcept nogil:
         return out.open(window, self.reals.format, self.buffer(desk, BUFFERS - 1))

@@ -46,8 +46,10 @@ cdef inline int64_t even_cut(int64_t total, int64_t most) noexcept:
 
 
 cdef void cut_rows(Strips self) noexcept:
-    cdef int64_t tile = CK_TILE_BYTES // self.reals.size
+    cdef int64_t tile = CK_TILE_BYTES // self.reals.size, run = self.source.minor.shape[0]
     self.piece_length = even_cut(self.length, max(tile, self.length // CK_MOST_PIECES))
+    if self.length > tile and tile // 8 <= run <= 2 * tile and run < self.length:
+        self.piece_length = run  # Each piece can then be read in place.
     self.strip_lines = 1
     if self.length < tile:
         self.strip_lines = tile // round_up(self.length, self.reals.lanes)
@@ -62,17 +64,23 @@ cdef void cut_columns(Strips self) noexcept:
     cdef int64_t width = tile // self.length
     cdef bint one_piece = width >= NARROWEST // 2
     if not one_piece:
-        width = CK_STRIP_BYTES // self.reals.size // self.length if self.emits else WIDEST
+        width = CK_STRIP_BYTES // self.reals.size // self.length if self.keeps else WIDEST
     width = max(<int64_t>NARROWEST, min(width - width % ROUND, <int64_t>WIDEST))
-    if inner >= NARROWEST // 2:
+    # Short runs of columns are packed side by side, unless idle lanes cost less than that.
+    if inner >= NARROWEST // 2 or (
+        inner * self.length >= tile // 4 and (inner >= FEWEST_COLUMNS or not self.emits)
+    ):
         self.period = inner
         self.strip_lines = even_cut(inner, width)
-    else:  # Short runs are packed side by side.
+    else:
         self.period = self.lines
         self.strip_lines = min(self.lines, width - width % inner)
     self.piece_length = self.length if one_piece else even_cut(
         self.length,
-        max(<int64_t>SHORTEST_PIECE, tile // self.strip_lines, self.length // CK_MOST_PIECES),
+        max(
+            <int64_t>SHORTEST_PIECE, tile // round_up(self.strip_lines, self.reals.lanes),
+            self.length // CK_MOST_PIECES,
+        ),
     )
 
 
@@ -97,11 +105,7 @@ cdef inline void visit(Strips self, int64_t strip, int64_t piece, Tile *tile) no
         locate(self, strip, piece + 1, tile)
     else:
         locate(self, min(strip + 1, self.strips - 1), 0, tile)
-    tile.ahead = self.source.corner(tile.window)
-    if self.across and tile.ahead.row_step == tile.lines * tile.ahead.col_step:
-        # The loops go down the columns, but adjacent rows are best fetched in order.
-        tile.ahead.row_step = self.reals.lanes * tile.ahead.col_step
-        tile.ahead.col_step *= tile.count
+    tile.next = tile.window
     locate(self, strip, piece, tile)
 
 
@@ -147,7 +151,8 @@ cdef class Strips(Kernel):
         """
         cdef Matrix rows = matrix(source, axes)
         self.compute_in(wide)
-        self.like, self.source, self.minor_axes, self.emits = source, rows, axes, emits
+        self.like, self.source, self.minor_axes = source, rows, axes
+        self.emits, self.keeps = emits, keeps
         self.lines, self.length = rows.major.size, rows.minor.size
         if rows.minor.step[0] == rows.itemsize:
             self.across = self.length <= CK_LANE_ROW
@@ -166,7 +171,8 @@ cdef class Strips(Kernel):
         self.period_strips = ceil_div(self.period, self.strip_lines)
         self.strips = self.lines // self.period * self.period_strips
 
-        cdef int64_t size = self.reals.size, cols = self.piece_length, rows_in_tile = self.strip_lines
+        cdef int64_t size = self.reals.size
+        cdef int64_t cols = self.piece_length, rows_in_tile = self.strip_lines
         cdef int number
         if self.across:
             cols, rows_in_tile = rows_in_tile, cols
@@ -250,8 +256,9 @@ cdef class Strips(Kernel):
     cdef ck_block by_piece(self, const Tile *tile, const Desk *desk, Stat stat) noexcept nogil:
         """The pieces' figures as a tile of their own, so that the same loops can reduce them."""
         cdef char *data = self.stat(desk, stat, 0)
+        cdef int64_t pitch = self.strip_lines * self.reals.size
         if self.across:
-            return ck_block(data, self.strip_lines * self.reals.size, self.pieces, tile.lines, False)
+            return ck_block(data, pitch, self.pieces, tile.lines, False)
         return ck_block(data, 0, 1, self.pieces, False)
 
     cdef void add_pieces(self, const Tile *tile, const Desk *desk, Stat stat) noexcept nogil:

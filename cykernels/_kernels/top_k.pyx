@@ -93,7 +93,9 @@ cdef class TopK(Kernel):
             numbers[i] = i
         return self.reals.keep_largest(keys, numbers, self.blocks, self.k)
 
-    cdef void select(self, int64_t line, char *whole, int64_t *ranked, char *scratch) noexcept nogil:
+    cdef void select(
+        self, int64_t line, char *whole, int64_t *ranked, char *scratch
+    ) noexcept nogil:
         cdef char *keys = scratch + self.keys
         cdef int64_t *indices = <int64_t *>(scratch + self.indices)
         cdef const int64_t *chosen = <const int64_t *>(scratch + self.block_numbers)

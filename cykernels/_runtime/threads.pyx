@@ -2,7 +2,8 @@
 
 Threads lose when the cores are taken, most often by NumPy's BLAS threads, which spin after a
 matrix product. So each parallel region adds the time that it saved to a credit, or takes away
-what it lost. When the credit runs out, calls stay serial for a multiple of the loss.
+what it lost. When the credit runs out, calls stay serial for a multiple of the loss. The
+multiple starts at 0, so that one stray delay costs nothing, and grows while the losses go on.
 """
 
 import os
@@ -48,7 +49,7 @@ cdef int requested = 0  # 0 leaves the choice to OpenMP.
 cdef int quota = 0 if "OMP_NUM_THREADS" in os.environ else host.cpu_quota() or 0
 cdef bint forked = host.INHERITED_OPENMP
 cdef bint stressed = False
-cdef int64_t credit = CK_FRESH_CREDIT, paused_until = 0, pauses = 0
+cdef int64_t credit = CK_FRESH_CREDIT, pause_factor = 0, paused_until = 0, pauses = 0
 
 omp_get_max_threads()  # LLVM's runtime reads the environment at its first call.
 
@@ -79,14 +80,16 @@ cdef int team_size(double work, int64_t tasks) noexcept:
 
 
 cdef void record_region(int64_t serial_time, int64_t wall_time) noexcept:
-    global credit, paused_until, pauses
-    credit = min(credit + serial_time - wall_time, <int64_t>CK_MOST_CREDIT)
-    if credit < 0:
+    global credit, pause_factor, paused_until, pauses
+    credit += serial_time - wall_time
+    if credit > CK_MOST_CREDIT:
+        credit, pause_factor = CK_MOST_CREDIT, pause_factor // 2
+    elif credit < 0:
         paused_until = now() + min(
-            (CK_FRESH_CREDIT - credit) * CK_PAUSE_PER_LOSS, <int64_t>CK_LONGEST_PAUSE
+            (CK_FRESH_CREDIT - credit) * pause_factor, <int64_t>CK_LONGEST_PAUSE
         )
-        credit = CK_FRESH_CREDIT
-        pauses += 1
+        pauses += pause_factor > 0
+        credit, pause_factor = CK_FRESH_CREDIT, min(3 * pause_factor + 1, <int>CK_PAUSE_PER_LOSS)
 
 
 cdef bint should_stream(int64_t written, int64_t read) noexcept:

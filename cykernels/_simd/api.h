@@ -64,7 +64,15 @@ typedef struct {
     int64_t pitch, rows, row_bytes;
     int64_t padding;
     int padded;
+    int cached; /* So small that prefetching would only cost. */
 } ck_lookup;
+
+typedef struct {
+    int64_t itemsize, id_step, bound;
+    /* Where the picks touch most of a row, the next row is fetched in order, so many bytes for
+     * each eight picks. `first_pick` is the place in its row of the first one. */
+    int64_t sweep, first_pick;
+} ck_picking;
 
 typedef struct {
     char *target;
@@ -77,6 +85,7 @@ typedef struct {
     const void *weights; /* One a row, or NULL. */
     ck_format format;
     int64_t width;
+    int cached;          /* As for a lookup. */
     int maximum;         /* Take the maximum in place of the sum. */
     int update;          /* target += scale * sum, in place of target = sum / divisor. */
     double scale;
@@ -93,8 +102,8 @@ typedef struct {
     /* These two check each id as they use it, and return whether one was out of range. */
     int (*gather_rows)(const ck_lookup *lookup, const int64_t *ids, int64_t first, int64_t last,
                        int64_t known, char *dst, int stream);
-    int (*pick)(const ck_grid *src, int64_t id_step, int64_t bound, const int64_t *ids,
-                int64_t rows, int64_t cols, int64_t itemsize, char *dst);
+    int (*pick)(const ck_picking *how, const ck_grid *src, const int64_t *ids, int64_t rows,
+                int64_t cols, char *dst);
 } ck_moves;
 
 typedef struct {
@@ -104,7 +113,7 @@ typedef struct {
     void (*narrow)(const void *src, int64_t count, ck_format format, char *dst);
     void (*adjust)(const ck_block *x, const ck_adjustment *how, const ck_block *dst);
     void (*maxima)(const ck_block *a, int across, void *result);
-    /* Meanwhile prefetches `ahead`, which has the shape of `a`. */
+    /* Meanwhile prefetches `ahead`, which has the shape of `a`: two grids for the _KEPT terms. */
     void (*sums)(ck_term term, const ck_block *a, const ck_block *b, int across, const void *p,
                  const ck_grid *ahead, void *result);
     void (*map)(ck_formula formula, const ck_block *a, const ck_block *b, int across,

@@ -8,7 +8,7 @@ cdef extern from "api.h" nogil:
         CK_LONGEST_PAUSE, CK_UNPAUSED_WORK
         CK_POOLED_BYTES, CK_STREAM_RESULT, CK_STREAM_TRAFFIC, CK_STREAM_ROW
         CK_TILE_BYTES, CK_KEPT_BYTES, CK_STRIP_BYTES, CK_MOST_PIECES, CK_LANE_ROW, CK_ID_BATCH
-        CK_STAGED_ROWS_BYTES, CK_RANK_COUNT
+        CK_STAGED_ROWS_BYTES, CK_CACHED_TABLE, CK_RANK_COUNT
         CK_MAX_TARGETS
 
     ctypedef enum ck_format:
@@ -40,7 +40,10 @@ cdef extern from "api.h" nogil:
     ctypedef struct ck_lookup:
         const char *table
         int64_t pitch, rows, row_bytes, padding
-        bint padded
+        bint padded, cached
+
+    ctypedef struct ck_picking:
+        int64_t itemsize, id_step, bound, sweep, first_pick
 
     ctypedef struct ck_bag:
         char *target
@@ -52,7 +55,7 @@ cdef extern from "api.h" nogil:
         const void *weights
         ck_format format
         int64_t width
-        bint maximum, update
+        bint cached, maximum, update
         double scale
 
     ctypedef struct ck_moves:
@@ -72,8 +75,8 @@ cdef extern from "api.h" nogil:
             int64_t known, char *dst, bint stream
         ) noexcept nogil
         bint (*pick)(
-            const ck_grid *src, int64_t id_step, int64_t bound, const int64_t *ids, int64_t rows,
-            int64_t cols, int64_t itemsize, char *dst
+            const ck_picking *how, const ck_grid *src, const int64_t *ids, int64_t rows,
+            int64_t cols, char *dst
         ) noexcept nogil
 
     ctypedef struct ck_reals:

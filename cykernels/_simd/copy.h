@@ -9,6 +9,7 @@
     case 4: body(4); break;   \
     case 8: body(8); break;   \
     case 16: body(16); break; \
+    case 32: body(32); break; \
     default: body(size);      \
     }
 
@@ -66,27 +67,81 @@ INLINE vec repeat_item(const char *item, int64_t size) {
     return (vec)(word + (words){0});
 }
 
+/* Repeats the first `period` bytes of `v`, all that fit, along `bytes` bytes. */
+INLINE void repeat_vector(char *dst, vec v, int64_t period, int64_t bytes) {
+    int64_t at = 0;
+    for (; at + VEC_BYTES <= bytes; at += period) store(dst + at, v);
+    if (at < bytes) copy_short(dst + at, &v, bytes - at);
+}
+
 /* Fills each of the adjacent rows at `dst` with one item. */
 INLINE void fill_rows(char *dst, const ck_grid src, int64_t rows, int64_t bytes, int64_t size,
                       int stream) {
     int64_t r = 0;
-    /* A short row's store spills into the next rows, which are written later. */
-#define SPILL(width)                                                     \
-    for (; (rows - r) * bytes >= width; r++) {                           \
-        vec v = repeat_item(src.data + r * src.row_step, size);          \
-        memcpy(dst + r * bytes, &v, width);                              \
+    /* A row's last store spills into the next rows, which are written later. */
+    const int64_t spilling = stream ? 0 : rows - (VEC_BYTES + bytes - 1) / bytes;
+#define SPILL(width)                                                                \
+    for (; r < spilling; r++) {                                                     \
+        const vec v = repeat_item(src.data + r * src.row_step, size);               \
+        for (int64_t at = 0; at < bytes; at += width) memcpy(dst + r * bytes + at, &v, width); \
     }
     if (bytes <= 16) SPILL(16)
-    else if (bytes <= 32 && VEC_BYTES >= 32) SPILL(least(32, VEC_BYTES))
+    else if (bytes <= 32 && VEC_BYTES > 32) SPILL(VEC_BYTES / 2)
+    else if (bytes < 16 * CACHE_LINE) SPILL(VEC_BYTES)
     for (; r < rows; r++) {
         const vec v = repeat_item(src.data + r * src.row_step, size);
         char *row = dst + r * bytes;
-        int64_t at = 0;
-        if (stream && (uintptr_t)row % CACHE_LINE == 0)
-            for (; at < bytes - bytes % CACHE_LINE; at += VEC_BYTES) store_streaming(row + at, v);
-        for (; at + VEC_BYTES <= bytes; at += VEC_BYTES) store(row + at, v);
-        if (at < bytes) copy_short(row + at, &v, bytes - at);
+        int64_t at = (uintptr_t)row % size ? bytes : least(bytes, -(uintptr_t)row % CACHE_LINE);
+        repeat_vector(row, v, VEC_BYTES, at);
+        if (stream)
+            for (const int64_t end = bytes - (bytes - at) % CACHE_LINE; at < end; at += VEC_BYTES)
+                store_streaming(row + at, v);
+        repeat_vector(row + at, v, VEC_BYTES, bytes - at);
     }
+}
+
+/* Fills adjacent rows with one short row. */
+INLINE void repeat_row(char *dst, const char *row, int64_t rows, int64_t bytes) {
+    char pattern[2 * VEC_BYTES];
+    for (int64_t at = 0; at < VEC_BYTES; at += bytes) copy_short(pattern + at, row, bytes);
+    repeat_vector(dst, load(pattern), VEC_BYTES - VEC_BYTES % bytes, rows * bytes);
+}
+
+/* Note [Few columns]: with a constant count of adjacent columns, compilers turn these loops into
+ * vector loads, shuffles and stores. */
+typedef enum { SPLIT_COLUMNS, JOIN_COLUMNS, REPEAT_COLUMN } reshaping;
+
+#define RESHAPE(name, type)                                                                    \
+    INLINE void name(reshaping how, char *restrict dst, const char *restrict src, int64_t pitch, \
+                     int64_t rows, int cols) {                                                 \
+        typedef type item __attribute__((aligned(1)));                                         \
+        _Pragma("GCC ivdep") for (int64_t r = 0; r < rows; r++)                                \
+            UNROLLED for (int c = 0; c < cols; c++) {                                          \
+                if (how == SPLIT_COLUMNS)                                                      \
+                    ((item *)(dst + c * pitch))[r] = ((const item *)src)[r * cols + c];        \
+                else                                                                           \
+                    ((item *)dst)[r * cols + c] =                                              \
+                        ((const item *)(src + (how == JOIN_COLUMNS ? c * pitch : 0)))[r];      \
+            }                                                                                  \
+    }
+RESHAPE(reshape32, uint32_t)
+RESHAPE(reshape64, uint64_t)
+
+/* Returns whether the shape is one of those. */
+INLINE int reshape(reshaping how, char *dst, const char *src, int64_t pitch, int64_t rows,
+                   int64_t cols, int64_t size) {
+#define RESHAPE_CASE(count)                                              \
+    case count:                                                          \
+        if (size == 4) reshape32(how, dst, src, pitch, rows, count);     \
+        else reshape64(how, dst, src, pitch, rows, count);               \
+        return 1
+    if (size == 4 || size == 8) switch (cols) {
+        RESHAPE_CASE(2);
+        RESHAPE_CASE(3);
+        RESHAPE_CASE(4);
+        RESHAPE_CASE(8);
+    }
+    return 0;
 }
 
 INLINE void copy_items(const ck_grid dst, const ck_grid src, int64_t rows, int64_t cols, int64_t size) {
@@ -113,17 +168,37 @@ INLINE void copy_short_rows(const ck_grid dst, const ck_grid src, int64_t rows, 
 
 INLINE ck_grid transposed(ck_grid grid) { return (ck_grid){grid.data, grid.col_step, grid.row_step}; }
 
+/* `cols` is the shorter side. */
+static int copy_few_columns(const ck_grid dst, const ck_grid src, int64_t rows, int64_t cols,
+                            int64_t size) {
+    const int to_dense = dst.col_step == size && dst.row_step == cols * size;
+    if (to_dense && src.row_step == size)
+        return src.col_step ? reshape(JOIN_COLUMNS, dst.data, src.data, src.col_step, rows, cols, size)
+                            : reshape(REPEAT_COLUMN, dst.data, src.data, 0, rows, cols, size);
+    return src.col_step == size && src.row_step == cols * size && dst.row_step == size &&
+           reshape(SPLIT_COLUMNS, dst.data, src.data, dst.col_step, rows, cols, size);
+}
+
+static void copy_rows(const ck_grid dst, const ck_grid src, int64_t rows, int64_t bytes, int stream) {
+    if (dst.row_step == bytes && src.row_step == bytes) bytes *= rows, rows = 1;
+#define COPY_SHORT_ROWS(bytes) copy_short_rows(dst, src, rows, bytes)
+    if (bytes < VEC_BYTES && rows > 16 && src.row_step == 0 && dst.row_step == bytes)
+        repeat_row(dst.data, src.data, rows, bytes);
+    else if (bytes < (stream ? CACHE_LINE : CK_ALIGNED_ROW)) BY_SIZE(bytes, COPY_SHORT_ROWS)
+    else
+        for (int64_t r = 0; r < rows; r++)
+            copy_lines(dst.data + r * dst.row_step, src.data + r * src.row_step, bytes, stream, 0, NULL);
+}
+
 static void copy(const ck_grid *to, const ck_grid *from, int64_t rows, int64_t cols, int64_t size,
                  int stream) {
-    ck_grid dst = *to, src = *from;
-    int64_t bytes = cols * size;
+    const ck_grid dst = *to, src = *from;
+    const int64_t bytes = cols * size;
     if (cols == 1 || (dst.col_step == size && src.col_step == size)) {
-        if (dst.row_step == bytes && src.row_step == bytes) bytes *= rows, rows = 1;
-#define COPY_SHORT_ROWS(bytes) copy_short_rows(dst, src, rows, bytes)
-        if (bytes < (stream ? 1 : 4) * CACHE_LINE) BY_SIZE(bytes, COPY_SHORT_ROWS)
-        else
-            for (int64_t r = 0; r < rows; r++)
-                copy_lines(dst.data + r * dst.row_step, src.data + r * src.row_step, bytes, stream, 0, NULL);
+        copy_rows(dst, src, rows, bytes, stream);
+    } else if (rows > cols ? copy_few_columns(dst, src, rows, cols, size)
+                           : copy_few_columns(transposed(dst), transposed(src), cols, rows, size)) {
+        return;
     } else if (src.col_step == 0 && dst.col_step == size && (rows == 1 || dst.row_step == bytes) &&
                8 % size == 0) {
 #define FILL_ROWS(size) fill_rows(dst.data, src, rows, bytes, size, stream)
@@ -132,11 +207,9 @@ static void copy(const ck_grid *to, const ck_grid *from, int64_t rows, int64_t c
         else if (size == 4) FILL_ROWS(4);
         else FILL_ROWS(8);
     } else {
-        if (rows > cols) {
-            const int64_t longer = rows;
-            rows = cols, cols = longer, dst = transposed(dst), src = transposed(src);
-        }
-#define COPY_ITEMS(size) copy_items(dst, src, rows, cols, size)
+        const int tall = rows > cols;
+        const ck_grid wide_dst = tall ? transposed(dst) : dst, wide_src = tall ? transposed(src) : src;
+#define COPY_ITEMS(size) copy_items(wide_dst, wide_src, least(rows, cols), tall ? rows : cols, size)
         BY_SIZE(size, COPY_ITEMS)
     }
 }

@@ -4,23 +4,29 @@
 INLINE int64_t read_once(const int64_t *id) { return *(const volatile int64_t *)id; }
 
 INLINE int gather(const ck_lookup lookup, int64_t bytes, const int64_t *ids, int64_t first,
-                  int64_t last, int64_t known, char *dst, int stream) {
+                  int64_t last, int64_t known, char *dst, int stream, int prefetching) {
     const int64_t ahead = least(CK_AHEAD_ROWS, 1 + CK_AHEAD_BYTES / bytes);
     for (int64_t i = first; i < last; i++, dst += bytes) {
         const int64_t id = read_once(ids + i);
-        const uint64_t next = (uint64_t)ids[least(i + ahead, known - 1)] * lookup.pitch;
-        const int64_t far = least(i + CK_FAR_FACTOR * ahead, known - 1);
-        prefetch_far(lookup.table, (uint64_t)ids[far] * lookup.pitch);
-        if (id == lookup.padding && lookup.padded) {
+        const char *next = NULL;
+        if (prefetching) {
+            const uint64_t far = ids[least(i + CK_FAR_FACTOR * ahead, known - 1)];
+            const uint64_t near = ids[least(i + ahead, known - 1)];
+            prefetch_far(lookup.table, far * lookup.pitch);
+            next = (const char *)((uintptr_t)lookup.table + near * lookup.pitch);
+        }
+        if (__builtin_expect(id == lookup.padding && lookup.padded, 0)) {
             zero(dst, bytes, stream);
         } else if ((uint64_t)id >= (uint64_t)lookup.rows) {
             return 1;
-        } else if (bytes < CACHE_LINE) {
-            if (!__builtin_constant_p(bytes)) prefetch(lookup.table, next + bytes - 1);
-            copy_bytes(dst, lookup.table + id * lookup.pitch, bytes);
+        } else if (stream || bytes >= CK_ALIGNED_ROW) {
+            copy_lines(dst, lookup.table + id * lookup.pitch, bytes, stream, prefetching, next);
         } else {
-            copy_lines(dst, lookup.table + id * lookup.pitch, bytes, stream, 1,
-                       (const char *)((uintptr_t)lookup.table + next));
+            if (prefetching && bytes > 8) {
+                for (int64_t at = 0; at < bytes; at += CACHE_LINE) prefetch(next, at);
+                prefetch(next, bytes - 1);
+            }
+            copy_bytes(dst, lookup.table + id * lookup.pitch, bytes);
         }
     }
     return 0;
@@ -29,7 +35,9 @@ INLINE int gather(const ck_lookup lookup, int64_t bytes, const int64_t *ids, int
 /* Copies the rows of ids[first:last], and prefetches those of ids up to `known`. */
 static int gather_rows(const ck_lookup *lookup, const int64_t *ids, int64_t first, int64_t last,
                        int64_t known, char *dst, int stream) {
-    if (stream) return gather(*lookup, lookup->row_bytes, ids, first, last, known, dst, 1);
-#define GATHER(bytes) return gather(*lookup, bytes, ids, first, last, known, dst, 0)
+    if (stream) return gather(*lookup, lookup->row_bytes, ids, first, last, known, dst, 1, 1);
+#define GATHER(bytes)                                                                     \
+    return lookup->cached ? gather(*lookup, bytes, ids, first, last, known, dst, 0, 0)    \
+                          : gather(*lookup, bytes, ids, first, last, known, dst, 0, 1)
     BY_SIZE(lookup->row_bytes, GATHER)
 }

@@ -19,10 +19,10 @@ INLINE int64_t bytes_of(ck_format format, int64_t count) {
 INLINE vec load_as(ck_format format, const char *p, int64_t n) {
 #if CK_BITS == 32
     if (format != CK_F32) {
-        char tail[VEC_BYTES] = {0};
+        vec tail;
         if (!IS_FULL(n)) {
-            copy_short(tail, p, bytes_of(format, n));
-            p = tail;
+            tail = load_bytes(p, bytes_of(format, n));
+            p = (const char *)&tail;
         }
         switch (format) {
         case CK_F16: return load_f16(p);

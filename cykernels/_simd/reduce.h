@@ -55,19 +55,21 @@ static void maxima(const ck_block *block, int across, void *result) {
 typedef struct {
     const char *a;
     char *b;
-    uintptr_t ahead;
-    int64_t a_step, b_step, ahead_step;
+    uintptr_t ahead[2];
+    int64_t a_step, b_step, ahead_step[2];
     vec p;
     vec run, ties;
 } sweep;
 
 INLINE int is_exp(ck_term term) { return term == CK_EXP || term == CK_EXP_REST || term == CK_REST; }
+INLINE int inputs(ck_term term) { return term == CK_DOT_KEPT || term == CK_SUM_KEPT ? 2 : 1; }
 INLINE int counts_ties(ck_term term) { return term == CK_EXP_REST || term == CK_REST; }
 
 INLINE void add_term(ck_term term, sweep *s, int64_t i, int64_t n) {
     char *at_b = s->b + i * s->b_step;
     vec a = load_n(s->a + i * s->a_step, n, is_exp(term) ? -INFINITY : 0);
-    prefetch((const void *)s->ahead, i * s->ahead_step);
+    UNROLLED for (int k = 0; k < inputs(term); k++)
+        prefetch((const void *)s->ahead[k], i * s->ahead_step[k]);
     if (is_exp(term)) {
         vec e = exponential(a - s->p);
         if (counts_ties(term)) {
@@ -114,15 +116,18 @@ INLINE vec sweep_sum(ck_term term, sweep *s, int64_t count, int64_t n, int64_t t
 INLINE vec with_ties(vec sum, vec ties) { return sum + maximum(splat(0), ties - 1); }
 
 INLINE void row_sums(ck_term term, const ck_block a, const ck_block b, int64_t full, const real *p,
-                     const ck_grid ahead, real *result) {
-    sweep s = {.a_step = VEC_BYTES, .b_step = VEC_BYTES, .ahead_step = LANES * ahead.col_step};
+                     const ck_grid *ahead, real *result) {
+    sweep s = {.a_step = VEC_BYTES, .b_step = VEC_BYTES};
     for (int64_t first = 0; first < a.rows; first += LANES) {
         const int64_t rows = least(LANES, a.rows - first);
         vec sums[LANES], ties[LANES];
         for (int64_t r = 0; r < rows; r++) {
             s.a = place(&a, first + r, 0);
             s.b = place(&b, first + r, 0);
-            s.ahead = (uintptr_t)ahead.data + (first + r) * ahead.row_step;
+            UNROLLED for (int k = 0; k < inputs(term); k++) {
+                s.ahead[k] = (uintptr_t)ahead[k].data + (first + r) * ahead[k].row_step;
+                s.ahead_step[k] = LANES * ahead[k].col_step;
+            }
             if (is_exp(term)) s.p = splat(p[first + r]);
             sums[r] = sweep_sum(term, &s, full, LANES, a.cols % LANES);
             ties[r] = s.ties;
@@ -135,12 +140,15 @@ INLINE void row_sums(ck_term term, const ck_block a, const ck_block b, int64_t f
 }
 
 INLINE void column_sums(ck_term term, const ck_block a, const ck_block b, const real *p,
-                        const ck_grid ahead, real *result) {
-    sweep s = {.a_step = a.pitch, .b_step = b.pitch, .ahead_step = ahead.row_step};
+                        const ck_grid *ahead, real *result) {
+    sweep s = {.a_step = a.pitch, .b_step = b.pitch};
     EACH_VECTOR(col, n, a.cols, {
         s.a = place(&a, 0, col);
         s.b = place(&b, 0, col);
-        s.ahead = (uintptr_t)ahead.data + col * ahead.col_step;
+        UNROLLED for (int k = 0; k < inputs(term); k++) {
+            s.ahead[k] = (uintptr_t)ahead[k].data + col * ahead[k].col_step;
+            s.ahead_step[k] = ahead[k].row_step;
+        }
         if (is_exp(term)) s.p = load_n(p + col, n, 0);
         vec sum = sweep_sum(term, &s, a.rows, n, 0);
         store_n(result + col, n, counts_ties(term) ? with_ties(sum, s.ties) : sum);
@@ -149,7 +157,8 @@ INLINE void column_sums(ck_term term, const ck_block a, const ck_block b, const 
 
 static void sums(ck_term term, const ck_block *a, const ck_block *b, int across, const void *p,
                  const ck_grid *ahead, void *result) {
-    const ck_grid next = ahead ? *ahead : (ck_grid){a->data, 0, 0};
+    ck_grid next[2] = {{a->data, 0, 0}, {a->data, 0, 0}};
+    for (int k = 0; ahead && k < inputs(term); k++) next[k] = ahead[k];
     if (!b) b = a;
 #define SUMS(term)                                                        \
     if (across) column_sums(term, *a, *b, p, next, result);               \

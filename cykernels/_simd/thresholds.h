@@ -8,7 +8,7 @@ enum {
     CK_SHARE_WORK = 150000,      /* Work claimed at once, so that a slow core takes less. */
     CK_FRESH_CREDIT = 300000,    /* Covers waking a thread: softmax of 1 x 151936. */
     CK_MOST_CREDIT = 3000000,    /* Rides out a stray delay, but not a fight with BLAS. */
-    CK_PAUSE_PER_LOSS = 50,      /* A fight then costs 2%: attention on 256 tokens. */
+    CK_PAUSE_PER_LOSS = 50,      /* At most. A fight then costs 2%: attention on 256 tokens. */
     CK_LONGEST_PAUSE = 500000000,
     CK_UNPAUSED_WORK = 20000000, /* Outlasts a time slice, so threads pay even in a fight. */
 
@@ -17,6 +17,7 @@ enum {
     CK_STREAM_RESULT = 4 << 20,  /* A smaller result is better left in the cache. */
     CK_STREAM_TRAFFIC = 14 << 20, /* Read plus written: copies and fills of 1..128 MB. */
     CK_STREAM_ROW = 2048,        /* Shorter unaligned rows are staged: embedding, width 100. */
+    CK_ALIGNED_ROW = 1024,       /* Shorter rows are not worth aligning: the same. */
 
     /* Tiles. */
     CK_TILE_BYTES = 16 << 10,    /* A few fit in the first cache: softmax of 256 x 1000. */
@@ -28,6 +29,7 @@ enum {
     CK_STAGED_ROWS_BYTES = 128 << 10,
 
     /* Prefetch distances: lookups and bags in tables of 4M x 32 and 50257 x 768. */
+    CK_CACHED_TABLE = 512 << 10, /* Needs none: bags in 1000 x 64. */
     CK_AHEAD_BYTES = 4096,
     CK_AHEAD_ROWS = 16,
     CK_FAR_FACTOR = 4,

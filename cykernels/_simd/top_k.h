@@ -103,6 +103,10 @@ static int64_t keep_largest(void *candidates, int64_t *indices, int64_t count, i
     return smallest;
 }
 
+INLINE ivec count_where(mask m, ivec counts, key step) {
+    return (ivec)choose(m, (vec)(counts + step), (vec)counts);
+}
+
 /* Writes the indices of the k largest keys, largest first, by counting what beats each key.
  * `ranked` has room for k + 1. */
 static void rank(const void *candidates, const int64_t *indices, int64_t count, int64_t k,
@@ -111,17 +115,18 @@ static void rank(const void *candidates, const int64_t *indices, int64_t count, 
     for (int64_t first = 0; first < count; first += LANES) {
         const int64_t n = least(LANES, count - first);
         const ivec mine = (ivec)load_part(keys + first, n, splat(0));
-        vec beaten = splat(first), tied = splat(0);
+        /* An earlier key wins a tie, so it beats whatever does not beat it. */
+        ivec places = (key)first + lane_numbers();
         for (int64_t i = 0; i < first; i++)
-            beaten = add_where(key_greater(mine, splat_key(keys[i])), beaten, splat(-1));
-        for (int64_t i = first; i < count; i++)
-            beaten = add_where(key_greater(splat_key(keys[i]), mine), beaten, splat(1));
+            places = count_where(key_greater(mine, splat_key(keys[i])), places, -1);
         for (int64_t i = 0; i < n; i++) {
             const ivec other = splat_key(keys[first + i]);
-            const mask differs = key_greater(other, mine) | key_greater(mine, other);
-            tied = add_where(key_greater(lane_numbers(), splat_key(i)) & ~differs, tied, splat(1));
+            const mask earlier = key_greater(lane_numbers(), splat_key(i));
+            places = count_where(earlier & key_greater(mine, other), places, -1);
+            places = count_where(~earlier & key_greater(other, mine), places, 1);
         }
-        const ivec places = __builtin_convertvector(beaten + tied, ivec);
+        for (int64_t i = first + n; i < count; i++)
+            places = count_where(key_greater(splat_key(keys[i]), mine), places, 1);
         for (int64_t i = 0; i < n; i++) ranked[least(places[i], k)] = indices[first + i];
     }
 }

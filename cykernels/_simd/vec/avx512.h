@@ -53,18 +53,9 @@ INLINE void store_part(void *p, int64_t n, vec v) {
     ON_REALS(mask_storeu)(p, (mask)((1u << n) - 1), v);
 }
 
-/* For fewer than VEC_BYTES bytes. */
-INLINE void copy_short(void *dst, const void *src, int64_t bytes) {
-    if (bytes <= 16) { /* A narrow access crosses fewer cache lines. */
-        __mmask16 used = (1u << bytes) - 1;
-        _mm_mask_storeu_epi8(dst, used, _mm_maskz_loadu_epi8(used, src));
-    } else if (bytes <= 32) {
-        __mmask32 used = (1ull << bytes) - 1;
-        _mm256_mask_storeu_epi8(dst, used, _mm256_maskz_loadu_epi8(used, src));
-    } else {
-        __mmask64 used = (1ull << bytes) - 1;
-        _mm512_mask_storeu_epi8(dst, used, _mm512_maskz_loadu_epi8(used, src));
-    }
+/* For fewer than VEC_BYTES bytes. The rest is zeros. */
+INLINE vec load_bytes(const void *p, int64_t bytes) {
+    return (vec)_mm512_maskz_loadu_epi8((1ull << bytes) - 1, p);
 }
 
 /* `p` is aligned to a vector. */

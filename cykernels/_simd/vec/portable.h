@@ -14,14 +14,10 @@ INLINE vec scale_above(vec x, vec floor, vec p, vec n, vec biased) {
     return (vec)(~less(x, floor) & (ivec)(p * (vec)((uvec)biased << MANTISSA_BITS)));
 }
 
-INLINE void copy_short(void *dst, const void *src, int64_t bytes) {
-    /* Two moves of one size, which overlap in the middle. */
-    UNROLLED for (int size = VEC_BYTES / 2; size; size /= 2)
-        if (bytes >= size) {
-            memcpy(dst, src, size);
-            memcpy((char *)dst + bytes - size, (const char *)src + bytes - size, size);
-            return;
-        }
+INLINE vec load_bytes(const void *p, int64_t bytes) {
+    vec v = {0};
+    copy_short(&v, p, bytes);
+    return v;
 }
 
 #if CK_BITS == 32

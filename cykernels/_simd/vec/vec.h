@@ -81,6 +81,17 @@ INLINE void prefetch_far(const void *base, uint64_t offset) {
     __builtin_prefetch((const void *)((uintptr_t)base + offset), 0, 2);
 }
 
+/* For fewer than VEC_BYTES bytes. */
+INLINE void copy_short(void *dst, const void *src, int64_t bytes) {
+    /* Two moves of one size, which overlap in the middle. */
+    UNROLLED for (int size = VEC_BYTES / 2; size; size /= 2)
+        if (bytes >= size) {
+            memcpy(dst, src, size);
+            memcpy((char *)dst + bytes - size, (const char *)src + bytes - size, size);
+            return;
+        }
+}
+
 #include "half.h"
 
 #if defined(CK_TARGET_avx512)
