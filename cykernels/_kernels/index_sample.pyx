@@ -13,6 +13,7 @@ from cykernels._kernels.matrix cimport (
     Window,
     broadcast_matrix,
     flat,
+    is_dense,
     matrix,
     patch_at,
     stretch,
@@ -104,11 +105,14 @@ def index_sample(cnp.ndarray x, cnp.ndarray index, int axis, cnp.ndarray out):
 
 
 cdef inline bint add_picks(
-    floating *sums, int64_t size, const ck_block *index, const ck_block *grad
+    floating *sums, Window part, int64_t size, const ck_block *index, const ck_block *grad
 ) noexcept nogil:
+    """Add the picks that fall in `part` of lines of `size`. Returns whether an index was bad."""
     cdef int64_t row, col, id, cols = index.cols
     cdef const int64_t *ids
     cdef const floating *values
+    cdef floating elsewhere = 0
+    cdef floating *place
     for row in range(index.rows):
         ids = <const int64_t *>(index.data + row * index.pitch)
         values = <const floating *>(grad.data + row * grad.pitch)
@@ -116,45 +120,51 @@ cdef inline bint add_picks(
             id = read_once(ids + col)
             if <uint64_t>id >= <uint64_t>size:
                 return True
-            sums[id] += values[col]
-        sums += size
+            if part.cols == size:
+                sums[id] += values[col]
+            else:  # Choosing an address costs less than a branch that cannot be predicted.
+                id -= part.col
+                place = sums + id if <uint64_t>id < <uint64_t>part.cols else &elsewhere
+                place[0] += values[col]
+        sums += part.cols
     return False
 
 
 @cython.final
 @cython.no_gc
 cdef class IndexSampleGrad(Kernel):
-    """A task is `lines` lines along the axis. One thread sums a line, in the index's order."""
+    """A task is `span` places of `lines` lines. One thread sums them, in the index's order."""
 
     cdef Matrix grad, index, out
-    cdef int64_t lines, batch, id_buffer, grad_buffer, out_buffer, spare
+    cdef int64_t lines, span, spans, batch, id_buffer, grad_buffer, out_buffer, spare
 
     cdef void work(self, int64_t first, int64_t last, char *scratch) noexcept nogil:
         cdef char *buffer = scratch + self.out_buffer
         cdef char *spare = scratch + self.spare
         cdef int64_t task, size = self.out.minor.size, picks = self.index.minor.size
-        cdef Window whole, part
+        cdef Window part, batch
         cdef ck_block sums, index, grad
         for task in range(first, last):
-            whole = Window(task * self.lines, 0, 0, size)
-            whole.rows = min(self.lines, self.out.major.size - whole.row)
-            sums = self.out.open(whole, self.reals.format, buffer)
-            if sums.stream or (whole.rows > 1 and sums.pitch != size * self.reals.size):
+            part = Window(task // self.spans * self.lines, 0, task % self.spans * self.span, 0)
+            part.rows = min(self.lines, self.out.major.size - part.row)
+            part.cols = min(self.span, size - part.col)
+            sums = self.out.open(part, self.reals.format, buffer)
+            if sums.stream or not is_dense(&sums, self.reals.size):
                 sums.data = buffer
-            self.moves.zero(sums.data, whole.rows * size * self.reals.size, False)
-            part = Window(whole.row, whole.rows, 0, 0)
-            while part.col < picks:
-                part.cols = min(self.batch, picks - part.col)
-                index = self.index.read(part, CK_I64, scratch + self.id_buffer, spare)
-                grad = self.grad.read(part, self.reals.format, scratch + self.grad_buffer, spare)
+            self.moves.zero(sums.data, part.rows * part.cols * self.reals.size, False)
+            batch = Window(part.row, part.rows, 0, 0)
+            while batch.col < picks:
+                batch.cols = min(self.batch, picks - batch.col)
+                index = self.index.read(batch, CK_I64, scratch + self.id_buffer, spare)
+                grad = self.grad.read(batch, self.reals.format, scratch + self.grad_buffer, spare)
                 if (
-                    add_picks(<float *>sums.data, size, &index, &grad) if self.reals.size == 4
-                    else add_picks(<double *>sums.data, size, &index, &grad)
+                    add_picks(<float *>sums.data, part, size, &index, &grad) if self.reals.size == 4
+                    else add_picks(<double *>sums.data, part, size, &index, &grad)
                 ):
                     self.failed = True
                     return
-                part.col += part.cols
-            self.out.close(whole, self.reals.format, &sums, buffer, spare)
+                batch.col += batch.cols
+            self.out.close(part, self.reals.format, &sums, buffer, spare)
 
 
 def index_sample_grad(cnp.ndarray grad, cnp.ndarray index, int axis, bint wide, cnp.ndarray out):
@@ -175,10 +185,15 @@ def index_sample_grad(cnp.ndarray grad, cnp.ndarray index, int axis, bint wide, 
     kernel.lines = min(kernel.lines, kernel.out.major.size)
     kernel.id_buffer = kernel.reserve(8 * kernel.lines * kernel.batch)
     kernel.grad_buffer = kernel.reserve(8 * kernel.lines * kernel.batch)
-    kernel.out_buffer = kernel.reserve(kernel.lines * size * kernel.reals.size)
-    kernel.spare = kernel.reserve(kernel.lines * max(8 * kernel.batch, size * kernel.out.itemsize))
+    # Each span reads all of a line's picks, so none is shorter than they are.
+    kernel.span = min(size, max(picks, CK_STRIP_BYTES // kernel.reals.size))
+    kernel.spans = ceil_div(size, kernel.span)
+    kernel.out_buffer = kernel.reserve(kernel.lines * kernel.span * kernel.reals.size)
+    kernel.spare = kernel.reserve(
+        kernel.lines * max(8 * kernel.batch, kernel.span * kernel.out.itemsize)
+    )
     kernel.run(
-        ceil_div(kernel.out.major.size, kernel.lines),
+        ceil_div(kernel.out.major.size, kernel.lines) * kernel.spans,
         0.5 * cnp.PyArray_SIZE(index) + moving_time(read + written),
     )
     return kernel.failed

@@ -10,7 +10,7 @@ from libc.math cimport INFINITY, NAN
 from libc.stdint cimport int64_t, uint64_t
 
 from cykernels._kernels.kernel cimport round_up
-from cykernels._kernels.matrix cimport Matrix, Window, flat, has_plain_rows
+from cykernels._kernels.matrix cimport Matrix, Window, flat, has_plain_rows, streams_well
 from cykernels._kernels.strips cimport EXTRA, FACTOR, MAXIMUM, OTHER, SUM, Desk, Strips, Tile
 from cykernels._simd.api cimport (
     CK_ADD,
@@ -21,6 +21,7 @@ from cykernels._simd.api cimport (
     CK_EXP_REST,
     CK_FILL,
     CK_LOG_GRAD,
+    CK_RELAY_STRIPS,
     CK_REST,
     CK_SCALE,
     CK_SHIFT,
@@ -28,6 +29,7 @@ from cykernels._simd.api cimport (
     CK_SUM_KEPT,
     ck_adjustment,
     ck_block,
+    ck_finished,
     ck_grid,
 )
 
@@ -210,6 +212,32 @@ cdef class Softmax(Normalizer):
             )
         self.close(self.out, tile.window, &place, desk)
 
+    cdef void relay(
+        self, const Tile *tile, Desk *desk, const Tile *earlier, Desk *earlier_desk
+    ) noexcept nogil:
+        cdef char *maxima = self.stat(desk, MAXIMUM, tile.piece)
+        cdef ck_grid ahead = self.ahead(self.source, tile)
+        cdef ck_finished rows
+        cdef int64_t piece = self.whole if self.log else tile.piece
+        rows.z, rows.dst = self.source.view(earlier.window), self.out.view(earlier.window)
+        rows.p = self.stat(earlier_desk, MAXIMUM, piece)
+        rows.q = self.stat(earlier_desk, EXTRA if self.log else FACTOR, piece)
+        desk.held[0] = self.source.view(tile.window)
+        self.reals.maxima(&desk.held[0], False, maxima)
+        self.reals.relay(
+            self.term, &desk.held[0], maxima, &ahead, self.stat(desk, SUM, tile.piece), &rows
+        )
+
+    cdef bint can_relay(self) noexcept:
+        """Whether rows go from memory to memory as they are, in more than a few strips."""
+        cdef Matrix x = self.source, out = self.out
+        return (
+            out.streamed and not (self.across or self.adjusts) and self.strips >= CK_RELAY_STRIPS
+            and x.format == out.format == self.reals.format and x.aligned and not x.swapped
+            and has_plain_rows(x) and has_plain_rows(out)
+            and streams_well(out.at(0), 0, self.length * self.reals.size)
+        )
+
 
 def softmax(
     cnp.ndarray x, uint64_t axes, bint log, double clip, double scale, cnp.ndarray mask,
@@ -225,7 +253,9 @@ def softmax(
     kernel.mask = None if mask is None else kernel.beside(mask)
     if causal:
         kernel.queries = cnp.PyArray_DIM(x, x.ndim - 2) if x.ndim > 1 else 1
-    if not log:
+    if kernel.can_relay():
+        kernel.relays, kernel.keeps = True, False
+    elif not log:
         kernel.keep_in(kernel.out)
     kernel.sweep(0.3)
 

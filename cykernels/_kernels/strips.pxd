@@ -31,7 +31,7 @@ cdef class Strips(Kernel):
     cdef Matrix source
     cdef cnp.ndarray like
     cdef uint64_t minor_axes
-    cdef bint across, emits, keeps
+    cdef bint across, emits, keeps, relays
     cdef int64_t lines, length, period, strip_lines, period_strips, strips
     cdef int64_t piece_length, pieces, whole, tile_pitch, tile_bytes
     cdef int64_t buffers[BUFFERS]
@@ -51,6 +51,9 @@ cdef class Strips(Kernel):
     cdef void combine(self, const Tile *tile, Desk *desk) noexcept nogil
     cdef void emit(self, const Tile *tile, Desk *desk) noexcept nogil
     cdef void finish(self, const Tile *tile, Desk *desk) noexcept nogil
+    cdef void relay(
+        self, const Tile *tile, Desk *desk, const Tile *earlier, Desk *earlier_desk
+    ) noexcept nogil
 
     cdef inline char *buffer(self, const Desk *desk, int number) noexcept nogil:
         return desk.scratch + self.buffers[number]

@@ -24,6 +24,7 @@ from cykernels._simd.api cimport (
     CK_KEPT_BYTES,
     CK_LANE_ROW,
     CK_MOST_PIECES,
+    CK_PASSING_STRIP_BYTES,
     CK_STRIP_BYTES,
     CK_SUM,
     CK_TILE_BYTES,
@@ -64,7 +65,8 @@ cdef void cut_columns(Strips self) noexcept:
     cdef int64_t width = tile // self.length
     cdef bint one_piece = width >= NARROWEST // 2
     if not one_piece:
-        width = CK_STRIP_BYTES // self.reals.size // self.length if self.keeps else WIDEST
+        width = CK_STRIP_BYTES if self.keeps else CK_PASSING_STRIP_BYTES
+        width //= self.reals.size * self.length
     width = max(<int64_t>NARROWEST, min(width - width % ROUND, <int64_t>WIDEST))
     # Short runs of columns are packed side by side, unless idle lanes cost less than that.
     if inner >= NARROWEST // 2 or (
@@ -111,6 +113,40 @@ cdef inline void visit(Strips self, int64_t strip, int64_t piece, Tile *tile) no
 
 cdef inline void use_strip_memory(Strips self, Desk *desk, char *memory) noexcept nogil:
     desk.stats, desk.kept = memory, memory + self.stats_bytes
+
+
+cdef inline void emit_strip(Strips self, int64_t strip, Tile *tile, Desk *desk) noexcept nogil:
+    cdef int64_t piece
+    for piece in range(self.pieces if self.emits else 0):
+        visit(self, strip, piece, tile)
+        self.emit(tile, desk)
+    self.finish(tile, desk)
+
+
+cdef void work_on_strips(Strips self, int64_t first, int64_t last, char *scratch) noexcept nogil:
+    cdef Tile tile, earlier
+    cdef Desk desks[2]
+    cdef Desk *desk = &desks[0]
+    cdef Desk *earlier_desk = &desks[1]
+    cdef int64_t strip, piece
+    cdef bint waiting = False  # Whether the strip before is still to be emitted.
+    desk.scratch = earlier_desk.scratch = scratch
+    use_strip_memory(self, desk, scratch + self.own_strip)
+    use_strip_memory(self, earlier_desk, desk.stats + self.relays * self.strip_bytes)
+    for strip in range(first, last):
+        for piece in range(self.pieces):
+            visit(self, strip, piece, &tile)
+            if waiting:
+                locate(self, strip - 1, piece, &earlier)
+                self.relay(&tile, desk, &earlier, earlier_desk)
+            else:
+                self.measure(&tile, desk)
+        self.combine(&tile, desk)
+        waiting = self.relays and strip + 1 < min(last, self.lines // self.strip_lines)
+        if waiting:
+            desk, earlier_desk = earlier_desk, desk
+        else:
+            emit_strip(self, strip, &tile, desk)
 
 
 cdef int sweep_shared(Strips self, double work, int threads) except -1:
@@ -211,35 +247,25 @@ cdef class Strips(Kernel):
         if self.pieces > 1 and self.strips < 4 * threads and self.strips % threads:
             return sweep_shared(self, work, threads)
         self.phase = ALL
-        self.own_strip = self.reserve(self.strip_bytes)
+        self.own_strip = self.reserve((1 + self.relays) * self.strip_bytes)
         return self.launch(self.strips, work, threads)
 
     cdef void work(self, int64_t first, int64_t last, char *scratch) noexcept nogil:
-        cdef int64_t task, strip, piece
+        cdef int64_t task, strip
         cdef Tile tile
         cdef Desk desk
-        desk.scratch = scratch
-        if self.phase != ALL:
-            for task in range(first, last):
-                strip, piece = task // self.pieces, task % self.pieces
-                use_strip_memory(self, &desk, self.shared + strip * self.strip_bytes)
-                visit(self, strip, piece, &tile)
-                if self.phase == MEASURE:
-                    self.measure(&tile, &desk)
-                else:
-                    self.emit(&tile, &desk)
+        if self.phase == ALL:
+            work_on_strips(self, first, last, scratch)
             return
-        use_strip_memory(self, &desk, scratch + self.own_strip)
-        for strip in range(first, last):
-            for piece in range(self.pieces):
-                visit(self, strip, piece, &tile)
+        desk.scratch = scratch
+        for task in range(first, last):
+            strip = task // self.pieces
+            use_strip_memory(self, &desk, self.shared + strip * self.strip_bytes)
+            visit(self, strip, task % self.pieces, &tile)
+            if self.phase == MEASURE:
                 self.measure(&tile, &desk)
-            self.combine(&tile, &desk)
-            for piece in range(self.pieces if self.emits else 0):
-                if self.pieces > 1:
-                    visit(self, strip, piece, &tile)
+            else:
                 self.emit(&tile, &desk)
-            self.finish(&tile, &desk)
 
     cdef void measure(self, const Tile *tile, Desk *desk) noexcept nogil:
         pass
@@ -252,6 +278,11 @@ cdef class Strips(Kernel):
 
     cdef void finish(self, const Tile *tile, Desk *desk) noexcept nogil:
         pass
+
+    cdef void relay(
+        self, const Tile *tile, Desk *desk, const Tile *earlier, Desk *earlier_desk
+    ) noexcept nogil:
+        """If `relays`: measure a tile and emit the same piece of the strip before, at once."""
 
     cdef ck_block by_piece(self, const Tile *tile, const Desk *desk, Stat stat) noexcept nogil:
         """The pieces' figures as a tile of their own, so that the same loops can reduce them."""

@@ -92,7 +92,7 @@ def _sequences(op: str, tensor: LoDTensor) -> Bags:
 
 
 def _starts(op: str, value: Any, total: int, include_last_offset: bool) -> Array:
-    offsets = as_ids(op, "offsets", value)
+    offsets = as_ids(op, "offsets", value, too_large=ValueError)
     if offsets.ndim != 1:
         raise ValueError(f"{op}: offsets has shape {offsets.shape}; it must be 1-D")
     if not offsets.size and (total or include_last_offset):
@@ -122,6 +122,8 @@ def _weights(op: str, value: Any, bags: Bags) -> Array:
         value = value.data
     elif bags.listed and bags.starts is not None:
         sizes = np.diff(bags.starts).tolist()
+        if not isinstance(value, list | tuple):
+            value = as_array(op, name, value)
         if not _has_length(value) or sizes != [len(b) if _has_length(b) else -1 for b in value]:
             raise ValueError(f"{op}: {name} must list the same bags as ids, with a weight an id")
         value = [weight for bag in value for weight in bag]

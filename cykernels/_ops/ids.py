@@ -10,17 +10,26 @@ from .arguments import FLOAT64, INT64, Array, DType, Operand, as_integer, as_ope
 
 
 @overload
-def as_ids(op: str, name: str, value: Any) -> Array: ...
+def as_ids(op: str, name: str, value: Any, *, too_large: type[Exception] = ...) -> Array: ...
 @overload
 def as_ids(op: str, name: str, value: Any, lead: object) -> Any: ...
-def as_ids(op: str, name: str, value: Any, lead: object = None) -> Operand:
+def as_ids(
+    op: str, name: str, value: Any, lead: object = None, *, too_large: type[Exception] = IndexError
+) -> Operand:
     """Ids for `lead`. They are an ndarray unless both are on a GPU."""
     plain = type(value) is np.ndarray and type(lead) is not DeviceArray
     ids = value if plain else as_operand_beside(op, name, value, lead)
     if ids.dtype.kind in "iu":
         return ids
-    if 0 in ids.shape and isinstance(value, list | tuple | range):
-        return np.empty(ids.shape, INT64)
+    if isinstance(value, list | tuple | range | int):
+        # NumPy finds no integer dtype for an empty list, or for integers beyond 64 bits.
+        items = np.array(value, object)
+        if all(type(item) is int for item in items.flat):
+            for position, item in enumerate(items.flat):
+                if not -(2**63) <= item < 2**63:
+                    place = place_name(name, position, items.shape)
+                    raise too_large(f"{op}: {place} is {item}; it must fit in int64")
+            return items.astype(INT64)
     raise not_integers(op, name, ids.dtype)
 
 

@@ -66,7 +66,7 @@ class LoDTensor:
 
 
 def _as_level(name: str, value: ArrayLike) -> list[int]:
-    array = as_ids("LoDTensor", name, value)
+    array = as_ids("LoDTensor", name, value, too_large=ValueError)
     if array.ndim != 1 or len(array) < 2:
         raise ValueError(f"LoDTensor: {name} is {value!r}; it must list two offsets or more")
     level: list[int] = array.tolist()

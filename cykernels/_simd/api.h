@@ -59,6 +59,12 @@ typedef struct {
     const int64_t *visible; /* How many columns each row keeps; NULL for all. */
 } ck_adjustment;
 
+/* Rows of a result whose figures are known: exp(z - p) * q, or for the log (z - p) - q. */
+typedef struct {
+    ck_block z, dst;
+    const void *p, *q;
+} ck_finished;
+
 typedef struct {
     const char *table;
     int64_t pitch, rows, row_bytes;
@@ -116,6 +122,10 @@ typedef struct {
     /* Meanwhile prefetches `ahead`, which has the shape of `a`: two grids for the _KEPT terms. */
     void (*sums)(ck_term term, const ck_block *a, const ck_block *b, int across, const void *p,
                  const ck_grid *ahead, void *result);
+    /* sums() of rows, for CK_EXP (stored nowhere) or CK_REST, which meanwhile streams out
+     * earlier rows of the same shape. See Note [Relay]. */
+    void (*relay)(ck_term term, const ck_block *a, const void *p, const ck_grid *ahead,
+                  void *result, const ck_finished *earlier);
     void (*map)(ck_formula formula, const ck_block *a, const ck_block *b, int across,
                 const void *p, const void *q, double s, const ck_block *dst);
     void (*reciprocals)(const void *sums, int64_t count, double of_zero, void *result);

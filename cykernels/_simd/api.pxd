@@ -8,7 +8,8 @@ cdef extern from "api.h" nogil:
         CK_LONGEST_PAUSE, CK_UNPAUSED_WORK
         CK_POOLED_BYTES, CK_STREAM_RESULT, CK_STREAM_TRAFFIC, CK_STREAM_ROW
         CK_TILE_BYTES, CK_KEPT_BYTES, CK_STRIP_BYTES, CK_MOST_PIECES, CK_LANE_ROW, CK_ID_BATCH
-        CK_STAGED_ROWS_BYTES, CK_CACHED_TABLE, CK_RANK_COUNT
+        CK_STAGED_ROWS_BYTES, CK_CACHED_TABLE, CK_PASSING_STRIP_BYTES, CK_RANK_COUNT
+        CK_RELAY_STRIPS
         CK_MAX_TARGETS
 
     ctypedef enum ck_format:
@@ -36,6 +37,11 @@ cdef extern from "api.h" nogil:
         ck_block mask
         bint mask_is_bool
         const int64_t *visible
+
+    ctypedef struct ck_finished:
+        ck_block z, dst
+        const void *p
+        const void *q
 
     ctypedef struct ck_lookup:
         const char *table
@@ -91,6 +97,10 @@ cdef extern from "api.h" nogil:
         void (*sums)(
             ck_term term, const ck_block *a, const ck_block *b, bint across, const void *p,
             const ck_grid *ahead, void *result
+        ) noexcept nogil
+        void (*relay)(
+            ck_term term, const ck_block *a, const void *p, const ck_grid *ahead, void *result,
+            const ck_finished *earlier
         ) noexcept nogil
         void (*map)(
             ck_formula formula, const ck_block *a, const ck_block *b, bint across, const void *p,

@@ -1,6 +1,9 @@
 /* The functions that compute, for one target and one working type. */
 #include "exp.h"
 #include "formats.h"
+
+#include "blocks.h"
+#include "relay.h"
 #include "reduce.h"
 
 #include "embedding_bag.h"
@@ -19,6 +22,7 @@ const ck_reals JOIN(JOIN(ck_reals, CK_BITS), JOIN(_, CK_TARGET)) = {
     .adjust = adjust,
     .maxima = maxima,
     .sums = sums,
+    .relay = relay,
     .map = map,
     .reciprocals = reciprocals,
     .log1p = log1p_each,

@@ -7,10 +7,6 @@
  */
 #define RUN 16
 
-INLINE char *place(const ck_block *block, int64_t row, int64_t col) {
-    return block->data + row * block->pitch + col * REAL_BYTES;
-}
-
 /* The lane-wise maximum of `count` vectors of `n` lanes. NaN may be kept or dropped. */
 INLINE vec sweep_maximum(const char *p, int64_t step, int64_t count, int64_t n, vec top) {
     int64_t i = 0;
@@ -31,12 +27,21 @@ INLINE void row_maxima(const ck_block a, int64_t full, real *result) {
         const int64_t rows = least(LANES, a.rows - first);
         vec tops[LANES];
         for (int64_t r = 0; r < rows; r++) {
+            const char *row = place(&a, first + r, 0);
             vec top = splat(-INFINITY);
-            if (tail) top = load_part(place(&a, first + r, full * LANES), tail, top);
-            tops[r] = sweep_maximum(place(&a, first + r, 0), VEC_BYTES, full, LANES, top);
+            if (full >= 8) { /* Aligned loads between the two ends, which they may overlap. */
+                top = maximum(load(row), load(place(&a, first + r, a.cols - LANES)));
+                const int64_t skip = -(uintptr_t)row % VEC_BYTES;
+                const int64_t count = (a.cols * REAL_BYTES - skip) / VEC_BYTES;
+                tops[r] = sweep_maximum(row + skip, VEC_BYTES, count, LANES, top);
+            } else {
+                if (tail) top = load_part(row + full * VEC_BYTES, tail, top);
+                tops[r] = sweep_maximum(row, VEC_BYTES, full, LANES, top);
+            }
         }
         for (int64_t r = rows; r < LANES; r++) tops[r] = splat(0);
-        store_part(result + first, rows, fold_each(FOLD_MAX, tops));
+        /* Adding 0 settles which zero is the larger, which the address must not decide. */
+        store_part(result + first, rows, fold_each(FOLD_MAX, tops) + 0);
     }
 }
 
@@ -59,6 +64,8 @@ typedef struct {
     int64_t a_step, b_step, ahead_step[2];
     vec p;
     vec run, ties;
+    int relays;
+    baton baton;
 } sweep;
 
 INLINE int is_exp(ck_term term) { return term == CK_EXP || term == CK_EXP_REST || term == CK_REST; }
@@ -81,7 +88,7 @@ INLINE void add_term(ck_term term, sweep *s, int64_t i, int64_t n) {
         } else {
             s->run += e;
         }
-        if (term != CK_REST) store_n(at_b, n, e);
+        if (term != CK_REST && !s->relays) store_n(at_b, n, e);
     } else if (term == CK_SUM) {
         s->run += a;
     } else {
@@ -94,15 +101,17 @@ INLINE void add_term(ck_term term, sweep *s, int64_t i, int64_t n) {
 
 /* Adds `count` vectors of `n` lanes, then one of `tail` lanes. */
 INLINE vec sweep_sum(ck_term term, sweep *s, int64_t count, int64_t n, int64_t tail) {
-    /* A line of nothing but -inf sums to 0, not to exp(-inf + inf). */
-    if (term == CK_EXP) s->p = maximum(splat(CK_BITS == 32 ? -FLT_MAX : -DBL_MAX), s->p);
+    if (term == CK_EXP) s->p = finite_below(s->p);
     vec total = splat(0), error = splat(0);
     s->ties = splat(0);
     for (int64_t first = 0;; first += RUN) {
         const int is_last = count - first + (tail != 0) <= RUN;
         const int64_t end = is_last ? count : first + RUN;
         s->run = splat(0);
-        for (int64_t i = first; i < end; i++) add_term(term, s, i, n);
+        for (int64_t i = first; i < end; i++) {
+            add_term(term, s, i, n);
+            if (s->relays) carry_baton(term == CK_REST, &s->baton, i);
+        }
         if (is_last && tail) add_term(term, s, count, tail);
         if (is_last && !first) return s->run;
         vec sum = total + s->run, added = sum - total;
@@ -116,8 +125,8 @@ INLINE vec sweep_sum(ck_term term, sweep *s, int64_t count, int64_t n, int64_t t
 INLINE vec with_ties(vec sum, vec ties) { return sum + maximum(splat(0), ties - 1); }
 
 INLINE void row_sums(ck_term term, const ck_block a, const ck_block b, int64_t full, const real *p,
-                     const ck_grid *ahead, real *result) {
-    sweep s = {.a_step = VEC_BYTES, .b_step = VEC_BYTES};
+                     const ck_grid *ahead, real *result, int relays, const ck_finished *earlier) {
+    sweep s = {.a_step = VEC_BYTES, .b_step = VEC_BYTES, .relays = relays};
     for (int64_t first = 0; first < a.rows; first += LANES) {
         const int64_t rows = least(LANES, a.rows - first);
         vec sums[LANES], ties[LANES];
@@ -129,7 +138,9 @@ INLINE void row_sums(ck_term term, const ck_block a, const ck_block b, int64_t f
                 s.ahead_step[k] = LANES * ahead[k].col_step;
             }
             if (is_exp(term)) s.p = splat(p[first + r]);
+            if (relays) s.baton = take_baton(term == CK_REST, earlier, first + r);
             sums[r] = sweep_sum(term, &s, full, LANES, a.cols % LANES);
+            if (relays) drop_baton(term == CK_REST, &s.baton, earlier, first + r);
             ties[r] = s.ties;
         }
         for (int64_t r = rows; r < LANES; r++) sums[r] = ties[r] = splat(0);
@@ -160,10 +171,10 @@ static void sums(ck_term term, const ck_block *a, const ck_block *b, int across,
     ck_grid next[2] = {{a->data, 0, 0}, {a->data, 0, 0}};
     for (int k = 0; ahead && k < inputs(term); k++) next[k] = ahead[k];
     if (!b) b = a;
-#define SUMS(term)                                                        \
-    if (across) column_sums(term, *a, *b, p, next, result);               \
-    else if (a->cols < LANES) row_sums(term, *a, *b, 0, p, next, result); \
-    else row_sums(term, *a, *b, a->cols / LANES, p, next, result)
+#define SUMS(term)                                                                 \
+    if (across) column_sums(term, *a, *b, p, next, result);                        \
+    else if (a->cols < LANES) row_sums(term, *a, *b, 0, p, next, result, 0, NULL); \
+    else row_sums(term, *a, *b, a->cols / LANES, p, next, result, 0, NULL)
     switch (term) {
     CASE(CK_SUM, SUMS);
     CASE(CK_DOT, SUMS);
@@ -173,4 +184,11 @@ static void sums(ck_term term, const ck_block *a, const ck_block *b, int across,
     CASE(CK_EXP_REST, SUMS);
     CASE(CK_REST, SUMS);
     }
+}
+
+static void relay(ck_term term, const ck_block *a, const void *p, const ck_grid *ahead,
+                  void *result, const ck_finished *earlier) {
+    const ck_finished rows = *earlier;
+    if (term == CK_REST) row_sums(CK_REST, *a, *a, a->cols / LANES, p, ahead, result, 1, &rows);
+    else row_sums(CK_EXP, *a, *a, a->cols / LANES, p, ahead, result, 1, &rows);
 }

@@ -36,7 +36,7 @@ INLINE vec evaluate(ck_formula formula, int across, const operands *o, int64_t c
     vec q = across && uses_q ? load_n(o->q + col, n, 0) : o->row_q;
     if (formula == CK_FILL) return choose(is_number(p), o->s, p);
     vec a = load_n(o->a + col, n, 0);
-    if (formula == CK_SCALE) return zero_where(less(a, q), a) * p;
+    if (formula == CK_SCALE) return scaled(a, p, q);
     if (formula == CK_SHIFT) return (a - p) - q;
     if (formula == CK_ADD) return a + p;
     vec b = load_n(o->b + col, n, 0);
@@ -47,11 +47,8 @@ INLINE vec evaluate(ck_formula formula, int across, const operands *o, int64_t c
 }
 
 INLINE void stream_row(ck_formula formula, int across, const operands *o, int64_t cols, real *dst) {
-    /* A cache line is streamed whole or not at all. */
-    const int64_t per_line = CACHE_LINE / REAL_BYTES;
-    const int64_t head = least(cols, (-(uintptr_t)dst % CACHE_LINE) / REAL_BYTES);
-    const int64_t end = cols - (cols - head) % per_line;
-    if (end < cols) prefetch(dst + end, 0);
+    const whole_lines lines = find_whole_lines(dst, cols);
+    const int64_t head = lines.first, end = lines.end;
     EACH_VECTOR(i, n, head, { store_n(dst + i, n, evaluate(formula, across, o, i, n)); });
     for (int64_t i = head; i < end; i += LANES)
         store_streaming(dst + i, evaluate(formula, across, o, i, LANES));
@@ -90,11 +87,8 @@ static void scale_lines(const ck_block *a, int across, const real *p, const ck_b
     const int64_t lines = across ? dst->cols : dst->rows;
     for (int64_t first = 0; first < lines; first += BATCH) {
         const int64_t count = least(BATCH, lines - first);
-        real floors[BATCH]; /* Under these, a * p would be subnormal. */
-        EACH_VECTOR(i, n, count, {
-            vec size = minimum(splat(1), magnitude(load_n(p + first + i, n, 1)));
-            store(floors + i, SMALLEST_NORMAL / size);
-        });
+        real floors[BATCH];
+        EACH_VECTOR(i, n, count, { store(floors + i, scale_floor(load_n(p + first + i, n, 1))); });
         const ck_block from = some_lines(*a, across, first, count);
         const ck_block to = some_lines(*dst, across, first, count);
         if (across) map_rows(CK_SCALE, 1, from, from, p + first, floors, 0, to);

@@ -23,6 +23,8 @@ enum {
     CK_TILE_BYTES = 16 << 10,    /* A few fit in the first cache: softmax of 256 x 1000. */
     CK_KEPT_BYTES = 2 << 20,     /* Longer lines compute exp twice: softmax of 8 x 1000000. */
     CK_STRIP_BYTES = 512 << 10,  /* Columns visited twice stay in cache: 1000 x 4096, axis 0. */
+    CK_PASSING_STRIP_BYTES = 4 << 20, /* Wide is faster; this bounds the pieces' figures. */
+    CK_RELAY_STRIPS = 16,        /* A thread's first and last strip gain nothing from it. */
     CK_MOST_PIECES = 1024,
     CK_LANE_ROW = 4,             /* Rows this short get a lane each: softmax of n x 2..8. */
     CK_ID_BATCH = 2048,
