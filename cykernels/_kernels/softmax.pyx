@@ -8,12 +8,14 @@ cimport cython
 cimport numpy as cnp
 from libc.math cimport INFINITY, NAN
 from libc.stdint cimport int64_t, uint64_t
+from libc.string cimport memcpy
 
 from cykernels._kernels.kernel cimport round_up
 from cykernels._kernels.matrix cimport Matrix, Window, flat, has_plain_rows, streams_well
 from cykernels._kernels.strips cimport EXTRA, FACTOR, MAXIMUM, OTHER, SUM, Desk, Strips, Tile
 from cykernels._simd.api cimport (
     CK_ADD,
+    CK_AHEAD_BYTES,
     CK_BOOL,
     CK_DOT,
     CK_DOT_KEPT,
@@ -223,7 +225,14 @@ cdef class Softmax(Normalizer):
         rows.p = self.stat(earlier_desk, MAXIMUM, piece)
         rows.q = self.stat(earlier_desk, EXTRA if self.log else FACTOR, piece)
         desk.held[0] = self.source.view(tile.window)
-        self.reals.maxima(&desk.held[0], False, maxima)
+        if tile.relayed:
+            memcpy(maxima, self.buffer(desk, LOGITS), tile.lines * self.reals.size)
+        else:
+            self.reals.maxima(&desk.held[0], False, maxima)
+        # A short last strip is not relayed, so it needs no maxima.
+        rows.later = self.source.view(tile.next if tile.next.rows == tile.lines else tile.window)
+        rows.later_maxima = self.buffer(desk, LOGITS)
+        ahead.data += CK_AHEAD_BYTES
         self.reals.relay(
             self.term, &desk.held[0], maxima, &ahead, self.stat(desk, SUM, tile.piece), &rows
         )
@@ -234,6 +243,8 @@ cdef class Softmax(Normalizer):
         return (
             out.streamed and not (self.across or self.adjusts) and self.strips >= CK_RELAY_STRIPS
             and x.format == out.format == self.reals.format and x.aligned and not x.swapped
+            # Narrower vectors lose more to the second exp than the overlap gains.
+            and (self.log or self.reals.lanes * self.reals.size == 64)
             and has_plain_rows(x) and has_plain_rows(out)
             and streams_well(out.at(0), 0, self.length * self.reals.size)
         )

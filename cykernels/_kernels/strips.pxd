@@ -19,6 +19,7 @@ cdef struct Tile:
     int64_t strip, line, lines
     int64_t piece, start, count  # Along the lines.
     Window window, next
+    bint relayed  # Whether the tile before it went through relay().
 
 cdef struct Desk:
     char *scratch  # The thread's.

@@ -141,6 +141,7 @@ cdef void work_on_strips(Strips self, int64_t first, int64_t last, char *scratch
                 self.relay(&tile, desk, &earlier, earlier_desk)
             else:
                 self.measure(&tile, desk)
+            tile.relayed = waiting
         self.combine(&tile, desk)
         waiting = self.relays and strip + 1 < min(last, self.lines // self.strip_lines)
         if waiting:

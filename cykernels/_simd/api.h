@@ -63,6 +63,8 @@ typedef struct {
 typedef struct {
     ck_block z, dst;
     const void *p, *q;
+    ck_block later; /* As many rows still to be summed, whose maxima are wanted. */
+    void *later_maxima;
 } ck_finished;
 
 typedef struct {

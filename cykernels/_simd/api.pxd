@@ -9,7 +9,7 @@ cdef extern from "api.h" nogil:
         CK_POOLED_BYTES, CK_STREAM_RESULT, CK_STREAM_TRAFFIC, CK_STREAM_ROW
         CK_TILE_BYTES, CK_KEPT_BYTES, CK_STRIP_BYTES, CK_MOST_PIECES, CK_LANE_ROW, CK_ID_BATCH
         CK_STAGED_ROWS_BYTES, CK_CACHED_TABLE, CK_PASSING_STRIP_BYTES, CK_RANK_COUNT
-        CK_RELAY_STRIPS
+        CK_RELAY_STRIPS, CK_AHEAD_BYTES
         CK_MAX_TARGETS
 
     ctypedef enum ck_format:
@@ -39,7 +39,8 @@ cdef extern from "api.h" nogil:
         const int64_t *visible
 
     ctypedef struct ck_finished:
-        ck_block z, dst
+        ck_block z, dst, later
+        void *later_maxima
         const void *p
         const void *q
 

@@ -21,6 +21,11 @@ INLINE vec sweep_maximum(const char *p, int64_t step, int64_t count, int64_t n, 
     return top;
 }
 
+INLINE void store_maxima(real *result, int64_t rows, const vec tops[LANES]) {
+    /* Adding 0 settles which zero is the larger, which the order of the loads must not decide. */
+    store_part(result, rows, fold_each(FOLD_MAX, tops) + 0);
+}
+
 INLINE void row_maxima(const ck_block a, int64_t full, real *result) {
     const int64_t tail = a.cols % LANES;
     for (int64_t first = 0; first < a.rows; first += LANES) {
@@ -40,8 +45,7 @@ INLINE void row_maxima(const ck_block a, int64_t full, real *result) {
             }
         }
         for (int64_t r = rows; r < LANES; r++) tops[r] = splat(0);
-        /* Adding 0 settles which zero is the larger, which the address must not decide. */
-        store_part(result + first, rows, fold_each(FOLD_MAX, tops) + 0);
+        store_maxima(result + first, rows, tops);
     }
 }
 
@@ -129,7 +133,7 @@ INLINE void row_sums(ck_term term, const ck_block a, const ck_block b, int64_t f
     sweep s = {.a_step = VEC_BYTES, .b_step = VEC_BYTES, .relays = relays};
     for (int64_t first = 0; first < a.rows; first += LANES) {
         const int64_t rows = least(LANES, a.rows - first);
-        vec sums[LANES], ties[LANES];
+        vec sums[LANES], ties[LANES], tops[LANES];
         for (int64_t r = 0; r < rows; r++) {
             s.a = place(&a, first + r, 0);
             s.b = place(&b, first + r, 0);
@@ -140,13 +144,14 @@ INLINE void row_sums(ck_term term, const ck_block a, const ck_block b, int64_t f
             if (is_exp(term)) s.p = splat(p[first + r]);
             if (relays) s.baton = take_baton(term == CK_REST, earlier, first + r);
             sums[r] = sweep_sum(term, &s, full, LANES, a.cols % LANES);
-            if (relays) drop_baton(term == CK_REST, &s.baton, earlier, first + r);
+            if (relays) tops[r] = drop_baton(term == CK_REST, &s.baton, earlier, first + r);
             ties[r] = s.ties;
         }
-        for (int64_t r = rows; r < LANES; r++) sums[r] = ties[r] = splat(0);
+        for (int64_t r = rows; r < LANES; r++) sums[r] = ties[r] = tops[r] = splat(0);
         vec sum = fold_each(FOLD_SUM, sums);
         if (counts_ties(term)) sum = with_ties(sum, fold_each(FOLD_SUM, ties));
         store_part(result + first, rows, sum);
+        if (relays) store_maxima((real *)earlier->later_maxima + first, rows, tops);
     }
 }
 
