@@ -171,10 +171,11 @@ static void check_picks(int64_t n) {
     const ck_grid src = {x.data, x.pitch, 0};
     int64_t *ids = fenced(n * sizeof *ids);
     for (int64_t i = 0; i < n; i++) ids[i] = n - 1 - i;
-    CHECK(!moves->pick(&src, reals->size, n, ids, 1, n, reals->size, picked.data), "n = %ld", n);
+    const ck_picking how = {reals->size, reals->size, n, .sweep = fence_at_end ? 32 : 0};
+    CHECK(!moves->pick(&how, &src, ids, 1, n, picked.data), "n = %ld", n);
     for (int64_t i = 0; i < n; i++) CHECK(AT(picked, i) == AT(x, ids[i]), "n = %ld", n);
     ids[n - 1] = fence_at_end ? n : -1;
-    CHECK(moves->pick(&src, reals->size, n, ids, 1, n, reals->size, picked.data), "n = %ld", n);
+    CHECK(moves->pick(&how, &src, ids, 1, n, picked.data), "n = %ld", n);
 }
 
 void tails(const ck_moves *tested_moves, const ck_reals *tested_reals) {
