@@ -29,15 +29,18 @@ class Setting(NamedTuple):
     @contextlib.contextmanager
     def applied(self):
         target, count = dispatch.current_target(), cykernels.get_num_threads()
+        amd = dispatch.tuned_for_amd()
         dispatch.use_target(self.target)
         cykernels.set_num_threads(self.threads)
         threads.stress(self.stress)
+        dispatch.tune_for_amd(self.threads == 2)  # So that either maker's paths are taken.
         try:
             yield
         except Exception as error:
             error.add_note(f"with {self!r}")
             raise
         finally:
+            dispatch.tune_for_amd(amd)
             threads.stress(False)
             cykernels.set_num_threads(count)
             dispatch.use_target(target)

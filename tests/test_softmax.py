@@ -3,7 +3,7 @@
 import numpy as np
 import pytest
 from arrays import EDGES, FLOATS, INNER_SIZES, LENGTHS, SHORT, normal
-from harness import assert_same_bits, check, raises
+from harness import SETTINGS, assert_same_bits, check, raises
 from hypothesis import given
 from hypothesis import strategies as st
 from hypothesis.extra import numpy as hnp
@@ -224,6 +224,19 @@ def test_a_row_has_the_same_bits_alone_and_in_any_batch(ck, rng, setting, dtype)
         batch = ck.softmax(x)
         for rows in (0, -1, slice(1, 3), slice(1, None)):
             assert_same_bits(ck.softmax(x[rows]), batch[rows])
+
+
+@every_float
+@pytest.mark.parametrize("n", [64, 531, 4097, 9001])
+def test_many_rows_hand_over_to_each_other(rng, dtype, n):
+    """With enough strips, one loop sums a row, writes the last and finds the next one's maximum."""
+    x = normal(rng, (19 + 80_000 // n, n), dtype, 3)
+    odd = special_rows(n, dtype)
+    x[rng.choice(len(x), len(odd), replace=False)] = odd
+    for function in (cykernels.softmax, cykernels.log_softmax):
+        check(function, x)
+        with SETTINGS[2].applied():  # streamed, unless in place
+            assert_same_bits(function(copy := x.copy(), out=copy), function(x))
 
 
 @pytest.mark.parametrize(

@@ -16,7 +16,14 @@ from cykernels._kernels.ids cimport (
 from cykernels._kernels.kernel cimport Kernel, moving_time
 from cykernels._kernels.matrix cimport Matrix, Window, flat, has_plain_rows, rows_of
 from cykernels._runtime.threads cimport should_stream
-from cykernels._simd.api cimport CK_CACHED_TABLE, CK_ID_BATCH, CK_TILE_BYTES, ck_block, ck_lookup
+from cykernels._simd.api cimport (
+    CK_CACHED_TABLE,
+    CK_ID_BATCH,
+    CK_NARROW_ROW,
+    CK_TILE_BYTES,
+    ck_block,
+    ck_lookup,
+)
 
 cnp.import_array()
 
@@ -84,7 +91,9 @@ def embedding(cnp.ndarray ids, cnp.ndarray table, padding, cnp.ndarray out):
         kernel.table.at(0), kernel.table.major.step[0], kernel.rule.bound, row_bytes,
         kernel.rule.padding, kernel.rule.padded, cnp.PyArray_NBYTES(table) <= CK_CACHED_TABLE,
     )
-    kernel.out.move_only(should_stream(count * row_bytes, count * row_bytes))
+    # Narrow rows wait for their addresses, and leave the memory's bandwidth to the stores.
+    cdef int64_t read = count * row_bytes if row_bytes > CK_NARROW_ROW else 0
+    kernel.out.move_only(should_stream(count * row_bytes, read))
     kernel.id_buffer = reserve_ids(kernel, min(count, <int64_t>CK_ID_BATCH))
     kernel.tile_rows = max(1, CK_TILE_BYTES // row_bytes) if kernel.out.streamed else count
     kernel.out_buffer = kernel.reserve(CK_TILE_BYTES if kernel.out.streamed else 0)

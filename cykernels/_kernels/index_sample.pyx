@@ -2,10 +2,9 @@
 
 cimport cython
 cimport numpy as cnp
-from cython cimport floating
 from libc.stdint cimport int64_t, uint64_t
 
-from cykernels._kernels.ids cimport read_ids, read_once, reserve_ids
+from cykernels._kernels.ids cimport read_ids, reserve_ids
 from cykernels._kernels.kernel cimport Kernel, ceil_div, moving_time
 from cykernels._kernels.matrix cimport (
     Matrix,
@@ -104,32 +103,6 @@ def index_sample(cnp.ndarray x, cnp.ndarray index, int axis, cnp.ndarray out):
     return kernel.failed
 
 
-cdef inline bint add_picks(
-    floating *sums, Window part, int64_t size, const ck_block *index, const ck_block *grad
-) noexcept nogil:
-    """Add the picks that fall in `part` of lines of `size`. Returns whether an index was bad."""
-    cdef int64_t row, col, id, cols = index.cols
-    cdef const int64_t *ids
-    cdef const floating *values
-    cdef floating elsewhere = 0
-    cdef floating *place
-    for row in range(index.rows):
-        ids = <const int64_t *>(index.data + row * index.pitch)
-        values = <const floating *>(grad.data + row * grad.pitch)
-        for col in range(cols):
-            id = read_once(ids + col)
-            if <uint64_t>id >= <uint64_t>size:
-                return True
-            if part.cols == size:
-                sums[id] += values[col]
-            else:  # Choosing an address costs less than a branch that cannot be predicted.
-                id -= part.col
-                place = sums + id if <uint64_t>id < <uint64_t>part.cols else &elsewhere
-                place[0] += values[col]
-        sums += part.cols
-    return False
-
-
 @cython.final
 @cython.no_gc
 cdef class IndexSampleGrad(Kernel):
@@ -150,17 +123,14 @@ cdef class IndexSampleGrad(Kernel):
             part.cols = min(self.span, size - part.col)
             sums = self.out.open(part, self.reals.format, buffer)
             if sums.stream or not is_dense(&sums, self.reals.size):
-                sums.data = buffer
+                sums.data, sums.pitch = buffer, part.cols * self.reals.size
             self.moves.zero(sums.data, part.rows * part.cols * self.reals.size, False)
             batch = Window(part.row, part.rows, 0, 0)
             while batch.col < picks:
                 batch.cols = min(self.batch, picks - batch.col)
                 index = self.index.read(batch, CK_I64, scratch + self.id_buffer, spare)
                 grad = self.grad.read(batch, self.reals.format, scratch + self.grad_buffer, spare)
-                if (
-                    add_picks(<float *>sums.data, part, size, &index, &grad) if self.reals.size == 4
-                    else add_picks(<double *>sums.data, part, size, &index, &grad)
-                ):
+                if self.reals.add_picks(&index, &grad, size, part.col, &sums):
                     self.failed = True
                     return
                 batch.col += batch.cols

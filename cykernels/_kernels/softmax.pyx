@@ -13,16 +13,23 @@ from libc.string cimport memcpy
 from cykernels._kernels.kernel cimport round_up
 from cykernels._kernels.matrix cimport Matrix, Window, flat, has_plain_rows, streams_well
 from cykernels._kernels.strips cimport EXTRA, FACTOR, MAXIMUM, OTHER, SUM, Desk, Strips, Tile
+from cykernels._runtime.dispatch cimport tuned_for_amd
 from cykernels._simd.api cimport (
     CK_ADD,
     CK_AHEAD_BYTES,
+    CK_BF16,
     CK_BOOL,
     CK_DOT,
     CK_DOT_KEPT,
     CK_EXP,
     CK_EXP_REST,
+    CK_F16,
     CK_FILL,
+    CK_FINISH_EXP,
+    CK_FINISH_KEPT,
+    CK_FINISH_LOG,
     CK_LOG_GRAD,
+    CK_RELAY_HALF_ROW,
     CK_RELAY_STRIPS,
     CK_REST,
     CK_SCALE,
@@ -116,7 +123,7 @@ cdef class Normalizer(Strips):
         return z
 
     cdef ck_block logits_again(self, const Tile *tile, Desk *desk) noexcept nogil:
-        return desk.held[0] if self.pieces == 1 else self.logits(tile, desk)
+        return desk.held[0] if self.pieces == 1 and not self.relays else self.logits(tile, desk)
 
     cdef void measure(self, const Tile *tile, Desk *desk) noexcept nogil:
         cdef ck_block exps = exponentials_place(self, tile, desk)
@@ -219,35 +226,45 @@ cdef class Softmax(Normalizer):
     ) noexcept nogil:
         cdef char *maxima = self.stat(desk, MAXIMUM, tile.piece)
         cdef ck_grid ahead = self.ahead(self.source, tile)
+        cdef ck_block x = self.source.view(tile.window)
         cdef ck_finished rows
         cdef int64_t piece = self.whole if self.log else tile.piece
+        rows.finish = CK_FINISH_LOG if self.log else CK_FINISH_KEPT if self.keeps else CK_FINISH_EXP
         rows.z, rows.dst = self.source.view(earlier.window), self.out.view(earlier.window)
+        rows.format, rows.dst.stream = self.out.format, self.out.streamed
+        if self.keeps:
+            rows.z = exponentials_place(self, tile, desk)
         rows.p = self.stat(earlier_desk, MAXIMUM, piece)
         rows.q = self.stat(earlier_desk, EXTRA if self.log else FACTOR, piece)
-        desk.held[0] = self.source.view(tile.window)
         if tile.relayed:
             memcpy(maxima, self.buffer(desk, LOGITS), tile.lines * self.reals.size)
         else:
+            desk.held[0] = self.logits(tile, desk)
             self.reals.maxima(&desk.held[0], False, maxima)
         # A short last strip is not relayed, so it needs no maxima.
         rows.later = self.source.view(tile.next if tile.next.rows == tile.lines else tile.window)
         rows.later_maxima = self.buffer(desk, LOGITS)
         ahead.data += CK_AHEAD_BYTES
-        self.reals.relay(
-            self.term, &desk.held[0], maxima, &ahead, self.stat(desk, SUM, tile.piece), &rows
-        )
+        self.reals.relay(&x, maxima, &ahead, self.stat(desk, SUM, tile.piece), &rows)
 
-    cdef bint can_relay(self) noexcept:
-        """Whether rows go from memory to memory as they are, in more than a few strips."""
+    cdef bint plan_relay(self) noexcept:
+        """Relay rows that go from memory to memory as they are, in more than a few strips."""
         cdef Matrix x = self.source, out = self.out
-        return (
-            out.streamed and not (self.across or self.adjusts) and self.strips >= CK_RELAY_STRIPS
-            and x.format == out.format == self.reals.format and x.aligned and not x.swapped
-            # Narrower vectors lose more to the second exp than the overlap gains.
-            and (self.log or self.reals.lanes * self.reals.size == 64)
-            and has_plain_rows(x) and has_plain_rows(out)
-            and streams_well(out.at(0), 0, self.length * self.reals.size)
+        cdef bint half = (  # These gain at any size, since they are then converted in passing.
+            self.reals.size == 4 and (x.format == CK_F16 or x.format == CK_BF16)
+            and self.length >= CK_RELAY_HALF_ROW
         )
+        # On Intel's cores a second exp costs less than plain stores between streaming ones.
+        cdef bint again = not (self.log or half or (self.keeps and tuned_for_amd()))
+        self.relays = (
+            (half or (out.streamed and x.format == self.reals.format)) and x.format == out.format
+            and not (self.across or self.adjusts) and self.strips >= CK_RELAY_STRIPS
+            and (self.reals.lanes * self.reals.size == 64 if again else self.log or self.keeps)
+            and has_plain_rows(x) and has_plain_rows(out) and x.aligned and not x.swapped
+            and (not out.streamed or streams_well(out.at(0), 0, self.length * x.itemsize))
+        )
+        self.keeps = self.keeps and not (self.relays and again)
+        return self.relays
 
 
 def softmax(
@@ -264,9 +281,7 @@ def softmax(
     kernel.mask = None if mask is None else kernel.beside(mask)
     if causal:
         kernel.queries = cnp.PyArray_DIM(x, x.ndim - 2) if x.ndim > 1 else 1
-    if kernel.can_relay():
-        kernel.relays, kernel.keeps = True, False
-    elif not log:
+    if not (kernel.plan_relay() or log):
         kernel.keep_in(kernel.out)
     kernel.sweep(0.3)
 

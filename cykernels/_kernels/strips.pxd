@@ -6,7 +6,7 @@ from cykernels._kernels.matrix cimport Matrix, Window
 from cykernels._simd.api cimport ck_block, ck_grid
 
 
-cdef enum Stat:  # A value for each line of each piece, and of the whole strip.
+cdef enum Stat:  # A value for each line of the strip. Those before EXTRA are for each piece too.
     MAXIMUM, SUM, FACTOR, EXTRA, OTHER, STATS
 
 cdef enum:
@@ -60,7 +60,8 @@ cdef class Strips(Kernel):
         return desk.scratch + self.buffers[number]
 
     cdef inline char *stat(self, const Desk *desk, Stat stat, int64_t piece) noexcept nogil:
-        return desk.stats + (stat * (self.whole + 1) + piece) * self.strip_lines * self.reals.size
+        cdef int64_t place = stat if piece == self.whole else STATS + stat * self.whole + piece
+        return desk.stats + place * self.strip_lines * self.reals.size
 
     cdef inline char *total(self, const Desk *desk, Stat stat) noexcept nogil:
         return self.stat(desk, stat, self.whole)

@@ -14,6 +14,7 @@ takes whole strips, or pieces if strips are few, and the bits are the same eithe
 """
 
 cimport numpy as cnp
+from libc.math cimport sqrt
 from libc.stdint cimport int64_t, uint64_t
 
 from cykernels._kernels.kernel cimport Kernel, ceil_div, round_up
@@ -23,6 +24,8 @@ from cykernels._runtime.threads cimport should_stream, team_size
 from cykernels._simd.api cimport (
     CK_KEPT_BYTES,
     CK_LANE_ROW,
+    CK_LANE_ROW_AVX2,
+    CK_LANE_ROW_FLOAT,
     CK_MOST_PIECES,
     CK_PASSING_STRIP_BYTES,
     CK_STRIP_BYTES,
@@ -46,6 +49,12 @@ cdef inline int64_t even_cut(int64_t total, int64_t most) noexcept:
     return total if total <= most else round_up(ceil_div(total, ceil_div(total, most)), ROUND)
 
 
+cdef inline int longest_lane_row(Strips self) noexcept:
+    if self.reals.size != 4 or self.source.itemsize != 4:
+        return CK_LANE_ROW
+    return CK_LANE_ROW_AVX2 if self.reals.lanes == 8 else CK_LANE_ROW_FLOAT
+
+
 cdef void cut_rows(Strips self) noexcept:
     cdef int64_t tile = CK_TILE_BYTES // self.reals.size, run = self.source.minor.shape[0]
     self.piece_length = even_cut(self.length, max(tile, self.length // CK_MOST_PIECES))
@@ -62,11 +71,14 @@ cdef void cut_rows(Strips self) noexcept:
 
 cdef void cut_columns(Strips self) noexcept:
     cdef int64_t tile = CK_TILE_BYTES // self.reals.size, inner = self.source.minor.shape[0]
-    cdef int64_t width = tile // self.length
+    cdef int64_t width = tile // self.length, shortest = SHORTEST_PIECE
     cdef bint one_piece = width >= NARROWEST // 2
     if not one_piece:
-        width = CK_STRIP_BYTES if self.keeps else CK_PASSING_STRIP_BYTES
-        width //= self.reals.size * self.length
+        width = CK_STRIP_BYTES // (self.reals.size * self.length)
+        if not self.keeps or NARROWEST * self.reals.size * self.length > CK_KEPT_BYTES:
+            # As many pieces as rows in a piece take the least scratch, for tiles and figures.
+            shortest = max(shortest, <int64_t>sqrt(self.length))
+            width = CK_PASSING_STRIP_BYTES // (self.reals.size * shortest)
     width = max(<int64_t>NARROWEST, min(width - width % ROUND, <int64_t>WIDEST))
     # Short runs of columns are packed side by side, unless idle lanes cost less than that.
     if inner >= NARROWEST // 2 or (
@@ -79,10 +91,7 @@ cdef void cut_columns(Strips self) noexcept:
         self.strip_lines = min(self.lines, width - width % inner)
     self.piece_length = self.length if one_piece else even_cut(
         self.length,
-        max(
-            <int64_t>SHORTEST_PIECE, tile // round_up(self.strip_lines, self.reals.lanes),
-            self.length // CK_MOST_PIECES,
-        ),
+        max(shortest, tile // round_up(self.strip_lines, self.reals.lanes)),
     )
 
 
@@ -132,7 +141,7 @@ cdef void work_on_strips(Strips self, int64_t first, int64_t last, char *scratch
     cdef bint waiting = False  # Whether the strip before is still to be emitted.
     desk.scratch = earlier_desk.scratch = scratch
     use_strip_memory(self, desk, scratch + self.own_strip)
-    use_strip_memory(self, earlier_desk, desk.stats + self.relays * self.strip_bytes)
+    earlier_desk.stats, earlier_desk.kept = desk.stats + self.strip_bytes, desk.kept
     for strip in range(first, last):
         for piece in range(self.pieces):
             visit(self, strip, piece, &tile)
@@ -192,7 +201,7 @@ cdef class Strips(Kernel):
         self.emits, self.keeps = emits, keeps
         self.lines, self.length = rows.major.size, rows.minor.size
         if rows.minor.step[0] == rows.itemsize:
-            self.across = self.length <= CK_LANE_ROW
+            self.across = self.length <= longest_lane_row(self)
         else:
             self.across = self.lines >= FEWEST_COLUMNS and (
                 abs(rows.major.step[0]) < abs(rows.minor.step[0])
@@ -215,11 +224,11 @@ cdef class Strips(Kernel):
             cols, rows_in_tile = rows_in_tile, cols
         self.tile_pitch = round_up(cols, self.reals.lanes) * size
         self.tile_bytes = rows_in_tile * self.tile_pitch
-        for number in range(BUFFERS):
+        for number in range(BUFFERS if emits else 1):  # The first is for the input.
             self.buffers[number] = self.reserve(self.tile_bytes)
         self.spare = self.reserve(16 * self.strip_lines + 8 * self.strip_lines * self.piece_length)
         self.keeps = keeps and self.pieces * self.tile_bytes <= CK_KEPT_BYTES
-        self.stats_bytes = round_up(STATS * (self.whole + 1) * self.strip_lines * size, 64)
+        self.stats_bytes = round_up((STATS + EXTRA * self.whole) * self.strip_lines * size, 64)
         return 0
 
     cdef int64_t reserve_stats(self, int64_t size) noexcept:
@@ -248,7 +257,7 @@ cdef class Strips(Kernel):
         if self.pieces > 1 and self.strips < 4 * threads and self.strips % threads:
             return sweep_shared(self, work, threads)
         self.phase = ALL
-        self.own_strip = self.reserve((1 + self.relays) * self.strip_bytes)
+        self.own_strip = self.reserve(self.strip_bytes + self.relays * self.stats_bytes)
         return self.launch(self.strips, work, threads)
 
     cdef void work(self, int64_t first, int64_t last, char *scratch) noexcept nogil:

@@ -1,8 +1,8 @@
-"""Which SIMD target the kernels use."""
+"""Which SIMD target the kernels use, and for which maker's CPUs they are tuned."""
 
 import os
 
-from cykernels._simd.api cimport CK_MAX_TARGETS, ck_find_targets, ck_target
+from cykernels._simd.api cimport CK_MAX_TARGETS, ck_find_targets, ck_target, ck_tuned_for_amd
 
 
 cdef ck_target targets[CK_MAX_TARGETS]
@@ -12,6 +12,17 @@ cdef int active = 0
 
 cdef const ck_target *active_target() noexcept nogil:
     return &targets[active]
+
+
+cpdef bint tuned_for_amd() noexcept nogil:
+    """See Note [Makers]."""
+    return ck_tuned_for_amd
+
+
+def tune_for_amd(bint on):
+    """For tests: take either maker's paths on any CPU."""
+    global ck_tuned_for_amd  # no-cython-lint
+    ck_tuned_for_amd = on
 
 
 def available_targets():

@@ -11,8 +11,10 @@ import os
 from libc.stdint cimport int64_t
 from posix.time cimport CLOCK_MONOTONIC, clock_gettime, timespec
 
-from cykernels._runtime.dispatch cimport active_target
+from cykernels._runtime.dispatch cimport active_target, tuned_for_amd
 from cykernels._simd.api cimport (
+    CK_AMD_READ_WEIGHT,
+    CK_AMD_STREAM_TRAFFIC,
     CK_FRESH_CREDIT,
     CK_LONGEST_PAUSE,
     CK_MOST_CREDIT,
@@ -94,11 +96,11 @@ cdef void record_region(int64_t serial_time, int64_t wall_time) noexcept:
 
 cdef bint should_stream(int64_t written, int64_t read) noexcept:
     """Whether a result is better written past the cache."""
-    return stressed or (
-        written >= CK_STREAM_RESULT
-        and written + read >= CK_STREAM_TRAFFIC
-        and active_target().moves.streams
+    cdef bint large = (
+        written + CK_AMD_READ_WEIGHT * read >= CK_AMD_STREAM_TRAFFIC if tuned_for_amd()
+        else written + read >= CK_STREAM_TRAFFIC
     )
+    return stressed or (large and written >= CK_STREAM_RESULT and active_target().moves.streams)
 
 
 def request_threads(int count):

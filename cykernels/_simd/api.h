@@ -59,8 +59,17 @@ typedef struct {
     const int64_t *visible; /* How many columns each row keeps; NULL for all. */
 } ck_adjustment;
 
-/* Rows of a result whose figures are known: exp(z - p) * q, or for the log (z - p) - q. */
+typedef enum {
+    CK_FINISH_NOTHING,
+    CK_FINISH_LOG,  /* (z - p) - q */
+    CK_FINISH_KEPT, /* z * q, where z holds exponentials; the new rows' then replace them. */
+    CK_FINISH_EXP   /* exp(z - p) * q */
+} ck_finish;
+
+/* Rows of a result whose figures are known. */
 typedef struct {
+    ck_finish finish;
+    ck_format format; /* Of the rows in memory: the working type or, for float, a half type. */
     ck_block z, dst;
     const void *p, *q;
     ck_block later; /* As many rows still to be summed, whose maxima are wanted. */
@@ -124,16 +133,19 @@ typedef struct {
     /* Meanwhile prefetches `ahead`, which has the shape of `a`: two grids for the _KEPT terms. */
     void (*sums)(ck_term term, const ck_block *a, const ck_block *b, int across, const void *p,
                  const ck_grid *ahead, void *result);
-    /* sums() of rows, for CK_EXP (stored nowhere) or CK_REST, which meanwhile streams out
-     * earlier rows of the same shape. See Note [Relay]. */
-    void (*relay)(ck_term term, const ck_block *a, const void *p, const ck_grid *ahead,
-                  void *result, const ck_finished *earlier);
+    /* sums() of rows, for CK_EXP or for the log CK_REST, which meanwhile writes out earlier rows
+     * of the same shape. See Note [Relay]. */
+    void (*relay)(const ck_block *a, const void *p, const ck_grid *ahead, void *result,
+                  const ck_finished *earlier);
     void (*map)(ck_formula formula, const ck_block *a, const ck_block *b, int across,
                 const void *p, const void *q, double s, const ck_block *dst);
     void (*reciprocals)(const void *sums, int64_t count, double of_zero, void *result);
     void (*log1p)(const void *rests, int64_t count, void *result);
     void (*settle_infinities)(void *maxima, void *logs, int64_t count, int masked);
     void (*pool)(const ck_pooling *how, const ck_bag *bags, int64_t count);
+    /* `sums` holds the places from `first` on. Returns whether an index was not below `bound`. */
+    int (*add_picks)(const ck_block *index, const ck_block *grad, int64_t bound, int64_t first,
+                     const ck_block *sums);
     int (*quantize)(const void *row, int64_t width, ck_format format, char *dst);
     /* Keys are integers of the working type's size that order as the values do. */
     void (*key_maxima)(const ck_block *a, int is_float, void *keys);
@@ -154,5 +166,11 @@ typedef struct {
 
 /* Lists the targets that this CPU can run, best first, and returns their number. */
 int ck_find_targets(ck_target *found);
+
+/* Note [Makers]: AMD's cores and Intel's want opposite things from memory, by a third or more on
+ * lookups and large softmaxes. On AMD's, prefetches into the first cache queue up, plain stores
+ * mix well with streaming ones, and a fill needs no streaming until it is far beyond the cache.
+ * This flag chooses between the two ways, and changes no result. ck_find_targets() sets it. */
+extern int ck_tuned_for_amd;
 
 #endif

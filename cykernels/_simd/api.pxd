@@ -7,7 +7,9 @@ cdef extern from "api.h" nogil:
         CK_THREAD_WORK, CK_SHARE_WORK, CK_FRESH_CREDIT, CK_MOST_CREDIT, CK_PAUSE_PER_LOSS
         CK_LONGEST_PAUSE, CK_UNPAUSED_WORK
         CK_POOLED_BYTES, CK_STREAM_RESULT, CK_STREAM_TRAFFIC, CK_STREAM_ROW
-        CK_TILE_BYTES, CK_KEPT_BYTES, CK_STRIP_BYTES, CK_MOST_PIECES, CK_LANE_ROW, CK_ID_BATCH
+        CK_AMD_STREAM_TRAFFIC, CK_AMD_READ_WEIGHT, CK_NARROW_ROW
+        CK_TILE_BYTES, CK_KEPT_BYTES, CK_STRIP_BYTES, CK_MOST_PIECES, CK_ID_BATCH
+        CK_LANE_ROW, CK_LANE_ROW_FLOAT, CK_LANE_ROW_AVX2, CK_RELAY_HALF_ROW
         CK_STAGED_ROWS_BYTES, CK_CACHED_TABLE, CK_PASSING_STRIP_BYTES, CK_RANK_COUNT
         CK_RELAY_STRIPS, CK_AHEAD_BYTES
         CK_MAX_TARGETS
@@ -38,7 +40,12 @@ cdef extern from "api.h" nogil:
         bint mask_is_bool
         const int64_t *visible
 
+    ctypedef enum ck_finish:
+        CK_FINISH_NOTHING, CK_FINISH_LOG, CK_FINISH_KEPT, CK_FINISH_EXP
+
     ctypedef struct ck_finished:
+        ck_finish finish
+        ck_format format
         ck_block z, dst, later
         void *later_maxima
         const void *p
@@ -100,7 +107,7 @@ cdef extern from "api.h" nogil:
             const ck_grid *ahead, void *result
         ) noexcept nogil
         void (*relay)(
-            ck_term term, const ck_block *a, const void *p, const ck_grid *ahead, void *result,
+            const ck_block *a, const void *p, const ck_grid *ahead, void *result,
             const ck_finished *earlier
         ) noexcept nogil
         void (*map)(
@@ -115,6 +122,10 @@ cdef extern from "api.h" nogil:
             void *maxima, void *logs, int64_t count, bint masked
         ) noexcept nogil
         void (*pool)(const ck_pooling *how, const ck_bag *bags, int64_t count) noexcept nogil
+        bint (*add_picks)(
+            const ck_block *index, const ck_block *grad, int64_t bound, int64_t first,
+            const ck_block *sums
+        ) noexcept nogil
         bint (*quantize)(const void *row, int64_t width, ck_format format, char *dst) noexcept nogil
         void (*key_maxima)(const ck_block *a, bint is_float, void *keys) noexcept nogil
         int64_t (*collect)(
@@ -135,3 +146,4 @@ cdef extern from "api.h" nogil:
         const ck_reals *f64
 
     int ck_find_targets(ck_target *found)
+    bint ck_tuned_for_amd

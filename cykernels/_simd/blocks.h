@@ -1,5 +1,7 @@
 /* What the loops over a block of logits share. */
 
+#define SHORT_ROW (CK_SHORT_ROW_VECTORS * LANES)
+
 INLINE char *place(const ck_block *block, int64_t row, int64_t col) {
     return block->data + row * block->pitch + col * REAL_BYTES;
 }
@@ -16,9 +18,9 @@ typedef struct {
     int64_t first, end;
 } whole_lines;
 
-INLINE whole_lines find_whole_lines(const real *row, int64_t cols) {
-    const int64_t first = least(cols, (-(uintptr_t)row % CACHE_LINE) / REAL_BYTES);
-    const int64_t end = cols - (cols - first) % (CACHE_LINE / REAL_BYTES);
-    if (end < cols) prefetch(row + end, 0);
+INLINE whole_lines find_whole_lines(const void *row, int64_t cols, int64_t itemsize) {
+    const int64_t first = least(cols, (-(uintptr_t)row % CACHE_LINE) / itemsize);
+    const int64_t end = cols - (cols - first) % (CACHE_LINE / itemsize);
+    if (end < cols) prefetch(row, end * itemsize);
     return (whole_lines){first, end};
 }

@@ -1,13 +1,15 @@
 /* Copies of bytes and of strided grids. */
 #include "vec/vec.h"
 
-/* Calls `body(size)` with a constant where the size is one that a register holds. */
+/* Calls `body(size)` with a constant where the size is one that a register holds, or that of
+ * three floats. */
 #define BY_SIZE(size, body)   \
     switch (size) {           \
     case 1: body(1); break;   \
     case 2: body(2); break;   \
     case 4: body(4); break;   \
     case 8: body(8); break;   \
+    case 12: body(12); break; \
     case 16: body(16); break; \
     case 32: body(32); break; \
     default: body(size);      \
@@ -166,6 +168,35 @@ INLINE void copy_short_rows(const ck_grid dst, const ck_grid src, int64_t rows, 
         copy_bytes(dst.data + r * dst.row_step, src.data + r * src.row_step, bytes);
 }
 
+/* Transposes four by four items of 4 bytes. */
+INLINE void transpose_square(char *dst, int64_t dst_pitch, const char *src, int64_t src_pitch) {
+    typedef float quad __attribute__((vector_size(16))); /* Only moved, so any bits will do. */
+    quad v[4];
+    UNROLLED for (int k = 0; k < 4; k++) memcpy(&v[k], src + k * src_pitch, sizeof *v);
+#define LOW(a, b) (quad){a[0], b[0], a[1], b[1]}
+#define HIGH(a, b) (quad){a[2], b[2], a[3], b[3]}
+    const quad t[] = {LOW(v[0], v[2]), LOW(v[1], v[3]), HIGH(v[0], v[2]), HIGH(v[1], v[3])};
+    const quad out[] = {LOW(t[0], t[1]), HIGH(t[0], t[1]), LOW(t[2], t[3]), HIGH(t[2], t[3])};
+    UNROLLED for (int k = 0; k < 4; k++) memcpy(dst + k * dst_pitch, &out[k], sizeof *out);
+}
+
+/* For at least four by four. The last squares overlap those before. */
+static void transpose_words(char *dst, int64_t dst_pitch, const char *src, int64_t src_pitch,
+                            int64_t rows, int64_t cols) {
+#define SQUARE(r, c) \
+    transpose_square(dst + (c) * dst_pitch + 4 * (r), dst_pitch, src + (r) * src_pitch + 4 * (c), src_pitch)
+    if (rows > cols) /* The longer side is the inner loop. */
+        for (int64_t c = 0; c < cols; c += 4) {
+            for (int64_t r = 0; r < rows - 4; r += 4) SQUARE(r, least(c, cols - 4));
+            SQUARE(rows - 4, least(c, cols - 4));
+        }
+    else
+        for (int64_t r = 0; r < rows; r += 4) {
+            for (int64_t c = 0; c < cols - 4; c += 4) SQUARE(least(r, rows - 4), c);
+            SQUARE(least(r, rows - 4), cols - 4);
+        }
+}
+
 INLINE ck_grid transposed(ck_grid grid) { return (ck_grid){grid.data, grid.col_step, grid.row_step}; }
 
 /* `cols` is the shorter side. */
@@ -199,6 +230,10 @@ static void copy(const ck_grid *to, const ck_grid *from, int64_t rows, int64_t c
     } else if (rows > cols ? copy_few_columns(dst, src, rows, cols, size)
                            : copy_few_columns(transposed(dst), transposed(src), cols, rows, size)) {
         return;
+    } else if (size == 4 && least(rows, cols) >= 4 && src.col_step == 4 && dst.row_step == 4) {
+        transpose_words(dst.data, dst.col_step, src.data, src.row_step, rows, cols);
+    } else if (size == 4 && least(rows, cols) >= 4 && src.row_step == 4 && dst.col_step == 4) {
+        transpose_words(dst.data, dst.row_step, src.data, src.col_step, cols, rows);
     } else if (src.col_step == 0 && dst.col_step == size && (rows == 1 || dst.row_step == bytes) &&
                8 % size == 0) {
 #define FILL_ROWS(size) fill_rows(dst.data, src, rows, bytes, size, stream)

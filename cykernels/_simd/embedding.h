@@ -1,11 +1,8 @@
 /* Rows of a table by id. */
 
-/* Another thread may be rewriting the ids, so the one that is checked must be the one used. */
-INLINE int64_t read_once(const int64_t *id) { return *(const volatile int64_t *)id; }
-
 INLINE int gather(const ck_lookup lookup, int64_t bytes, const int64_t *ids, int64_t first,
                   int64_t last, int64_t known, char *dst, int stream, int prefetching) {
-    const int64_t ahead = least(CK_AHEAD_ROWS, 1 + CK_AHEAD_BYTES / bytes);
+    const int64_t ahead = rows_ahead(bytes);
     for (int64_t i = first; i < last; i++, dst += bytes) {
         const int64_t id = read_once(ids + i);
         const char *next = NULL;

@@ -30,9 +30,10 @@ INLINE void read_scale_and_bias(ck_format format, const char *p, vec *scale, vec
 }
 
 /* Pools `vectors` vectors of `n` lanes, from column `col` on. The last one starts at `last_col`,
- * so that at the end of a row it overlaps the one before and needs no mask. */
+ * so that at the end of a row it overlaps the one before and needs no mask. With `resumes`, the
+ * target holds what earlier rows gave. */
 INLINE void pool_strip(ck_format format, int maximum_wanted, int vectors, int64_t n,
-                       const pooling *job, int64_t first, const ck_bag *bag, int64_t col) {
+                       const pooling *job, int64_t first, const ck_bag *bag, int64_t col, int resumes) {
     const int quantized = format == CK_Q8 || format == CK_Q4;
     const int64_t last_col = least(col + (vectors - 1) * LANES, job->how.width - n);
     const int64_t offset = bytes_of(format, col), last_offset = bytes_of(format, last_col);
@@ -40,13 +41,14 @@ INLINE void pool_strip(ck_format format, int maximum_wanted, int vectors, int64_
     const real one = 1, *weights = job->how.weights ? job->how.weights : &one;
     const int64_t weight_step = job->how.weights != NULL;
     const char *const *rows = job->how.rows;
+#define TARGET(k) ((real *)bag->target + (k == vectors - 1 ? last_col : col + k * LANES))
     vec sums[STRIP];
     UNROLLED for (int k = 0; k < vectors; k++)
-        sums[k] = splat(maximum_wanted && first < bag->end ? -INFINITY : 0);
+        sums[k] = resumes ? load(TARGET(k)) : splat(maximum_wanted && first < bag->end ? -INFINITY : 0);
     for (int64_t i = first; i < bag->end; i++) {
         if (i < job->prefetched) {
             const char *next = rows[i + job->ahead];
-            if (!col) prefetch_far(rows[least(i + CK_FAR_FACTOR * job->ahead, job->final)], 0);
+            if (!col && !ck_tuned_for_amd) prefetch_far(rows[least(i + CK_FAR_FACTOR * job->ahead, job->final)], 0);
             prefetch_span(next + offset, bytes_of(format, vectors * LANES));
             prefetch(next, last_byte);
         }
@@ -60,7 +62,6 @@ INLINE void pool_strip(ck_format format, int maximum_wanted, int vectors, int64_
             else sums[k] = mul_add(v, weight, sums[k]);
         }
     }
-#define TARGET(k) ((real *)bag->target + (k == vectors - 1 ? last_col : col + k * LANES))
     if (job->how.update)
         UNROLLED for (int k = 0; k < vectors; k++)
             sums[k] = mul_add(sums[k], splat(job->how.scale), load_n(TARGET(k), n, 0));
@@ -69,11 +70,34 @@ INLINE void pool_strip(ck_format format, int maximum_wanted, int vectors, int64_
     UNROLLED for (int k = 0; k < vectors; k++) store_n(TARGET(k), n, sums[k]);
 }
 
+INLINE void pool_strips(ck_format format, int maximum_wanted, const pooling *job, int64_t first,
+                        const ck_bag *bag, int resumes) {
+    for (int64_t col = 0, left = (job->how.width + LANES - 1) / LANES, vectors; left; left -= vectors) {
+        /* An overlap must stay within a strip, or an update would add to it twice. */
+        vectors = left <= STRIP ? left : least(STRIP, left - 2);
+#define POOL_STRIP(vectors) pool_strip(format, maximum_wanted, vectors, LANES, job, first, bag, col, resumes)
+        switch (vectors) {
+        CASE(1, POOL_STRIP);
+        CASE(2, POOL_STRIP);
+        CASE(3, POOL_STRIP);
+        CASE(4, POOL_STRIP);
+        CASE(5, POOL_STRIP);
+        CASE(6, POOL_STRIP);
+        CASE(7, POOL_STRIP);
+        CASE(STRIP, POOL_STRIP);
+        }
+        col += vectors * LANES;
+    }
+}
+
 INLINE void pool_bags(ck_format format, int maximum_wanted, const ck_pooling *how,
                       const ck_bag *bags, int64_t count) {
     const int64_t width = how->width, row_bytes = bytes_of(format, width), rows = bags[count - 1].end;
-    const int64_t ahead = least(CK_AHEAD_ROWS, 1 + CK_AHEAD_BYTES / row_bytes);
+    const int64_t ahead = rows_ahead(row_bytes);
     const pooling job = {*how, row_bytes, ahead, how->cached ? 0 : rows - ahead, rows - 1};
+    /* AMD's memory is quicker if the strips of a row are read close together in time. */
+    const int in_bands = ck_tuned_for_amd && width > 2 * STRIP * LANES && !how->cached && !how->update;
+    const int64_t band = in_bands ? CK_BAND_ROWS : rows;
     for (int64_t i = 0; i < least(CK_FAR_FACTOR * ahead, job.prefetched); i++)
         prefetch_far(how->rows[i], 0);
     for (int64_t b = 0, first = 0; b < count; first = bags[b++].end) {
@@ -84,25 +108,15 @@ INLINE void pool_bags(ck_format format, int maximum_wanted, const ck_pooling *ho
             prefetch_span(next, least(width * REAL_BYTES + CACHE_LINE - 1, CK_AHEAD_BYTES / 4));
         }
         if (width < LANES) {
-            pool_strip(format, maximum_wanted, 1, width, &job, first, &bag, 0);
+            pool_strip(format, maximum_wanted, 1, width, &job, first, &bag, 0, 0);
             continue;
         }
-        for (int64_t col = 0, left = (width + LANES - 1) / LANES, vectors; left; left -= vectors) {
-            /* An overlap must stay within a strip, or an update would add to it twice. */
-            vectors = left <= STRIP ? left : least(STRIP, left - 2);
-#define POOL_STRIP(vectors) pool_strip(format, maximum_wanted, vectors, LANES, &job, first, &bag, col)
-            switch (vectors) {
-            CASE(1, POOL_STRIP);
-            CASE(2, POOL_STRIP);
-            CASE(3, POOL_STRIP);
-            CASE(4, POOL_STRIP);
-            CASE(5, POOL_STRIP);
-            CASE(6, POOL_STRIP);
-            CASE(7, POOL_STRIP);
-            CASE(STRIP, POOL_STRIP);
-            }
-            col += vectors * LANES;
-        }
+        int64_t row = first;
+        do {
+            const ck_bag part = bag.end - row > band ? (ck_bag){bag.target, row + band, 1} : bag;
+            pool_strips(format, maximum_wanted, &job, row, &part, row > first);
+            row = part.end;
+        } while (row < bag.end);
     }
 }
 

@@ -2,7 +2,7 @@
 #include "vec/vec.h"
 
 #if CK_BITS == 32
-#define EXP_FLOOR -87.33655f      /* Just under the log of the smallest normal. */
+#define EXP_FLOOR -87.7f          /* Here the exponent field of 2**n has just become 0. */
 #define EXP_CEILING 89.0f         /* Gives inf. */
 #define ROUNDER (0x1.8p23f + 127) /* Adding it leaves a whole number, plus the exponent bias. */
 #define LN2_HIGH 0x1.62e4p-1f     /* Ends in zeros, so its product with n is exact. */
@@ -12,7 +12,7 @@
 static const real EXP_SERIES[] = {0.9999997054223702, 0.49999146118955584, 0.16667640081378254,
                                   0.04189839413420149, 0.008290230106930623};
 #else
-#define EXP_FLOOR -708.3964185322642
+#define EXP_FLOOR -708.75
 #define EXP_CEILING 710.0
 #define ROUNDER (0x1.8p52 + 1023)
 #define LN2_HIGH 0x1.62e42feep-1
@@ -26,22 +26,35 @@ static const real EXP_SERIES[] = {
 #define EXP_TERMS ((int)(sizeof EXP_SERIES / sizeof *EXP_SERIES))
 #define LN2 0.6931471805599453
 
-/* For x <= EXP_CEILING. exp(0) is exactly 1, NaN stays NaN, and a result that would be
- * subnormal is 0, because x86 takes a hundred cycles to make one. */
-INLINE vec exponential(vec x) {
+/* How many vectors take each step of exp together. A step waits for the one before it, and a CPU
+ * with a small scheduler does not look far enough ahead to find the next vector's by itself. */
+#define GROUP 4
+
+/* Replaces up to GROUP vectors, for x <= EXP_CEILING. exp(0) is exactly 1, NaN stays NaN, and a
+ * result well into the subnormals is 0, because x86 takes a hundred cycles to make one. */
+INLINE void exponentiate(vec *x, int count) {
+#define EACH(statement) UNROLLED for (int k = 0; k < count; k++) statement
+    vec biased[GROUP], n[GROUP], r[GROUP], series[GROUP];
+    EACH(x[k] = before_scaling(x[k], splat(EXP_FLOOR)));
     /* x = n ln(2) + r, with n whole. */
-    vec biased = mul_add(x, splat(1 / LN2), splat(ROUNDER));
-    vec n = biased - ROUNDER;
+    EACH(biased[k] = mul_add(x[k], splat(1 / LN2), splat(ROUNDER)));
+    EACH(n[k] = biased[k] - ROUNDER);
 #if HAS_FMA && CK_BITS == 32
     /* The float nearest ln(2) is so near that one step loses only |x| / 43 ulp. */
-    vec r = mul_add(n, splat(-LN2), x);
+    EACH(r[k] = mul_add(n[k], splat(-LN2), x[k]));
 #else
-    vec r = mul_add(n, splat(-LN2_LOW), mul_add(n, splat(-LN2_HIGH), x));
+    EACH(r[k] = mul_add(n[k], splat(-LN2_LOW), mul_add(n[k], splat(-LN2_HIGH), x[k])));
 #endif
-    vec series = splat(EXP_SERIES[EXP_TERMS - 1]);
-    UNROLLED for (int i = EXP_TERMS - 2; i >= 0; i--)
-        series = mul_add(series, r, splat(EXP_SERIES[i]));
-    return scale_above(x, splat(EXP_FLOOR), mul_add(series, r, splat(1)), n, biased);
+    EACH(series[k] = splat(EXP_SERIES[EXP_TERMS - 1]));
+    UNROLLED for (int i = EXP_TERMS - 2; i >= -1; i--)
+        EACH(series[k] = mul_add(series[k], r[k], splat(i < 0 ? 1 : EXP_SERIES[i])));
+    EACH(x[k] = scale_above(x[k], splat(EXP_FLOOR), series[k], n[k], biased[k]));
+#undef EACH
+}
+
+INLINE vec exponential(vec x) {
+    exponentiate(&x, 1);
+    return x;
 }
 
 /* For finite x >= 0, or NaN. */

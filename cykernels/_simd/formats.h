@@ -37,15 +37,30 @@ INLINE vec load_as(ck_format format, const char *p, int64_t n) {
     return load_n(p, n, 0);
 }
 
-#if CK_BITS == 32
-INLINE void store_half(ck_format format, char *p, int64_t n, vec v) {
-    char tail[VEC_BYTES];
-    char *place = IS_FULL(n) ? p : tail;
-    if (format == CK_F16) store_f16(place, v);
-    else store_u16(place, (ivec)ROUND_OFF((uvec)choose(is_number(v), v, splat(NAN)), 16));
-    if (!IS_FULL(n)) copy_short(p, tail, 2 * n);
+/* load_as(), with `fill` in the lanes past `n`. */
+INLINE vec load_filled(ck_format format, const char *p, int64_t n, real fill) {
+    if (format == REAL_FORMAT) return load_n(p, n, fill);
+    const vec v = load_as(format, p, n);
+    return IS_FULL(n) ? v : choose(key_greater(splat_key(n), lane_numbers()), v, splat(fill));
 }
+
+/* For the working type and, in float, the half types. */
+INLINE void store_as(ck_format format, char *p, int64_t n, vec v, int stream) {
+#if CK_BITS == 32
+    if (format != CK_F32) {
+        char halves[VEC_BYTES];
+        if (format == CK_F16) store_f16(halves, v);
+        else store_u16(halves, (ivec)ROUND_OFF((uvec)choose(is_number(v), v, splat(NAN)), 16));
+        if (stream) stream_half_vector(p, halves);
+        else if (IS_FULL(n)) memcpy(p, halves, 2 * LANES);
+        else copy_short(p, halves, 2 * n);
+        return;
+    }
 #endif
+    (void)format;
+    if (stream) store_streaming(p, v);
+    else store_n(p, n, v);
+}
 
 static void widen(const char *src, ck_format format, int64_t count, void *result) {
     real *dst = result;
@@ -78,7 +93,7 @@ static void narrow(const void *values, int64_t count, ck_format format, char *ds
     }
     switch (format) {
 #if CK_BITS == 32
-#define NARROW(to) EACH_VECTOR(i, n, count, { store_half(to, dst + 2 * i, n, load_n(src + i, n, 0)); })
+#define NARROW(to) EACH_VECTOR(i, n, count, { store_as(to, dst + 2 * i, n, load_n(src + i, n, 0), 0); })
     CASE(CK_F16, NARROW);
     CASE(CK_BF16, NARROW);
     case CK_F64: NARROW_EACH(double, (double)) break;

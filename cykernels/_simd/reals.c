@@ -3,10 +3,12 @@
 #include "formats.h"
 
 #include "blocks.h"
+#include "maxima.h"
 #include "relay.h"
-#include "reduce.h"
+#include "sums.h"
 
 #include "embedding_bag.h"
+#include "index_sample_grad.h"
 #include "softmax.h"
 #include "top_k.h"
 #if CK_BITS == 32
@@ -28,6 +30,7 @@ const ck_reals JOIN(JOIN(ck_reals, CK_BITS), JOIN(_, CK_TARGET)) = {
     .log1p = log1p_each,
     .settle_infinities = settle_infinities,
     .pool = pool,
+    .add_picks = add_picks,
 #if CK_BITS == 32
     .quantize = quantize,
 #endif

@@ -46,11 +46,24 @@ INLINE vec evaluate(ck_formula formula, int across, const operands *o, int64_t c
     return zero_where(equal(a, splat(-INFINITY)), (b - e * p) * o->s);
 }
 
+/* For a vector or more. The last one overlaps the one before, and is computed first because `dst`
+ * may be an operand. */
+INLINE void store_row(ck_formula formula, int across, const operands *o, int64_t cols, real *dst) {
+    const int64_t last = cols - LANES;
+    const vec end = evaluate(formula, across, o, last, LANES);
+    int64_t i = 0;
+    for (; i + (GROUP - 1) * LANES < last; i += GROUP * LANES)
+        UNROLLED for (int k = 0; k < GROUP * LANES; k += LANES)
+            store(dst + i + k, evaluate(formula, across, o, i + k, LANES));
+    for (; i < last; i += LANES) store(dst + i, evaluate(formula, across, o, i, LANES));
+    store(dst + last, end);
+}
+
 INLINE void stream_row(ck_formula formula, int across, const operands *o, int64_t cols, real *dst) {
-    const whole_lines lines = find_whole_lines(dst, cols);
+    const whole_lines lines = find_whole_lines(dst, cols, REAL_BYTES);
     const int64_t head = lines.first, end = lines.end;
     EACH_VECTOR(i, n, head, { store_n(dst + i, n, evaluate(formula, across, o, i, n)); });
-    for (int64_t i = head; i < end; i += LANES)
+    _Pragma("GCC unroll 2") for (int64_t i = head; i < end; i += LANES)
         store_streaming(dst + i, evaluate(formula, across, o, i, LANES));
     EACH_VECTOR(i, n, cols - end, {
         store_n(dst + end + i, n, evaluate(formula, across, o, end + i, n));
@@ -71,7 +84,7 @@ INLINE void map_rows(ck_formula formula, int across, const ck_block a, const ck_
         if (dst.cols < LANES)
             store_part(row, dst.cols, evaluate(formula, across, &o, 0, dst.cols));
         else if (dst.stream) stream_row(formula, across, &o, dst.cols, row);
-        else EACH_VECTOR(i, n, dst.cols, { store_n(row + i, n, evaluate(formula, across, &o, i, n)); });
+        else store_row(formula, across, &o, dst.cols, row);
     }
 }
 

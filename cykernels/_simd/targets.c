@@ -11,6 +11,8 @@ static int has_f16c(void) {
 }
 #endif
 
+int ck_tuned_for_amd;
+
 #define OFFER(name)                                                                          \
     do {                                                                                     \
         extern const ck_moves ck_moves_##name;                                               \
@@ -22,6 +24,7 @@ static int has_f16c(void) {
 int ck_find_targets(ck_target *found) {
     int count = 0;
 #if defined(__x86_64__)
+    ck_tuned_for_amd = __builtin_cpu_is("amd") != 0;
     if (__builtin_cpu_supports("avx2") && __builtin_cpu_supports("fma") && has_f16c()) {
         if (__builtin_cpu_supports("avx512f") && __builtin_cpu_supports("avx512bw") &&
             __builtin_cpu_supports("avx512dq") && __builtin_cpu_supports("avx512vl"))

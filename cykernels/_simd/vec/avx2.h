@@ -33,11 +33,19 @@ INLINE vec load_part(const void *p, int64_t n, vec fill) {
     return choose(first_lanes(n), ON_REALS(maskload)(p, (__m256i)first_lanes(n)), fill);
 }
 
+/* A masked store takes some forty micro-operations on AMD's cores before Zen 4. */
 INLINE void store_part(void *p, int64_t n, vec v) {
-    ON_REALS(maskstore)(p, (__m256i)first_lanes(n), v);
+    const int64_t bytes = n * REAL_BYTES;
+    char *at = p;
+    __m128i rest = _mm256_castsi256_si128((__m256i)v);
+    if (bytes == VEC_BYTES) store(p, v);
+    if (bytes & 16) _mm_storeu_si128(p, rest), rest = _mm256_extracti128_si256((__m256i)v, 1);
+    if (bytes & 8) memcpy(at + (bytes & 16), &rest, 8), rest = _mm_unpackhi_epi64(rest, rest);
+    if (bytes & 4) memcpy(at + (bytes & 24), &rest, 4);
 }
 
 INLINE void store_streaming(void *p, vec v) { _mm256_stream_si256(p, (__m256i)v); }
+INLINE void stream_half_vector(void *p, const void *v) { _mm_stream_si128(p, _mm_loadu_si128(v)); }
 INLINE void fence_streaming(void) { _mm_sfence(); }
 
 #if CK_BITS == 32

@@ -31,7 +31,9 @@ INLINE vec choose(mask m, vec yes, vec no) { return ON_REALS(mask_blend)(m, no, 
 INLINE vec add_where(mask m, vec a, vec b) { return ON_REALS(mask_add)(a, m, a, b); }
 INLINE unsigned mask_bits(mask m) { return m; }
 
-/* p * 2**n where x >= floor or x is NaN, else 0. `biased` is n as portable.h needs it. */
+/* p * 2**n where x >= floor or x is NaN, else 0. `biased` is n as portable.h needs it, worked out
+ * from before_scaling(). */
+INLINE vec before_scaling(vec x, vec floor) { return (void)floor, x; }
 INLINE vec scale_above(vec x, vec floor, vec p, vec n, vec biased) {
     (void)biased;
     return ON_REALS(maskz_scalef)(COMPARE(x, floor, _CMP_NLT_UQ), p, n);
@@ -60,6 +62,7 @@ INLINE vec load_bytes(const void *p, int64_t bytes) {
 
 /* `p` is aligned to a vector. */
 INLINE void store_streaming(void *p, vec v) { _mm512_stream_si512(p, (__m512i)v); }
+INLINE void stream_half_vector(void *p, const void *v) { _mm256_stream_si256(p, _mm256_loadu_si256(v)); }
 INLINE void fence_streaming(void) { _mm_sfence(); }
 
 #if CK_BITS == 32

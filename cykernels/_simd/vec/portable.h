@@ -8,11 +8,9 @@ INLINE mask key_greater(ivec a, ivec b) { return (mask)(a > b); }
 INLINE vec choose(mask m, vec yes, vec no) { return (vec)((m & (ivec)yes) | (~m & (ivec)no)); }
 INLINE vec add_where(mask m, vec a, vec b) { return a + (vec)(m & (ivec)b); }
 
-/* The low bits of `biased` are the exponent field of 2**n. */
-INLINE vec scale_above(vec x, vec floor, vec p, vec n, vec biased) {
-    (void)n;
-    return (vec)(~less(x, floor) & (ivec)(p * (vec)((uvec)biased << MANTISSA_BITS)));
-}
+/* The low bits of `biased` are the exponent field of 2**n, which is 0 at the floor. */
+#define before_scaling(x, floor) maximum(floor, x)
+#define scale_above(x, floor, p, n, biased) ((p) * (vec)((uvec)(biased) << MANTISSA_BITS))
 
 INLINE vec load_bytes(const void *p, int64_t bytes) {
     vec v = {0};
@@ -65,5 +63,6 @@ INLINE vec odd_lanes(vec a, vec b) { return (vec){a[1], b[1]}; }
 
 #define HAS_STREAMING 0
 INLINE void store_streaming(void *p, vec v) { store(p, v); }
+INLINE void stream_half_vector(void *p, const void *v) { memcpy(p, v, VEC_BYTES / 2); }
 INLINE void fence_streaming(void) {}
 #endif

@@ -71,25 +71,38 @@ INLINE vec load(const void *p) {
 
 INLINE void store(void *p, vec v) { memcpy(p, &v, sizeof v); }
 
-/* The address is only a hint, so it may lie outside every array. */
-INLINE void prefetch(const void *base, uint64_t offset) {
-    __builtin_prefetch((const void *)((uintptr_t)base + offset), 0, 3);
-}
-
-/* Into the second cache only. One line of a row, asked for early, has its page found in time. */
+/* Into the second cache only. One line of a row, asked for early, has its page found in time.
+ * The address is only a hint, so it may lie outside every array. */
 INLINE void prefetch_far(const void *base, uint64_t offset) {
     __builtin_prefetch((const void *)((uintptr_t)base + offset), 0, 2);
 }
 
+/* For what is needed soon. See Note [Makers]. */
+INLINE void prefetch(const void *base, uint64_t offset) {
+    if (ck_tuned_for_amd) prefetch_far(base, offset);
+    else __builtin_prefetch((const void *)((uintptr_t)base + offset), 0, 3);
+}
+
+/* How many rows on to prefetch. The second cache has room for more of them. */
+INLINE int64_t rows_ahead(int64_t row_bytes) {
+    return ck_tuned_for_amd ? least(2 * CK_AHEAD_ROWS, 1 + 4 * CK_AHEAD_BYTES / row_bytes)
+                            : least(CK_AHEAD_ROWS, 1 + CK_AHEAD_BYTES / row_bytes);
+}
+
+/* Another thread may be rewriting the ids, so the one that is checked must be the one used. */
+INLINE int64_t read_once(const int64_t *id) { return *(const volatile int64_t *)id; }
+
 /* For fewer than VEC_BYTES bytes. */
 INLINE void copy_short(void *dst, const void *src, int64_t bytes) {
-    /* Two moves of one size, which overlap in the middle. */
-    UNROLLED for (int size = VEC_BYTES / 2; size; size /= 2)
-        if (bytes >= size) {
-            memcpy(dst, src, size);
-            memcpy((char *)dst + bytes - size, (const char *)src + bytes - size, size);
-            return;
-        }
+    /* Two moves of one size, which overlap in the middle. GCC would merge the exits of a loop
+     * over the sizes, into a slow move of any size. */
+#define TWO_MOVES(size)                                                                 \
+    if (size < VEC_BYTES && bytes >= size) {                                            \
+        memcpy(dst, src, size);                                                         \
+        memcpy((char *)dst + bytes - size, (const char *)src + bytes - size, size);     \
+    }
+    TWO_MOVES(32) else TWO_MOVES(16) else TWO_MOVES(8) else TWO_MOVES(4) else TWO_MOVES(2)
+    else TWO_MOVES(1)
 }
 
 #include "half.h"

@@ -1,0 +1,58 @@
+/* The maximum of each line of a block. See Note [Lines]. */
+
+/* The lane-wise maximum of `count` vectors of `n` lanes. NaN may be kept or dropped. */
+INLINE vec sweep_maximum(const char *p, int64_t step, int64_t count, int64_t n, vec top) {
+    int64_t i = 0;
+    if (count >= 4) {
+        vec tops[4] = {top, top, top, top};
+        for (; i + 4 <= count; i += 4)
+            UNROLLED for (int k = 0; k < 4; k++)
+                tops[k] = maximum(tops[k], load_n(p + (i + k) * step, n, -INFINITY));
+        top = maximum(maximum(tops[0], tops[1]), maximum(tops[2], tops[3]));
+    }
+    for (; i < count; i++) top = maximum(top, load_n(p + i * step, n, -INFINITY));
+    return top;
+}
+
+INLINE void store_maxima(real *result, int64_t rows, const vec tops[LANES]) {
+    /* Adding 0 settles which zero is the larger, which the order of the loads must not decide. */
+    store_part(result, rows, fold_each(FOLD_MAX, tops) + 0);
+}
+
+INLINE vec long_row_maximum(const char *row, int64_t cols) {
+    if (cols < LANES) return load_part(row, cols, splat(-INFINITY));
+    /* Aligned loads between the two ends, which they may overlap. */
+    const vec ends = maximum(load(row), load(row + (cols - LANES) * REAL_BYTES));
+    const int64_t skip = -(uintptr_t)row % VEC_BYTES;
+    return sweep_maximum(row + skip, VEC_BYTES, (cols * REAL_BYTES - skip) / VEC_BYTES, LANES, ends);
+}
+
+INLINE void row_maxima(const ck_block a, real *result) {
+    for (int64_t first = 0; first < a.rows; first += LANES) {
+        const int64_t rows = least(LANES, a.rows - first);
+        vec tops[LANES];
+        if (rows == LANES && a.cols < SHORT_ROW) {
+            UNROLLED for (int r = 0; r < LANES; r++)
+                tops[r] = a.cols < LANES ? load_part(place(&a, first + r, 0), a.cols, splat(-INFINITY))
+                                         : load(place(&a, first + r, a.cols - LANES));
+            for (int64_t col = 0; col < a.cols - LANES; col += LANES)
+                UNROLLED for (int r = 0; r < LANES; r++)
+                    tops[r] = maximum(tops[r], load(place(&a, first + r, col)));
+            store_maxima(result + first, LANES, tops);
+            continue;
+        }
+        for (int64_t r = 0; r < LANES; r++)
+            tops[r] = r < rows ? long_row_maximum(place(&a, first + r, 0), a.cols) : splat(0);
+        store_maxima(result + first, rows, tops);
+    }
+}
+
+static void maxima(const ck_block *block, int across, void *result) {
+    const ck_block a = *block;
+    if (across)
+        EACH_VECTOR(col, n, a.cols, {
+            vec top = sweep_maximum(place(&a, 0, col), a.pitch, a.rows, n, splat(-INFINITY));
+            store_n((real *)result + col, n, top);
+        });
+    else row_maxima(a, result);
+}
