@@ -164,8 +164,12 @@ INLINE void copy_items(const ck_grid dst, const ck_grid src, int64_t rows, int64
 }
 
 INLINE void copy_short_rows(const ck_grid dst, const ck_grid src, int64_t rows, int64_t bytes) {
-    for (int64_t r = 0; r < rows; r++)
-        copy_bytes(dst.data + r * dst.row_step, src.data + r * src.row_step, bytes);
+    for (int64_t r = 0; r < rows; r++) {
+        char *to = dst.data + r * dst.row_step;
+        if (bytes >= CACHE_LINE && !src.row_step)
+            for (int64_t at = 0; at < bytes; at += CACHE_LINE) prefetch_far(to, at + CK_WRITE_AHEAD);
+        copy_bytes(to, src.data + r * src.row_step, bytes);
+    }
 }
 
 /* Transposes four by four items of 4 bytes. */
@@ -210,6 +214,7 @@ static int copy_few_columns(const ck_grid dst, const ck_grid src, int64_t rows, 
            reshape(SPLIT_COLUMNS, dst.data, src.data, dst.col_step, rows, cols, size);
 }
 
+/* A repeated row waits only for the result's cache lines, so those are prefetched. */
 static void copy_rows(const ck_grid dst, const ck_grid src, int64_t rows, int64_t bytes, int stream) {
     if (dst.row_step == bytes && src.row_step == bytes) bytes *= rows, rows = 1;
 #define COPY_SHORT_ROWS(bytes) copy_short_rows(dst, src, rows, bytes)
@@ -217,8 +222,11 @@ static void copy_rows(const ck_grid dst, const ck_grid src, int64_t rows, int64_
         repeat_row(dst.data, src.data, rows, bytes);
     else if (bytes < (stream ? CACHE_LINE : CK_ALIGNED_ROW)) BY_SIZE(bytes, COPY_SHORT_ROWS)
     else
-        for (int64_t r = 0; r < rows; r++)
-            copy_lines(dst.data + r * dst.row_step, src.data + r * src.row_step, bytes, stream, 0, NULL);
+        for (int64_t r = 0; r < rows; r++) {
+            char *to = dst.data + r * dst.row_step;
+            copy_lines(to, src.data + r * src.row_step, bytes, stream, !stream && !src.row_step,
+                       (const char *)((uintptr_t)to + CK_WRITE_AHEAD));
+        }
 }
 
 static void copy(const ck_grid *to, const ck_grid *from, int64_t rows, int64_t cols, int64_t size,

@@ -41,6 +41,7 @@ enum {
     /* Prefetch distances: lookups and bags in tables of 4M x 32 and 50257 x 768. */
     CK_CACHED_TABLE = 512 << 10, /* Needs none: bags in 1000 x 64. */
     CK_AHEAD_BYTES = 4096,
+    CK_WRITE_AHEAD = 8192,       /* Of the result: expand of a mask to 24 MB. */
     CK_AHEAD_ROWS = 16,
     CK_FAR_FACTOR = 4,
     CK_AHEAD_TARGETS = 8,

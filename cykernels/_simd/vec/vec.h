@@ -85,8 +85,9 @@ INLINE void prefetch(const void *base, uint64_t offset) {
 
 /* How many rows on to prefetch. The second cache has room for more of them. */
 INLINE int64_t rows_ahead(int64_t row_bytes) {
-    return ck_tuned_for_amd ? least(2 * CK_AHEAD_ROWS, 1 + 4 * CK_AHEAD_BYTES / row_bytes)
-                            : least(CK_AHEAD_ROWS, 1 + CK_AHEAD_BYTES / row_bytes);
+    if (!ck_tuned_for_amd) return least(CK_AHEAD_ROWS, 1 + CK_AHEAD_BYTES / row_bytes);
+    if (row_bytes < CK_NARROW_ROW) return 2 * CK_AHEAD_ROWS;
+    return least(CK_AHEAD_ROWS, 1 + 4 * CK_AHEAD_BYTES / row_bytes);
 }
 
 /* Another thread may be rewriting the ids, so the one that is checked must be the one used. */
