@@ -22,7 +22,7 @@ from cykernels._kernels.ids cimport (
 from cykernels._kernels.kernel cimport Kernel, moving_time, real_at, round_up, set_real
 from cykernels._kernels.matrix cimport Matrix, Window, flat, has_plain_rows, rows_of, stretch
 from cykernels._kernels.radix_sort cimport bit_length
-from cykernels._runtime.threads cimport should_stream
+from cykernels._runtime.threads cimport should_stream, team_size
 from cykernels._simd.api cimport (
     CK_BF16,
     CK_CACHED_TABLE,
@@ -264,10 +264,10 @@ cdef class Pool(Kernel):
         self.bag_list = self.reserve(self.batch_bags * sizeof(ck_bag))
         if (ids if self.ragged else self.bag_size) > self.run_ids:
             self.partials = self.reserve((bit_length(ids // self.run_ids) + 1) * self.out_pitch)
-        return self.run(
-            ids + written,
-            3 * ids + moving_time(<double>ids * row_bytes + <double>written * self.out_pitch),
+        cdef double work = 3 * ids + moving_time(
+            <double>ids * row_bytes + <double>written * self.out_pitch
         )
+        return self.launch(ids + written, work, team_size(work, self.bags))  # No bag is shared.
 
 
 cdef Pool new_pool(

@@ -47,12 +47,23 @@ INLINE void row_maxima(const ck_block a, real *result) {
     }
 }
 
-static void maxima(const ck_block *block, int across, void *result) {
-    const ck_block a = *block;
-    if (across)
-        EACH_VECTOR(col, n, a.cols, {
-            vec top = sweep_maximum(place(&a, 0, col), a.pitch, a.rows, n, splat(-INFINITY));
-            store_n((real *)result + col, n, top);
-        });
-    else row_maxima(a, result);
+INLINE void column_maxima(const ck_block a, real *result) {
+    int64_t done = 0;
+    for (; done + GROUP * LANES <= a.cols; done += GROUP * LANES) { /* Whole cache lines. */
+        vec tops[GROUP];
+        UNROLLED for (int k = 0; k < GROUP; k++) tops[k] = splat(-INFINITY);
+        for (int64_t r = 0; r < a.rows; r++)
+            UNROLLED for (int k = 0; k < GROUP; k++)
+                tops[k] = maximum(tops[k], load(place(&a, r, done + k * LANES)));
+        UNROLLED for (int k = 0; k < GROUP; k++) store(result + done + k * LANES, tops[k] + 0);
+    }
+    EACH_VECTOR(i, n, a.cols - done, {
+        vec top = sweep_maximum(place(&a, 0, done + i), a.pitch, a.rows, n, splat(-INFINITY));
+        store_n(result + done + i, n, top + 0);
+    });
+}
+
+static void maxima(const ck_block *a, int across, void *result) {
+    if (across) column_maxima(*a, result);
+    else row_maxima(*a, result);
 }

@@ -5,6 +5,7 @@
 #include "blocks.h"
 #include "maxima.h"
 #include "relay.h"
+#include "terms.h"
 #include "sums.h"
 
 #include "embedding_bag.h"

@@ -6,77 +6,7 @@
  * the error does not grow with the length.
  */
 #define RUN (12 * GROUP)
-
-/* One sweep through vectors: the next ones in a row if `adjacent`, else in the rows below. If
- * `abreast`, they belong to GROUP different lines, which have a `p` and `ties` each. */
-typedef struct {
-    int adjacent, abreast;
-    const char *a;
-    char *b;
-    uintptr_t ahead[2];
-    int64_t a_step, b_step, ahead_step[2];
-    vec p[GROUP], ties[GROUP];
-    baton baton;
-} sweep;
-
-INLINE int is_exp(ck_term term) { return term == CK_EXP || term == CK_EXP_REST || term == CK_REST; }
-INLINE int inputs(ck_term term) { return term == CK_DOT_KEPT || term == CK_SUM_KEPT ? 2 : 1; }
-INLINE int counts_ties(ck_term term) { return term == CK_EXP_REST || term == CK_REST; }
-
-/* The terms of `count` vectors, from the one numbered `first`. */
-INLINE void find_terms(ck_term term, sweep *s, int64_t first, int count, int64_t n, vec *terms) {
-    vec values[GROUP], exps[GROUP];
-    UNROLLED for (int k = 0; k < count; k++) {
-        const char *at_a = s->a + (first + k) * s->a_step;
-        values[k] = load_filled(s->baton.format, at_a, n, is_exp(term) ? -INFINITY : 0);
-        exps[k] = values[k] - s->p[s->abreast ? k : 0];
-        if (s->abreast || !s->adjacent || k * s->a_step % CACHE_LINE == 0)
-            UNROLLED for (int input = 0; input < inputs(term); input++)
-                prefetch((const void *)s->ahead[input], (first + k) * s->ahead_step[input]);
-    }
-    if (is_exp(term)) exponentiate(exps, count);
-    UNROLLED for (int k = 0; k < count; k++) {
-        const int line = s->abreast ? k : 0;
-        char *at_b = s->b + (first + k) * s->b_step;
-        vec a = values[k], e = exps[k];
-        terms[k] = term == CK_EXP ? e : a;
-        if (counts_ties(term)) {
-            /* Compared before the subtraction, which turns an infinite maximum into NaN. */
-            mask tied = equal(a, s->p[line]);
-            s->ties[line] = add_where(tied, s->ties[line], splat(1));
-            terms[k] = zero_where(tied, e);
-            e = choose(tied, splat(1), e);
-        } else if (term != CK_EXP && term != CK_SUM) {
-            vec b = load_n(at_b, n, 0);
-            terms[k] = term == CK_DOT        ? a * b
-                       : term == CK_DOT_KEPT ? zero_where(equal(a, splat(0)), a * b)
-                                             : zero_where(equal(a, splat(-INFINITY)), b);
-        }
-        if (s->baton.finish && IS_FULL(n)) carry_baton(&s->baton, first + k);
-        if (is_exp(term) && term != CK_REST && s->baton.finish != CK_FINISH_EXP) store_n(at_b, n, e);
-    }
-}
-
-INLINE vec add_terms(ck_term term, sweep *s, int64_t first, int count, int64_t n) {
-    vec terms[GROUP];
-    find_terms(term, s, first, count, n, terms);
-    UNROLLED for (int k = 1; k < count; k++) terms[0] += terms[k];
-    return terms[0];
-}
-
-INLINE void start_line(ck_term term, sweep *s, int line, vec p) {
-    s->p[line] = term == CK_EXP ? finite_below(p) : p;
-    s->ties[line] = splat(0);
-}
-
-INLINE void aim(ck_term term, sweep *s, const ck_block *a, const ck_block *b, const ck_grid *ahead,
-                int64_t row, int64_t col) {
-    s->a = place(a, row, col), s->b = place(b, row, col);
-    UNROLLED for (int k = 0; k < inputs(term); k++) {
-        s->ahead[k] = (uintptr_t)ahead[k].data + row * ahead[k].row_step + col * ahead[k].col_step;
-        s->ahead_step[k] = s->adjacent ? LANES * ahead[k].col_step : ahead[k].row_step;
-    }
-}
+_Static_assert(CK_SHORT_ROW_VECTORS <= RUN, "sums_abreast() adds one run");
 
 INLINE void add_run(vec *total, vec *error, vec run) {
     const vec sum = *total + run, added = sum - *total;
@@ -111,7 +41,7 @@ INLINE vec with_ties(vec sum, vec ties) { return sum + maximum(splat(0), ties - 
  * columns, up to a RUN long. Side by side, the steps of short lines need not wait for each other. */
 INLINE void sums_abreast(ck_term term, int across, const ck_block a, const ck_block b, int64_t line,
                          const real *p, const ck_grid *ahead, vec *sums, vec *ties) {
-    sweep s = {across, 1, .a_step = across ? VEC_BYTES : a.pitch,
+    sweep s = {.adjacent = across, .abreast = 1, .a_step = across ? VEC_BYTES : a.pitch,
                .b_step = across ? VEC_BYTES : b.pitch, .baton = NO_BATON};
     const int64_t tail = across ? 0 : a.cols % LANES, count = across ? a.rows : a.cols / LANES;
     UNROLLED for (int k = 0; k < GROUP; k++) {
@@ -134,7 +64,8 @@ INLINE void sums_abreast(ck_term term, int across, const ck_block a, const ck_bl
 
 INLINE void row_sums(ck_term term, const ck_block a, const ck_block b, const real *p,
                      const ck_grid *ahead, real *result, const baton kind, const ck_finished *earlier) {
-    sweep s = {1, 0, .a_step = bytes_of(kind.format, LANES), .b_step = VEC_BYTES, .baton = kind};
+    sweep s = {.adjacent = 1, .a_step = bytes_of(kind.format, LANES), .b_step = VEC_BYTES,
+               .baton = kind};
     for (int64_t first = 0; first < a.rows; first += LANES) {
         const int64_t rows = least(LANES, a.rows - first);
         vec sums[LANES], ties[LANES], tops[LANES];
@@ -160,7 +91,7 @@ INLINE void row_sums(ck_term term, const ck_block a, const ck_block b, const rea
 
 INLINE void column_sums(ck_term term, const ck_block a, const ck_block b, const real *p,
                         const ck_grid *ahead, real *result) {
-    sweep s = {0, 0, .a_step = a.pitch, .b_step = b.pitch, .baton = NO_BATON};
+    sweep s = {.a_step = a.pitch, .b_step = b.pitch, .baton = NO_BATON};
     int64_t done = 0;
     for (; term != CK_SUM && a.rows <= RUN && done + GROUP * LANES <= a.cols; done += GROUP * LANES) {
         vec sums[GROUP], ties[GROUP];

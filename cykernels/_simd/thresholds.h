@@ -16,8 +16,8 @@ enum {
     CK_POOLED_BYTES = 128 << 10, /* From here malloc may hand out fresh pages. */
     CK_STREAM_RESULT = 4 << 20,  /* A smaller result is better left in the cache. */
     CK_STREAM_TRAFFIC = 14 << 20, /* Read plus written: copies and fills of 1..128 MB. */
-    CK_AMD_STREAM_TRAFFIC = 40 << 20, /* The same on AMD, where a byte read ... */
-    CK_AMD_READ_WEIGHT = 4,      /* ... counts so many times. */
+    CK_AMD_STREAM_TRAFFIC = 44 << 20, /* The same on AMD, where a byte read ... */
+    CK_AMD_READ_WEIGHT = 3,      /* ... counts so many times. */
     CK_STREAM_ROW = 2048,        /* Shorter unaligned rows are staged: embedding, width 100. */
     CK_NARROW_ROW = 256,         /* Reading these does not count: embedding in 4M x 32. */
     CK_ALIGNED_ROW = 1024,       /* Shorter rows are not worth aligning: the same. */
