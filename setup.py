@@ -32,7 +32,9 @@ TARGETS_BY_MACHINE = {
     "aarch64": {"neon": []},
     "arm64": {"neon": []},
 }
-TARGETS = {**TARGETS_BY_MACHINE.get(sysconfig.get_platform().split("-")[-1], {}), "generic": []}
+TARGETS = TARGETS_BY_MACHINE.get(sysconfig.get_platform().split("-")[-1], {})
+# Where hardly any CPU needs the generic target, it is not worth a third of the build's time.
+TARGETS["generic"] = ["-O1"] if TARGETS else []
 VECTOR_UNITS = [("reals.c", 32), ("reals.c", 64), ("moves.c", 32)]
 
 # Each rounding is written out, so the compiler must fuse nothing.

@@ -19,6 +19,7 @@ jobs:
         with:
           python-version: "3.11"
       - run: bash .ci/run
+      - run: .ci/wheel
       - uses: actions/upload-artifact@v4
         with:
           name: sdist

@@ -2,8 +2,11 @@
 
 import os
 
-from cykernels._simd.api cimport CK_MAX_TARGETS, ck_find_targets, ck_target, ck_tuned_for_amd
+from cykernels._simd.api cimport CK_MAX_TARGETS, ck_find_targets, ck_target
 
+
+cdef extern from "api.h" nogil:
+    bint ck_tuned_for_amd
 
 cdef ck_target targets[CK_MAX_TARGETS]
 cdef int target_count = ck_find_targets(targets)
@@ -21,7 +24,7 @@ cpdef bint tuned_for_amd() noexcept nogil:
 
 def tune_for_amd(bint on):
     """For tests: take either maker's paths on any CPU."""
-    global ck_tuned_for_amd  # no-cython-lint
+    global ck_tuned_for_amd
     ck_tuned_for_amd = on
 
 

@@ -146,4 +146,3 @@ cdef extern from "api.h" nogil:
         const ck_reals *f64
 
     int ck_find_targets(ck_target *found)
-    bint ck_tuned_for_amd

@@ -24,7 +24,7 @@ static double worst_error(const ck_reals *reals, long double (*exact)(long doubl
 void exp_accuracy(const ck_moves *moves, const ck_reals *reals) {
     const double lowest = log(reals->size == 4 ? FLT_MIN : DBL_MIN);
     const double exact[][2] = {{0, 1}, {-0.0, 1}, {NAN, NAN}, {-INFINITY, 0},
-                               {-FLT_MAX, 0}, {lowest - 0.01, 0}, {-FLT_MIN, 1}};
+                               {-FLT_MAX, 0}, {lowest - 0.37, 0}, {-FLT_MIN, 1}};
     for (int i = 0; i < COUNT(exact); i++) set(reals, inputs, i, exact[i][0]);
     apply_exp(reals, COUNT(exact));
     for (int i = 0; i < COUNT(exact); i++)

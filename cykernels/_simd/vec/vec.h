@@ -12,8 +12,15 @@
 
 #include "../api.h"
 
+#ifdef __SANITIZE_ADDRESS__ /* With a check at each access, the copies take minutes to compile. */
+#define INLINE static inline
+#define UNROLLED
+#define IS_KNOWN(n) 1
+#else
 #define INLINE static inline __attribute__((always_inline))
 #define UNROLLED _Pragma("GCC unroll 16")
+#define IS_KNOWN(n) __builtin_constant_p(n)
+#endif
 #define JOIN_EXPANDED(a, b) a##b
 #define JOIN(a, b) JOIN_EXPANDED(a, b)
 #define CACHE_LINE 64
@@ -120,7 +127,7 @@ INLINE void copy_short(void *dst, const void *src, int64_t bytes) {
 
 /* Note [Tails]: a loop body takes its lane count `n` and is inlined twice, with LANES and with
  * what is left over. The tests below then vanish from the first copy. */
-#define IS_FULL(n) (__builtin_constant_p(n) && (n) == LANES)
+#define IS_FULL(n) (IS_KNOWN(n) && (n) == LANES)
 
 INLINE vec load_n(const void *p, int64_t n, real fill) {
     return IS_FULL(n) ? load(p) : load_part(p, n, splat(fill));
