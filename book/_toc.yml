@@ -19,7 +19,6 @@ parts:
   - caption: In practice
     chapters:
       - file: threads
-      - file: gpu
       - file: dask
       - file: programs
       - file: performance

@@ -111,9 +111,8 @@ def check(function, *args, **kwargs):
     Return the result, so that a test can go on to spell out what matters in it.
     """
     wants = expect(function.__name__, *_for_oracle(function.__name__, args), **kwargs)
-    on_cpu = function is getattr(cykernels, function.__name__)
     first = {}
-    for setting in SETTINGS if on_cpu else SETTINGS[:1]:
+    for setting in SETTINGS:
         with setting.applied():
             results = run(function, *args, **kwargs)
             if setting.target in first:

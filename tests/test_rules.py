@@ -92,13 +92,13 @@ def test_random_calls_on_each_device(ck, name):
 
 @every(OPS)
 @pytest.mark.parametrize("layout", LAYOUTS)
-def test_awkward_layouts(ck, name, layout):
+def test_awkward_layouts(name, layout):
     for case, key in tame_arguments(name):
-        check(getattr(ck, name), **case.laid_out(key, layout).kwargs)
+        check(case.function, **case.laid_out(key, layout).kwargs)
     for case in samples(name, 4):
         for key in case.kwargs:
             case = case.laid_out(key, layout)
-        check(getattr(ck, name), **case.kwargs)
+        check(case.function, **case.kwargs)
 
 
 @every(OPS)
@@ -147,45 +147,45 @@ def test_refused_input(name, convert):
 
 @every([name for name in OPS if name not in MOVERS])
 @pytest.mark.parametrize("dtype", ["c8", "S3", "m8[s]"])
-def test_ops_that_compute_list_their_dtypes(ck, name, dtype):
+def test_ops_that_compute_list_their_dtypes(name, dtype):
     (case,) = tame(name)
     key, value = next(iter(case.arrays().items()))
     with raises(TypeError, name, key, "float16", "float32", "float64"):
-        getattr(ck, name)(**case.given(**{key: np.zeros(value.shape, dtype)}).kwargs)
+        case.function(**case.given(**{key: np.zeros(value.shape, dtype)}).kwargs)
 
 
 @every(TAKE_AXIS)
-def test_bad_axis(ck, name):
+def test_bad_axis(name):
     (case,) = tame(name)
     rank = next(iter(case.arrays().values())).ndim
     for axis in (rank, -rank - 1, 2**70):
         with raises(np.exceptions.AxisError, name, "axis"):
-            getattr(ck, name)(**case.given(axis=axis).kwargs)
+            case.function(**case.given(axis=axis).kwargs)
     with raises(TypeError, name, "axis"):
-        getattr(ck, name)(**case.given(axis=0.0).kwargs)
+        case.function(**case.given(axis=0.0).kwargs)
 
 
 @every(OPS)
-def test_numpy_scalars_are_numbers(ck, name):
+def test_numpy_scalars_are_numbers(name):
     for case in tame(name, 4):
         numbers = {k: np.array(v)[()] for k, v in case.kwargs.items() if type(v) in (int, float)}
-        check(getattr(ck, name), **case.given(**numbers).kwargs)
+        check(case.function, **case.given(**numbers).kwargs)
 
 
 # Ids
 
 
 @every(TAKE_IDS)
-def test_ids_must_be_integers(ck, name):
+def test_ids_must_be_integers(name):
     (case,) = tame(name)
     for dtype in ["?", "c8"] + ["f4"] * (not name.startswith("lookup_table")):
         ids = np.zeros(case.kwargs[case.ids_key].shape, dtype)
         with raises(TypeError, name, case.ids_key):
-            getattr(ck, name)(**case.given(**{case.ids_key: ids}).kwargs)
+            case.function(**case.given(**{case.ids_key: ids}).kwargs)
 
 
 @every(TAKE_IDS)
-def test_bad_ids_of_every_size(ck, name):
+def test_bad_ids_of_every_size(name):
     for case in tame(name, 3):
         case = case.given(padding_idx=None) if "padding_idx" in case.kwargs else case
         for dtype, value in [
@@ -201,11 +201,11 @@ def test_bad_ids_of_every_size(ck, name):
         ]:
             bad, position = with_bad_ids(case, [value], dtype)
             with raises(IndexError, name, f"{position} is {value},", f"[0, {case.limit})"):
-                getattr(ck, name)(**bad.kwargs)
+                bad.function(**bad.kwargs)
 
 
 @every(TAKE_IDS)
-def test_first_bad_id_in_c_order_is_reported_and_nothing_is_written(ck, name, setting):
+def test_first_bad_id_in_c_order_is_reported_and_nothing_is_written(name, setting):
     for case in tame(name, 3):
         out = {"out": blank_result(case)} if case.takes_out else {}
         count = case.kwargs[case.ids_key].size * 2 // 3
@@ -213,7 +213,7 @@ def test_first_bad_id_in_c_order_is_reported_and_nothing_is_written(ck, name, se
         before = {key: value.tobytes() for key, value in bad.arrays().items()}
         for layout in (np.copy, fortran):
             with raises(IndexError, name, f"{position} is 10000,"):
-                getattr(ck, name)(**bad.laid_out(case.ids_key, layout).kwargs)
+                bad.function(**bad.laid_out(case.ids_key, layout).kwargs)
         assert before == {key: value.tobytes() for key, value in bad.arrays().items()}
 
 
@@ -235,16 +235,16 @@ def test_results_are_ordinary_arrays_and_inputs_are_left_alone(name):
 
 
 @every(OPS)
-def test_same_bits_at_any_address(ck, name, setting):
+def test_same_bits_at_any_address(name, setting):
     for case in samples(name, 4):
-        want = run(getattr(ck, name), **case.kwargs)
+        want = run(case.function, **case.kwargs)
         for offset in (0, 8, 16, 48):
             moved = {
                 k: rebuilt(v, partial(at_offset, offset=offset)) for k, v in case.kwargs.items()
             }
             if case.takes_out:
                 moved["out"] = at_offset(scribble(want[0].copy()), offset + want[0].dtype.alignment)
-            for got, first in zip(run(getattr(ck, name), **moved), want, strict=True):
+            for got, first in zip(run(case.function, **moved), want, strict=True):
                 assert_same_bits(got, first)
 
 
@@ -284,17 +284,17 @@ def test_half_sums_do_not_stall(total, dtype):
         ("index_sample_grad", lambda n: (np.ones((8, 1)), np.zeros((8, 1), int), n)),
     ],
 )
-def test_impossible_result_size_is_refused(ck, name, arguments, size):
+def test_impossible_result_size_is_refused(name, arguments, size):
     with raises((MemoryError, ValueError), name):
-        getattr(ck, name)(*arguments(size))
+        getattr(cykernels, name)(*arguments(size))
 
 
 @pytest.mark.parametrize("name", ["softmax", "log_softmax", "embedding", "index_sample"])
-def test_result_too_large_is_refused_before_any_work(ck, name):
+def test_result_too_large_is_refused_before_any_work(name):
     x, ids = np.broadcast_to(1.0, (2**25, 2**25)), np.broadcast_to(0, (2**25, 2**25))
     arguments = {"embedding": (ids, np.ones((2, 2))), "index_sample": (x, ids)}.get(name, (x,))
     with raises(MemoryError, name):
-        getattr(ck, name)(*arguments)
+        getattr(cykernels, name)(*arguments)
 
 
 @every(OPS)
@@ -312,37 +312,37 @@ def test_floating_point_mode_is_kept_and_nothing_warns(name, setting):
 
 @every(TAKE_OUT)
 @pytest.mark.parametrize("layout", OUT_LAYOUTS)
-def test_out_in_any_layout(ck, name, layout):
+def test_out_in_any_layout(name, layout):
     for case in samples(name, 5):
         if case.takes_out:
-            check(getattr(ck, name), **case.kwargs, out=layout(blank_result(case)))
+            check(case.function, **case.kwargs, out=layout(blank_result(case)))
 
 
 @every(TAKE_OUT)
-def test_nothing_is_written_around_out(ck, name, setting):
+def test_nothing_is_written_around_out(name, setting):
     for case in tame(name, 4):
         blank = blank_result(case)
         for step in (1, 2):
             buffer = scribble(np.empty(step * blank.size + 200, blank.dtype))
             untouched = buffer.tobytes()
             out = buffer[99 : 99 + step * blank.size : step].reshape(blank.shape)
-            assert getattr(ck, name)(**case.kwargs, out=out) is out
+            assert case.function(**case.kwargs, out=out) is out
             scribble(out)
             assert buffer.tobytes() == untouched
 
 
 @every(TAKE_OUT)
 @pytest.mark.parametrize("shift", [0, 1, -1, 20])
-def test_out_may_overlap_any_input(ck, name, shift):
+def test_out_may_overlap_any_input(name, shift):
     for case, key in tame_arguments(name):
         wants = expect(name, **case.kwargs)
         moved, out = overlapping(case.kwargs[key], wants[0].values.shape, wants[0].dtype, shift)
-        compare(run(getattr(ck, name), **case.given(**{key: moved}, out=out).kwargs), wants)
+        compare(run(case.function, **case.given(**{key: moved}, out=out).kwargs), wants)
 
 
 @every(["softmax", "log_softmax", "softmax_grad", "log_softmax_grad"])
-def test_in_place(ck, name, rng, setting):
-    function, count = getattr(ck, name), 1 + name.endswith("_grad")
+def test_in_place(name, rng, setting):
+    function, count = getattr(cykernels, name), 1 + name.endswith("_grad")
     shapes = [(37, 5), (40, 40), (3, 4097), (2, 5, 19), (1, 50257)]
     for shape, dtype, target in itertools.product(shapes, ["f2", "f4"], range(count)):
         inputs = [rng.random(shape).astype(dtype) for _ in range(count)]
@@ -354,7 +354,7 @@ def test_in_place(ck, name, rng, setting):
 
 
 @every(TAKE_OUT)
-def test_bad_out_is_refused_and_untouched(ck, name):
+def test_bad_out_is_refused_and_untouched(name):
     (case,) = tame(name)
     good = blank_result(case)
     other_type = np.float32 if good.dtype == np.float64 else np.float64
@@ -372,7 +372,7 @@ def test_bad_out_is_refused_and_untouched(ck, name):
     ]:
         before = np.asarray(out).tobytes()
         with raises(error, name, "out"):
-            getattr(ck, name)(**case.kwargs, out=out)
+            case.function(**case.kwargs, out=out)
         assert np.asarray(out).tobytes() == before
 
 

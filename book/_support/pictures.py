@@ -5,7 +5,7 @@ from matplotlib.patches import Rectangle
 
 import cykernels as ck
 
-from .drawing import PLAIN, TINTS, arrow, canvas, grid, label
+from .drawing import TINTS, arrow, canvas, grid, label
 
 TABLE = np.arange(1.0, 16).reshape(5, 3)
 
@@ -115,16 +115,15 @@ def gradients() -> None:
 
 def layers() -> None:
     boxes = [
-        (0.3, 0.3, 17.4, TINTS[0], "_ops (Python)\ncheck, allocate, raise"),
+        (0.3, 0.3, 11, TINTS[0], "_ops (Python)\ncheck, allocate, raise"),
         (0.3, 3, 11, TINTS[1], "_kernels (Cython)\ntiles, loops, prange"),
-        (12.3, 3, 5.4, PLAIN, "_cuda\nthe GPU's kernels"),
         (0.3, 5.7, 5, TINTS[2], "_runtime (Cython)\nthreads, pool, target"),
         (6.3, 5.7, 5, TINTS[3], "_simd (C)\none thread, one tile"),
     ]
-    with canvas(18, 7.7) as axes:
+    with canvas(11.6, 7.7) as axes:
         for left, top, width, color, text in boxes:
             axes.add_patch(Rectangle((left, top), width, 1.7, fc=color))
             label(axes, (left + width / 2, top + 0.85), text)
-        for x, y in [(5.8, 2), (15, 2), (2.8, 4.7), (8.8, 4.7)]:
+        for x, y in [(5.8, 2), (2.8, 4.7), (8.8, 4.7)]:
             arrow(axes, (x, y), (x, y + 1))
         arrow(axes, (5.3, 6.55), (6.3, 6.55))

@@ -9,20 +9,12 @@ import numpy as np
 from numpy.exceptions import AxisError
 from numpy.typing import NDArray
 
-from .._cuda.arrays import DeviceArray
-from .._cuda.libraries import library_of
-
 Array = NDArray[Any]
-Operand = Array | DeviceArray
 DType = np.dtype[Any]
 Axes = SupportsIndex | tuple[SupportsIndex, ...] | None
 
 FLOAT32, FLOAT64, INT64 = np.dtype(np.float32), np.dtype(np.float64), np.dtype(np.int64)
 FLOAT_NAMES = "float16, bfloat16, float32, float64"
-GPU_OPS = (
-    *("embedding", "lookup_table", "lookup_table_v2", "index_sample"),
-    *("expand", "expand_as", "expand_as_v2", "softmax", "log_softmax"),
-)
 _FLOATS: dict[type, DType] = {t: np.dtype(t) for t in (np.float16, np.float32, np.float64)}
 
 
@@ -33,7 +25,6 @@ def as_array(op: str, name: str, value: Any) -> Array:
     if isinstance(value, np.ndarray):
         refuse_masked(op, name, value)
     elif hasattr(value, "__dlpack__"):
-        refuse_gpu(op, name, value)
         try:
             return np.from_dlpack(value)
         except (BufferError, RuntimeError, TypeError, ValueError) as error:
@@ -45,49 +36,6 @@ def as_array(op: str, name: str, value: Any) -> Array:
         return np.asarray(value)
     except ValueError as error:
         raise ValueError(f"{op}: {name} is not an array: {error}") from error
-
-
-def as_operand(op: str, name: str, value: Any) -> Operand:
-    """The argument that decides where the op runs."""
-    if type(value) is np.ndarray:
-        return value
-    return on_gpu(op, name, value) or as_array(op, name, value)
-
-
-def as_operand_beside(op: str, name: str, value: Any, lead: object) -> Operand:
-    """An argument that must be where `lead` is. Python's lists and numbers are at home anywhere."""
-    if type(lead) is not DeviceArray:
-        return value if type(value) is np.ndarray else as_array(op, name, value)
-    found = on_gpu(op, name, value)
-    if found or hasattr(value, "__dlpack__"):
-        return require_same_device(op, name, found, lead)
-    return as_array(op, name, value)
-
-
-def on_gpu(op: str, name: str, value: Any) -> DeviceArray | None:
-    library = library_of(type(value))  # type: ignore[arg-type]
-    return library.describe(op, name, value) if library else None
-
-
-def require_same_device(
-    op: str, name: str, found: DeviceArray | None, lead: DeviceArray
-) -> DeviceArray:
-    if found and found.library is lead.library and found.device == lead.device:
-        return found
-    raise TypeError(
-        f"{op}: {name} is {found.whereabouts if found else 'not a GPU array'}, but another "
-        f"argument is {lead.whereabouts}; all arrays must be of one library, on the same device"
-    )
-
-
-def refuse_gpu(op: str, name: str, value: Any) -> None:
-    if found := on_gpu(op, name, value):
-        reason = (
-            "another argument is on the CPU; all arrays must be on the same device"
-            if op in GPU_OPS
-            else "there is no GPU kernel for this; move it to the CPU"
-        )
-        raise TypeError(f"{op}: {name} is {found.whereabouts}, but {reason}")
 
 
 def refuse_masked(op: str, name: str, value: Array) -> None:
@@ -111,7 +59,7 @@ def native_float(dtype: DType) -> DType | None:
     """`dtype` in native byte order, or None if it is not a float that the kernels take."""
     known = _FLOATS.get(dtype.type)
     if known is None and dtype.type.__name__ == "bfloat16":
-        return dtype if dtype.names else np.dtype(dtype.type)  # A record, without ml_dtypes.
+        return np.dtype(dtype.type)
     return known
 
 

@@ -1,21 +1,16 @@
 """Rows of a table by id."""
 
-from collections.abc import Callable
-from typing import Any, SupportsIndex, TypeVar
+from typing import Any, SupportsIndex
 
 from numpy.typing import ArrayLike
 
-from .._cuda.arrays import DeviceArray
 from .._kernels import embedding as kernel
 from .._kernels import plain
 from .._kernels.embedding_bag import embedding_bag as pool
-from . import gpu
-from .arguments import FLOAT32, Array, Operand, as_operand, movable
+from .arguments import FLOAT32, Array, as_array, movable
 from .ids import as_ids, check_ids, padding_row, report_bad_id, require_table
 from .quantize import QuantizedTable
 from .results import deliver, result_for
-
-Table = TypeVar("Table", bound=Operand)
 
 
 def embedding(
@@ -56,19 +51,17 @@ def embedding(
     """
     if padding_idx is None and out is None and (result := plain.embedding(ids, weight)) is not None:
         return result
-    table = as_table("embedding", weight, as_operand)
+    table = as_table("embedding", weight)
     if padding_idx is not None:
         padding_idx = padding_row("embedding", padding_idx, table.shape[0])
-    numbers = as_ids("embedding", "ids", ids, table)
-    return look_up("embedding", numbers, table, padding_idx, numbers.shape, out)
+    ids = as_ids("embedding", "ids", ids)
+    return look_up("embedding", ids, table, padding_idx, ids.shape, out)
 
 
-def as_table(
-    op: str, weight: Any, convert: Callable[[str, str, Any], Table]
-) -> Table | QuantizedTable:
+def as_table(op: str, weight: Any) -> Array | QuantizedTable:
     if isinstance(weight, QuantizedTable):
         return weight
-    table = convert(op, "weight", weight)
+    table = as_array(op, "weight", weight)
     if table.ndim != 2:
         require_table(op, table.shape)
     return table
@@ -76,8 +69,8 @@ def as_table(
 
 def look_up(
     op: str,
-    ids: Any,
-    table: Operand | QuantizedTable,
+    ids: Array,
+    table: Array | QuantizedTable,
     padding: int | None,
     leading_shape: tuple[int, ...],
     out: Array | None,
@@ -85,8 +78,6 @@ def look_up(
     rows, width = table.shape
     if isinstance(table, QuantizedTable):
         data, bits, dtype = table.data, table.bits, FLOAT32
-    elif type(table) is DeviceArray:
-        return gpu.look_up(op, ids, table, padding, (*leading_shape, width), out)
     else:
         data, bits, dtype = table, 0, movable(op, "weight", table.dtype)
     result = result_for(op, out, (*leading_shape, width), dtype, ids, data)

@@ -6,7 +6,7 @@ from typing import SupportsIndex
 from numpy.typing import ArrayLike, DTypeLike
 
 from .._kernels import embedding_bag as kernel
-from .arguments import FLOAT32, FLOAT64, Array, as_array, computed_dtype, requested_dtype
+from .arguments import FLOAT32, FLOAT64, Array, computed_dtype, requested_dtype
 from .bags import as_bags
 from .embedding import as_table
 from .ids import padding_row
@@ -67,7 +67,7 @@ def embedding_bag(
            [3., 4.]])
     """
     op = "embedding_bag"
-    table = as_table(op, weight, as_array)
+    table = as_table(op, weight)
     if isinstance(table, QuantizedTable):
         data, bits, stored = table.data, table.bits, FLOAT32
     else:

@@ -5,17 +5,13 @@ from typing import Any, SupportsIndex
 
 from numpy.typing import ArrayLike
 
-from .._cuda.arrays import DeviceArray
 from .._kernels import expand as kernel
 from .._kernels import plain
-from . import gpu
 from .arguments import (
     FLOAT64,
     Array,
-    Operand,
     as_array,
     as_integer,
-    as_operand,
     computed_dtype,
     movable,
     require_broadcast,
@@ -50,9 +46,9 @@ def expand(x: ArrayLike, shape: Shape, *, out: Array | None = None) -> Array:
     """
     if out is None and (result := plain.expand(x, shape)) is not None:
         return result
-    source = as_operand("expand", "x", x)
+    x = as_array("expand", "x", x)
     target = _as_shape("expand", "shape", shape)
-    return _stretch("expand", source, _fill_in(target, source.shape), out)
+    return _stretch("expand", x, _fill_in(target, x.shape), out)
 
 
 def expand_as(x: ArrayLike, y: Any, *, out: Array | None = None) -> Array:
@@ -68,7 +64,7 @@ def expand_as(x: ArrayLike, y: Any, *, out: Array | None = None) -> Array:
     shape = y.shape if hasattr(y, "shape") else as_array(op, "y", y).shape
     if out is None and (result := plain.expand(x, shape)) is not None:
         return result
-    return _stretch(op, as_operand(op, "x", x), _as_sizes(op, "y.shape", shape, 0), out)
+    return _stretch(op, as_array(op, "x", x), _as_sizes(op, "y.shape", shape, 0), out)
 
 
 def expand_as_v2(x: ArrayLike, target_shape: Shape, *, out: Array | None = None) -> Array:
@@ -83,12 +79,12 @@ def expand_as_v2(x: ArrayLike, target_shape: Shape, *, out: Array | None = None)
            [7, 7]])
     """
     op = "expand_as_v2"
-    source, target = as_operand(op, "x", x), _as_sizes(op, "target_shape", target_shape, 1)
-    if not source.ndim:
+    x, target = as_array(op, "x", x), _as_sizes(op, "target_shape", target_shape, 1)
+    if not x.ndim:
         raise ValueError(f"{op}: x has rank 0; it must have rank 1 or more")
     if len(target) > 6:
         raise ValueError(f"{op}: target_shape has rank {len(target)}; it must have rank 6 or less")
-    return _stretch(op, source, target, out)
+    return _stretch(op, x, target, out)
 
 
 def expand_grad(grad: ArrayLike, shape: Shape, *, out: Array | None = None) -> Array:
@@ -153,10 +149,8 @@ def _fill_in(target: tuple[int, ...], own: tuple[int, ...]) -> tuple[int, ...]:
     return tuple(own[axis - added] if size < 0 else size for axis, size in enumerate(target))
 
 
-def _stretch(op: str, x: Operand, target: tuple[int, ...], out: Array | None) -> Array:
+def _stretch(op: str, x: Array, target: tuple[int, ...], out: Array | None) -> Array:
     require_broadcast(op, "x", x.shape, target)
-    if type(x) is DeviceArray:
-        return gpu.expand(op, x, target, out)
     result = result_for(op, out, target, movable(op, "x", x.dtype), x)
     if result.nbytes:
         kernel.expand(x, result)

@@ -1,24 +1,15 @@
 """Ids, padding ids and tables, and the error for an id out of range."""
 
-from typing import Any, NoReturn, overload
+from typing import Any, NoReturn
 
 import numpy as np
 
-from .._cuda.arrays import DeviceArray
 from .._kernels.ids import first_bad_id
-from .arguments import FLOAT64, INT64, Array, DType, Operand, as_integer, as_operand_beside
+from .arguments import INT64, Array, as_array, as_integer
 
 
-@overload
-def as_ids(op: str, name: str, value: Any, *, too_large: type[Exception] = ...) -> Array: ...
-@overload
-def as_ids(op: str, name: str, value: Any, lead: object) -> Any: ...
-def as_ids(
-    op: str, name: str, value: Any, lead: object = None, *, too_large: type[Exception] = IndexError
-) -> Operand:
-    """Ids for `lead`. They are an ndarray unless both are on a GPU."""
-    plain = type(value) is np.ndarray and type(lead) is not DeviceArray
-    ids = value if plain else as_operand_beside(op, name, value, lead)
+def as_ids(op: str, name: str, value: Any, *, too_large: type[Exception] = IndexError) -> Array:
+    ids = value if type(value) is np.ndarray else as_array(op, name, value)
     if ids.dtype.kind in "iu":
         return ids
     if isinstance(value, list | tuple | range | int):
@@ -30,11 +21,7 @@ def as_ids(
                     place = place_name(name, position, items.shape)
                     raise too_large(f"{op}: {place} is {item}; it must fit in int64")
             return items.astype(INT64)
-    raise not_integers(op, name, ids.dtype)
-
-
-def not_integers(op: str, name: str, dtype: DType) -> TypeError:
-    return TypeError(f"{op}: {name} has dtype {dtype}; it must have an integer dtype")
+    raise TypeError(f"{op}: {name} has dtype {ids.dtype}; it must have an integer dtype")
 
 
 def require_table(op: str, shape: tuple[int, ...]) -> None:
@@ -75,19 +62,6 @@ def check_ids(op: str, name: str, ids: Array, bound: int, padding: int | None = 
     position = first_bad_id(ids, bound, padding)
     if position >= 0:
         raise bad_id_error(op, place_name(name, position, ids.shape), ids.flat[position], bound)
-
-
-def whole_numbers(op: str, ids: Array, bound: int, padding: int | None) -> Array:
-    wide = ids.astype(FLOAT64, order="C").reshape(-1)
-    whole = np.isfinite(wide) & (np.floor(wide) == wide)
-    if not whole.all():
-        first = int(whole.argmin())
-        place = place_name("ids", first, ids.shape)
-        raise ValueError(f"{op}: {place} is {wide[first]}; a float id must be a whole number")
-    if not (np.abs(wide) < 2**63).all():  # No integer could stand for it in the usual error.
-        first = int((((wide < 0) | (wide >= bound)) & (wide != padding)).argmax())
-        raise bad_id_error(op, place_name("ids", first, ids.shape), wide[first], bound)
-    return wide.astype(INT64).reshape(ids.shape)
 
 
 def report_bad_id(

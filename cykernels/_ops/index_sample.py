@@ -4,16 +4,13 @@ from typing import SupportsIndex
 
 from numpy.typing import ArrayLike
 
-from .._cuda.arrays import DeviceArray
 from .._kernels import index_sample as kernel
 from .._kernels import plain
-from . import gpu
 from .arguments import (
     FLOAT64,
     Array,
     as_array,
     as_axis,
-    as_operand,
     as_size,
     computed_dtype,
     movable,
@@ -58,10 +55,9 @@ def index_sample(
     if out is None and (result := plain.index_sample(x, index, axis)) is not None:
         return result
     op = "index_sample"
-    items = as_operand(op, "x", x)
-    picks = as_ids(op, "index", index, items)
-    axis = as_axis(op, axis, items.ndim)
-    shape, x_shape = picks.shape, items.shape
+    x, index = as_array(op, "x", x), as_ids(op, "index", index)
+    axis = as_axis(op, axis, x.ndim)
+    shape, x_shape = index.shape, x.shape
     if (
         len(shape) != len(x_shape)
         or shape[:axis] != x_shape[:axis]
@@ -71,14 +67,12 @@ def index_sample(
             f"{op}: index has shape {shape} and x has shape {x_shape}; they must have the same "
             f"rank and agree in every dimension but {axis}"
         )
-    if type(items) is DeviceArray:
-        return gpu.index_sample(op, items, picks, axis, out)
-    result = result_for(op, out, shape, movable(op, "x", items.dtype), items, picks)
+    result = result_for(op, out, shape, movable(op, "x", x.dtype), x, index)
     filled = result.nbytes
     if result is out or not filled:
-        check_ids(op, "index", picks, x_shape[axis])
-    if filled and kernel.index_sample(items, picks, axis, result):
-        report_bad_id(op, "index", picks, x_shape[axis])
+        check_ids(op, "index", index, x_shape[axis])
+    if filled and kernel.index_sample(x, index, axis, result):
+        report_bad_id(op, "index", index, x_shape[axis])
     return deliver(result, out)
 
 

@@ -5,8 +5,7 @@ from itertools import pairwise
 
 from numpy.typing import ArrayLike
 
-from .._cuda.arrays import DeviceArray
-from .arguments import Array, as_operand
+from .arguments import Array, as_array
 from .ids import as_ids
 
 
@@ -16,7 +15,7 @@ class LoDTensor:
     Parameters
     ----------
     data : array_like
-        The rows of all sequences, one after another. An array is not copied, and may be on a GPU.
+        The rows of all sequences, one after another. An array is not copied.
     lod : list of lists of int
         Offsets for each level, outermost first. Each level has two entries or more, starts at 0
         and never falls. The last ends at ``len(data)``, and each other at the next one's number
@@ -32,8 +31,7 @@ class LoDTensor:
 
     def __init__(self, data: ArrayLike, lod: Iterable[ArrayLike]) -> None:
         empty_list = isinstance(data, list) and not data
-        rows = (as_ids if empty_list else as_operand)("LoDTensor", "data", data)
-        self._data: Array = rows.owner if type(rows) is DeviceArray else rows
+        self._data = (as_ids if empty_list else as_array)("LoDTensor", "data", data)
         if not isinstance(lod, Iterable):
             raise TypeError(f"LoDTensor: lod is {lod!r}; it must be a list of offset lists")
         self._levels = [_as_level(f"lod[{depth}]", level) for depth, level in enumerate(lod)]

@@ -2,12 +2,12 @@
 
 from typing import Any, SupportsIndex, overload
 
+import numpy as np
 from numpy.typing import ArrayLike
 
-from .._cuda.arrays import DeviceArray
-from .arguments import Array, as_operand, as_operand_beside, native_float
+from .arguments import FLOAT64, INT64, Array, as_array, native_float
 from .embedding import as_table, look_up
-from .ids import not_integers, skipped_id, whole_numbers
+from .ids import as_ids, bad_id_error, place_name, skipped_id
 from .lod import LoDTensor
 
 Padding = SupportsIndex | None
@@ -88,21 +88,30 @@ def lookup_table_v2(
 def _look_up_as_paddle(
     op: str, ids: Any, weight: Any, padding_idx: Padding, out: Array | None, replaces_last: bool
 ) -> Array | LoDTensor:
-    table = as_table(op, weight, as_operand)
+    table = as_table(op, weight)
     padding = skipped_id(op, "padding_idx", padding_idx)
     if padding == -1:
         padding = None
-    given = ids.data if isinstance(ids, LoDTensor) else ids
-    numbers = as_operand_beside(op, "ids", given, table)
+    numbers = ids.data if isinstance(ids, LoDTensor) else as_array(op, "ids", ids)
     shape = numbers.shape
     if replaces_last:
         if shape[-1:] != (1,):
             raise ValueError(f"{op}: ids has shape {shape}; its last dimension must be 1")
         shape = shape[:-1]
-    if numbers.dtype.kind not in "iu":
-        if native_float(numbers.dtype) is None:
-            raise not_integers(op, "ids", numbers.dtype)
-        if type(numbers) is not DeviceArray:  # The GPU's kernel reads float ids as they are.
-            numbers = whole_numbers(op, numbers, table.shape[0], padding)
-    rows = look_up(op, numbers, table, padding, shape, out)
+    if native_float(numbers.dtype) is not None:
+        numbers = _whole_numbers(op, numbers, table.shape[0], padding)
+    rows = look_up(op, as_ids(op, "ids", numbers), table, padding, shape, out)
     return LoDTensor(rows, ids.lod) if isinstance(ids, LoDTensor) else rows
+
+
+def _whole_numbers(op: str, ids: Array, bound: int, padding: int | None) -> Array:
+    wide = ids.astype(FLOAT64, order="C").reshape(-1)
+    whole = np.isfinite(wide) & (np.floor(wide) == wide)
+    if not whole.all():
+        first = int(whole.argmin())
+        place = place_name("ids", first, ids.shape)
+        raise ValueError(f"{op}: {place} is {wide[first]}; a float id must be a whole number")
+    if not (np.abs(wide) < 2**63).all():  # No integer could stand for it in the usual error.
+        first = int((((wide < 0) | (wide >= bound)) & (wide != padding)).argmax())
+        raise bad_id_error(op, place_name("ids", first, ids.shape), wide[first], bound)
+    return wide.astype(INT64).reshape(ids.shape)

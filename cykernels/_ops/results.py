@@ -4,9 +4,8 @@ from typing import Any
 
 import numpy as np
 
-from .._cuda.arrays import MOST_DIMENSIONS
 from .._runtime.buffers import empty
-from .arguments import Array, DType, Operand, refuse_gpu, refuse_masked, require_shape
+from .arguments import Array, DType, refuse_masked, require_shape
 
 
 def result_for(op: str, out: Any, shape: tuple[int, ...], dtype: DType, *inputs: Any) -> Array:
@@ -21,36 +20,22 @@ def result_for(op: str, out: Any, shape: tuple[int, ...], dtype: DType, *inputs:
             return out  # type: ignore[no-any-return]
     try:
         return empty(shape, dtype)
-    except (MemoryError, OverflowError, ValueError):
-        raise too_large(op, shape, dtype) from None
-
-
-def too_large(op: str, shape: tuple[int, ...], dtype: DType) -> Exception:
-    if len(shape) > MOST_DIMENSIONS:
-        return ValueError(
-            f"{op}: the result has {len(shape)} dimensions; it must have {MOST_DIMENSIONS} or fewer"
-        )
-    return MemoryError(f"{op}: no room for a result of shape {shape}, dtype {dtype}")
+    except (MemoryError, OverflowError, ValueError) as error:
+        if len(shape) > 64:
+            raise ValueError(f"{op}: the result has {len(shape)} dimensions; {error}") from None
+        raise MemoryError(f"{op}: no room for a result of shape {shape}, dtype {dtype}") from None
 
 
 def check_out(op: str, out: Any, shape: tuple[int, ...], dtype: DType) -> None:
+    if not isinstance(out, np.ndarray):
+        raise TypeError(f"{op}: out is a {type(out).__name__}; it must be a numpy.ndarray")
     if type(out) is not np.ndarray:
-        refuse_gpu(op, "out", out)
-        if not isinstance(out, np.ndarray):
-            raise TypeError(f"{op}: out is a {type(out).__name__}; it must be a numpy.ndarray")
         refuse_masked(op, "out", out)
-    require_fit(op, out, out.flags.writeable, shape, dtype)
-
-
-def require_fit(
-    op: str, out: Operand, writable: bool, shape: tuple[int, ...], dtype: DType
-) -> None:
     if out.dtype != dtype:
         raise TypeError(f"{op}: out has dtype {out.dtype}; it must have dtype {dtype}")
-    if out.shape != shape:
-        require_shape(op, "out", out.shape, shape)
-    if not writable:
-        raise ValueError(f"{op}: out is read-only or a broadcast view; it must be writable")
+    require_shape(op, "out", out.shape, shape)
+    if not out.flags.writeable:
+        raise ValueError(f"{op}: out is read-only; it must be writable")
 
 
 def unless_replaced(x: Array, out: Any) -> Array | None:

@@ -5,19 +5,19 @@ from typing import SupportsIndex
 import numpy as np
 
 from .._runtime import buffers, dispatch, threads
-from .arguments import FLOAT_NAMES, GPU_OPS, as_integer, as_size
+from .arguments import FLOAT_NAMES, as_integer, as_size
 
 _MOST_THREADS = 1024  # OpenMP ends the process when it cannot start a thread.
 _ANY, _COMPUTED = "any fixed-size dtype", f"{FLOAT_NAMES}; integers and bool as float64"
 _OPS = [
-    ("embedding lookup_table lookup_table_v2 index_sample", _ANY),
-    ("expand expand_as expand_as_v2", _ANY),
-    ("softmax log_softmax", _COMPUTED),
-    ("logsumexp cross_entropy embedding_bag quantize", _COMPUTED),
-    ("top_k", f"{FLOAT_NAMES}, int32, int64"),
-    ("softmax_grad log_softmax_grad cross_entropy_and_grad", _COMPUTED),
-    ("embedding_grad embedding_bag_grad index_sample_grad expand_grad", _COMPUTED),
-    ("embedding_update embedding_bag_update", FLOAT_NAMES),
+    ("embedding lookup_table lookup_table_v2 index_sample", _ANY, "CPU"),
+    ("expand expand_as expand_as_v2", _ANY, "CPU"),
+    ("softmax log_softmax", _COMPUTED, "CPU"),
+    ("logsumexp cross_entropy embedding_bag quantize", _COMPUTED, "CPU"),
+    ("top_k", f"{FLOAT_NAMES}, int32, int64", "CPU"),
+    ("softmax_grad log_softmax_grad cross_entropy_and_grad", _COMPUTED, "CPU"),
+    ("embedding_grad embedding_bag_grad index_sample_grad expand_grad", _COMPUTED, "CPU"),
+    ("embedding_update embedding_bag_update", FLOAT_NAMES, "CPU"),
 ]
 
 
@@ -62,6 +62,5 @@ def show_config() -> None:
     print(f"threads:     {get_num_threads()}")
     print(f"busy cores:  went serial {pauses} times{', and is now' if paused else ''}")
     print(f"buffer pool: {pooled / 2**20:.1f} of {limit / 2**20:.1f} MiB")
-    for names, dtypes in _OPS:
-        devices = "CPU, NVIDIA GPU" if set(names.split()) <= set(GPU_OPS) else "CPU"
+    for names, dtypes, devices in _OPS:
         print(f"{names.replace(' ', ', ')}\n    {devices}: {dtypes}")

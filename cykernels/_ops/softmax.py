@@ -5,11 +5,8 @@ from typing import Any
 
 from numpy.typing import ArrayLike, DTypeLike
 
-from .._cuda.arrays import DeviceArray
-from .._cuda.softmax_plans import Options
 from .._kernels import plain
 from .._kernels import softmax as kernel
-from . import gpu
 from .arguments import (
     FLOAT64,
     FLOAT_NAMES,
@@ -17,8 +14,6 @@ from .arguments import (
     Axes,
     as_array,
     as_number,
-    as_operand,
-    as_operand_beside,
     as_scale,
     axis_bits,
     computed_dtype,
@@ -118,13 +113,11 @@ def _normalize(
     bare = mask is None and clip is None and dtype is None and out is None and not causal
     if bare and (result := plain.softmax(x, axis, scale, log)) is not None:
         return result
-    x = as_operand(op, "x", x)
+    x = as_array(op, "x", x)
     result_dtype = computed_dtype(op, "x", x.dtype)
     axes = axis_bits(op, axis, x.ndim)
     wide = result_dtype is FLOAT64
     if dtype is not None:
-        if type(x) is DeviceArray:
-            dtype = x.library.numpy_dtype(dtype)
         result_dtype = requested_dtype(op, dtype)
         wide = wide or result_dtype is FLOAT64
     if type(scale) is not float or scale != 1:
@@ -138,15 +131,12 @@ def _normalize(
             raise ValueError(f"{op}: clip is {clip}; it must be positive")
         wide = wide or (clip < math.inf and needs_float64(clip))
     if mask is not None:
-        mask = as_operand_beside(op, "mask", mask, x)
+        mask = as_array(op, "mask", mask)
         if mask.dtype.kind != "b" and native_float(mask.dtype) is None:
             raise TypeError(f"{op}: mask has dtype {mask.dtype}; it must be bool or {FLOAT_NAMES}")
         require_broadcast(op, "mask", mask.shape, x.shape)
     if causal and axes != axis_bits(op, -1, x.ndim):
         raise ValueError(f"{op}: axis is {axis}; with causal=True it must be the last axis")
-    if type(x) is DeviceArray:
-        options = Options(axes, log, clip, scale, bool(causal), wide)
-        return gpu.softmax(op, x, mask, options, result_dtype, out)
     avoided = None if out is None else unless_replaced(x, out)
     result = result_for(op, out, x.shape, result_dtype, avoided, mask)
     if x.size:

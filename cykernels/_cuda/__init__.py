@@ -1,1 +1,0 @@
-"""The GPU kernels and their launchers. Importing these modules imports neither CuPy nor PyTorch."""
