@@ -60,10 +60,8 @@ def spoil(case, source):
             bad = case.limit + (case.limit in map(case.kwargs.get, ("padding_idx", "ignore_index")))
         values.flat[source.randrange(values.size)] = bad
         return case.given(**{key: values}), ValueError if key == "offsets" else IndexError
-    # A flag takes any truth value, and `run` needs a real table to restore after an update.
-    key = source.choice(
-        [k for k, v in case.kwargs.items() if not isinstance(v, bool) and not case.is_updated(k)]
-    )
+    # `run` needs a real table to restore after an update.
+    key = source.choice([k for k in case.kwargs if not case.is_updated(k)])
     if key in arrays and arrays[key].ndim and source.random() < 0.5:
         value = arrays[key]
         return case.given(**{key: source.choice([value[1:], value[..., 1:], value[None]])}), None

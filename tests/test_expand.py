@@ -102,3 +102,10 @@ def test_grad_of_a_dimension_stretched_to_nothing_is_zero():
 def test_grad_refuses_a_shape_that_does_not_expand_to_it(shape):
     with raises(ValueError, "expand_grad"):
         cykernels.expand_grad(np.ones((2, 3)), shape)
+
+
+@pytest.mark.parametrize("name", ["expand", "expand_as_v2", "expand_grad"])
+@pytest.mark.parametrize("shape", [{3, 2}, {}, {2: 0, 3: 0}, "", b"\2\3"], ids=repr)
+def test_a_shape_is_no_set_mapping_or_text(name, shape):
+    with raises(TypeError, name, "shape", "a sequence of integers"):
+        getattr(cykernels, name)(np.ones((2, 3)), shape)

@@ -382,6 +382,25 @@ def test_out_may_be_a_memory_map(tmp_path):
     assert_array_equal(out, 0.25)
 
 
+FLAGS = [
+    (name, key)
+    for name in OPS
+    for key, parameter in inspect.signature(getattr(cykernels, name)).parameters.items()
+    if parameter.default is False
+]
+
+
+@pytest.mark.parametrize(("name", "key"), FLAGS)
+def test_a_flag_is_true_or_false(name, key):
+    (case,) = tame(name)
+    for value in ["no", None, 2, 0.5, np.tri(2, dtype=bool)]:
+        with raises(TypeError, name, key, "True or False"):
+            case.function(**{**case.kwargs, key: value})
+    usual = case.kwargs.get(key, False)
+    for value in [np.bool_(usual), int(usual)]:
+        compare(run(case.function, **{**case.kwargs, key: value}), expect(name, **case.kwargs))
+
+
 # Pickling
 
 

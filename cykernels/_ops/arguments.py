@@ -91,6 +91,12 @@ def needs_float64(factor: float) -> bool:
     return factor != 0 and not 1.2e-38 < abs(factor) < 3.4e38
 
 
+def as_flag(op: str, name: str, value: Any) -> bool:
+    if isinstance(value, int | np.integer | np.bool_) and value in (0, 1):
+        return bool(value)
+    raise TypeError(f"{op}: {name} is {value!r}; it must be True or False")
+
+
 def as_integer(op: str, name: str, value: Any) -> int:
     if type(value) is int:
         return value

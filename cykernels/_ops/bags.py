@@ -6,7 +6,7 @@ import numpy as np
 
 from .._kernels.embedding_bag import MODES
 from .._kernels.ids import first_bad_id, first_bad_offset, flatten_bags
-from .arguments import INT64, Array, as_array, as_choice, computed_dtype, require_shape
+from .arguments import INT64, Array, as_array, as_choice, as_flag, computed_dtype, require_shape
 from .ids import as_ids, bad_id_error, check_ids, report_bad_id
 from .lod import LoDTensor
 
@@ -38,6 +38,7 @@ def as_bags(
     op: str, ids: Any, offsets: Any, include_last_offset: bool, mode: str, weights: Any
 ) -> Bags:
     as_choice(op, "mode", mode, MODES)
+    include_last_offset = as_flag(op, "include_last_offset", include_last_offset)
     listed = isinstance(ids, list | tuple) and (_has_length(ids[0]) if ids else offsets is None)
     if offsets is not None and (listed or isinstance(ids, LoDTensor)):
         raise ValueError(f"{op}: ids are grouped into bags already, so offsets must be None")

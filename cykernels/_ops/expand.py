@@ -1,6 +1,6 @@
 """Broadcasts made real, and their gradient."""
 
-from collections.abc import Iterable
+from collections.abc import Iterable, Mapping, Set
 from typing import Any, SupportsIndex
 
 from numpy.typing import ArrayLike
@@ -125,6 +125,8 @@ def expand_grad(grad: ArrayLike, shape: Shape, *, out: Array | None = None) -> A
 
 
 def _as_shape(op: str, name: str, shape: Any) -> tuple[int, ...]:
+    if isinstance(shape, Set | Mapping | str | bytes):
+        raise TypeError(f"{op}: {name} is {shape!r}; it must be a sequence of integers")
     if not isinstance(shape, Iterable) or getattr(shape, "ndim", 1) == 0:
         return (as_integer(op, name, shape),)
     return tuple(as_integer(op, f"{name}[{axis}]", size) for axis, size in enumerate(shape))

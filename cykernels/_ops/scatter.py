@@ -13,6 +13,7 @@ from .arguments import (
     FLOAT_NAMES,
     Array,
     as_array,
+    as_flag,
     as_number,
     as_size,
     computed_dtype,
@@ -239,7 +240,7 @@ def _gradient(
     out: Array | None,
 ) -> Array | tuple[Array, Array]:
     grad, num_rows = _as_row_gradients(op, grad, bags, mode), as_size(op, "num_rows", num_rows)
-    dtype = computed_dtype(op, "grad", grad.dtype)
+    dtype, sparse = computed_dtype(op, "grad", grad.dtype), as_flag(op, "sparse", sparse)
     if sparse and out is not None:
         raise ValueError(f"{op}: sparse=True gives two arrays, so out must be None")
     groups = _group(op, bags, mode, num_rows, padding_idx)

@@ -13,6 +13,7 @@ from .arguments import (
     Array,
     Axes,
     as_array,
+    as_flag,
     as_number,
     as_scale,
     axis_bits,
@@ -110,7 +111,7 @@ def _normalize(
     dtype: DTypeLike | None,
     out: Array | None,
 ) -> Array:
-    bare = mask is None and clip is None and dtype is None and out is None and not causal
+    bare = mask is None and clip is None and dtype is None and out is None and causal is False
     if bare and (result := plain.softmax(x, axis, scale, log)) is not None:
         return result
     x = as_array(op, "x", x)
@@ -135,6 +136,7 @@ def _normalize(
         if mask.dtype.kind != "b" and native_float(mask.dtype) is None:
             raise TypeError(f"{op}: mask has dtype {mask.dtype}; it must be bool or {FLOAT_NAMES}")
         require_broadcast(op, "mask", mask.shape, x.shape)
+    causal = as_flag(op, "causal", causal)
     if causal and axes != axis_bits(op, -1, x.ndim):
         raise ValueError(f"{op}: axis is {axis}; with causal=True it must be the last axis")
     avoided = None if out is None else unless_replaced(x, out)
@@ -173,6 +175,7 @@ def logsumexp(
     op = "logsumexp"
     x = as_array(op, "x", x)
     dtype, axes = computed_dtype(op, "x", x.dtype), axis_bits(op, axis, x.ndim)
+    keepdims = as_flag(op, "keepdims", keepdims)
     shape = tuple(
         1 if axes >> each & 1 else size
         for each, size in enumerate(x.shape)
