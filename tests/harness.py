@@ -15,6 +15,8 @@ from oracle import assert_matches, expect
 import cykernels
 from cykernels._runtime import dispatch, threads
 
+TUNINGS = ("skylake", "default", "amd")
+
 
 class Setting(NamedTuple):
     """A SIMD target and a thread count. Under stress, small calls take the large calls' paths."""
@@ -29,18 +31,18 @@ class Setting(NamedTuple):
     @contextlib.contextmanager
     def applied(self):
         target, count = dispatch.current_target(), cykernels.get_num_threads()
-        amd = dispatch.tuned_for_amd()
+        tuning = dispatch.current_tuning()
         dispatch.use_target(self.target)
         cykernels.set_num_threads(self.threads)
         threads.stress(self.stress)
-        dispatch.tune_for_amd(self.threads == 2)  # So that either maker's paths are taken.
+        dispatch.use_tuning(TUNINGS[self.threads % len(TUNINGS)])  # So that each one is taken.
         try:
             yield
         except Exception as error:
             error.add_note(f"with {self!r}")
             raise
         finally:
-            dispatch.tune_for_amd(amd)
+            dispatch.use_tuning(tuning)
             threads.stress(False)
             cykernels.set_num_threads(count)
             dispatch.use_target(target)

@@ -2,4 +2,4 @@ from cykernels._simd.api cimport ck_target
 
 
 cdef const ck_target *active_target() noexcept nogil
-cpdef bint tuned_for_amd() noexcept nogil
+cdef bint tuned_for_amd() noexcept nogil

@@ -1,4 +1,4 @@
-"""Which SIMD target the kernels use, and for which maker's CPUs they are tuned."""
+"""Which SIMD target the kernels use, and for which CPUs they are tuned."""
 
 import os
 
@@ -6,7 +6,7 @@ from cykernels._simd.api cimport CK_MAX_TARGETS, ck_find_targets, ck_target
 
 
 cdef extern from "api.h" nogil:
-    bint ck_tuned_for_amd
+    bint ck_tuned_for_amd, ck_tuned_for_skylake
 
 cdef ck_target targets[CK_MAX_TARGETS]
 cdef int target_count = ck_find_targets(targets)
@@ -17,15 +17,19 @@ cdef const ck_target *active_target() noexcept nogil:
     return &targets[active]
 
 
-cpdef bint tuned_for_amd() noexcept nogil:
+cdef bint tuned_for_amd() noexcept nogil:
     """See Note [Makers]."""
     return ck_tuned_for_amd
 
 
-def tune_for_amd(bint on):
-    """For tests: take either maker's paths on any CPU."""
-    global ck_tuned_for_amd
-    ck_tuned_for_amd = on
+def current_tuning():
+    return "amd" if ck_tuned_for_amd else "skylake" if ck_tuned_for_skylake else "default"
+
+
+def use_tuning(name):
+    """For tests: take the paths of one kind of CPU on any other."""
+    global ck_tuned_for_amd, ck_tuned_for_skylake
+    ck_tuned_for_amd, ck_tuned_for_skylake = name == "amd", name == "skylake"
 
 
 def available_targets():

@@ -170,7 +170,9 @@ int ck_find_targets(ck_target *found);
 /* Note [Makers]: AMD's cores and Intel's want opposite things from memory, by a third or more on
  * lookups and large softmaxes. On AMD's, prefetches into the first cache queue up, plain stores
  * mix well with streaming ones, and a fill needs no streaming until it is far beyond the cache.
- * This flag chooses between the two ways, and changes no result. ck_find_targets() sets it. */
-extern int ck_tuned_for_amd;
+ * Intel's Skylake servers differ from its later ones: a core streams so slowly that a fill is half
+ * as fast again with plain stores to prefetched lines.
+ * These flags choose the way, and change no result. ck_find_targets() sets them. */
+extern int ck_tuned_for_amd, ck_tuned_for_skylake;
 
 #endif

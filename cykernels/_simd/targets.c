@@ -9,9 +9,15 @@ static int has_f16c(void) {
     unsigned a, b, c, d;
     return __get_cpuid(1, &a, &b, &c, &d) && (c & bit_F16C);
 }
+
+/* Family 6, model 0x55, which Cascade Lake and Cooper Lake share. */
+static int is_skylake_server(void) {
+    unsigned a, b, c, d;
+    return __builtin_cpu_is("intel") && __get_cpuid(1, &a, &b, &c, &d) && (a & 0xf0ff0) == 0x50650;
+}
 #endif
 
-int ck_tuned_for_amd;
+int ck_tuned_for_amd, ck_tuned_for_skylake;
 
 #define OFFER(name)                                                                          \
     do {                                                                                     \
@@ -25,6 +31,7 @@ int ck_find_targets(ck_target *found) {
     int count = 0;
 #if defined(__x86_64__)
     ck_tuned_for_amd = __builtin_cpu_is("amd") != 0;
+    ck_tuned_for_skylake = is_skylake_server();
     if (__builtin_cpu_supports("avx2") && __builtin_cpu_supports("fma") && has_f16c()) {
         if (__builtin_cpu_supports("avx512f") && __builtin_cpu_supports("avx512bw") &&
             __builtin_cpu_supports("avx512dq") && __builtin_cpu_supports("avx512vl"))

@@ -42,6 +42,7 @@ enum {
     CK_CACHED_TABLE = 512 << 10, /* Needs none: bags in 1000 x 64. */
     CK_AHEAD_BYTES = 4096,
     CK_WRITE_AHEAD = 8192,       /* Of the result: expand of a mask to 24 MB. */
+    CK_SKYLAKE_WRITE_AHEAD = 2048, /* In place of streaming: fills and softmaxes of 8..100 MB. */
     CK_AHEAD_ROWS = 16,
     CK_FAR_FACTOR = 4,
     CK_AHEAD_TARGETS = 8,

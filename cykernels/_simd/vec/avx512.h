@@ -61,8 +61,22 @@ INLINE vec load_bytes(const void *p, int64_t bytes) {
 }
 
 /* `p` is aligned to a vector. */
-INLINE void store_streaming(void *p, vec v) { _mm512_stream_si512(p, (__m512i)v); }
-INLINE void stream_half_vector(void *p, const void *v) { _mm256_stream_si256(p, _mm256_loadu_si256(v)); }
+/* Stands in for a streaming store where those are slow. See Note [Makers]. */
+INLINE void store_fetching_ahead(void *p, const void *v, size_t bytes) {
+    __builtin_prefetch((const void *)((uintptr_t)p + CK_SKYLAKE_WRITE_AHEAD), 0, 3);
+    memcpy(p, v, bytes);
+}
+
+INLINE void store_streaming(void *p, vec v) {
+    if (ck_tuned_for_skylake) store_fetching_ahead(p, &v, VEC_BYTES);
+    else _mm512_stream_si512(p, (__m512i)v);
+}
+
+INLINE void stream_half_vector(void *p, const void *v) {
+    if (ck_tuned_for_skylake) store_fetching_ahead(p, v, VEC_BYTES / 2);
+    else _mm256_stream_si256(p, _mm256_loadu_si256(v));
+}
+
 INLINE void fence_streaming(void) { _mm_sfence(); }
 
 #if CK_BITS == 32
