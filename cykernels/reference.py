@@ -47,6 +47,11 @@ def _float64(x: ArrayLike) -> _Array:
     return np.asarray(x).astype(np.float64)
 
 
+def _sum(x: _Array, axis: _Axes) -> _Array:
+    """Add up in extended precision, keeping the axes: in float64, a strided axis drifts."""
+    return _float64(np.sum(x, axis, np.longdouble, keepdims=True))
+
+
 def _int64(x: ArrayLike) -> _Array:
     return np.asarray(x).astype(np.int64)
 
@@ -124,7 +129,7 @@ def _max_and_log_sum(z: _Array, axis: _Axes) -> tuple[_Array, _Array]:
     """Return max(z) and log(sum(exp(z - max(z)))), keeping the axes."""
     top = np.max(z, axis, keepdims=True, initial=-np.inf)
     # One maximum stays out of the sum, so that log1p keeps what its 1 would round away.
-    below = np.sum(np.where(z == top, 0.0, np.exp(z - top)), axis, keepdims=True)
+    below = _sum(np.where(z == top, 0.0, np.exp(z - top)), axis)
     ties = np.sum(z == top, axis, keepdims=True) - 1
     return top, np.log1p(below + ties)
 
@@ -144,7 +149,7 @@ def softmax(
     z = _logits(x, scale, mask, causal, clip)
     top = np.max(z, axis, keepdims=True, initial=-np.inf)
     e = np.exp(z - top)
-    y = e / np.sum(e, axis, keepdims=True)
+    y = e / _sum(e, axis)
     if mask is not None or causal:
         y = np.where(top == -np.inf, 0.0, y)
     return np.asarray(y, dtype)
@@ -225,12 +230,12 @@ def cross_entropy_and_grad(
     target = weight * ((1 - label_smoothing) * one_hot + np.divide(label_smoothing, classes))
 
     in_sum = counted if label_smoothing else one_hot
-    loss = np.sum(np.where(in_sum, -target * log_p, 0.0), axis=-1)
+    loss = _sum(np.where(in_sum, -target * log_p, 0.0), -1)[..., 0]
     divisor = np.sum(weight * one_hot) if reduction == "mean" else 1.0
     if reduction != "none":
         loss = np.sum(loss) / divisor
 
-    slope = np.exp(log_p) * np.sum(target, axis=-1, keepdims=True) - target
+    slope = np.exp(log_p) * _sum(target, -1) - target
     logits_grad = np.where(counted, _float64(grad)[..., None] / divisor * slope, 0.0)
     return np.asarray(loss), np.moveaxis(logits_grad, -1, axis)
 
@@ -335,7 +340,7 @@ def softmax_grad(grad: ArrayLike, y: ArrayLike, axis: _Axes = -1, *, scale: floa
     """Return the gradient of `softmax`, given its result ``y``."""
     y = _float64(y)
     grad = np.where(y == 0, 0.0, _float64(grad))
-    return np.where(y == 0, 0.0, scale * y * (grad - np.sum(grad * y, axis, keepdims=True)))
+    return np.where(y == 0, 0.0, scale * y * (grad - _sum(grad * y, axis)))
 
 
 @np.errstate(all="ignore")
@@ -345,7 +350,7 @@ def log_softmax_grad(
     """Return the gradient of `log_softmax`, given its result ``y``."""
     y = _float64(y)
     grad = np.where(y == -np.inf, 0.0, _float64(grad))
-    total = np.sum(grad, axis, keepdims=True)
+    total = _sum(grad, axis)
     return np.where(y == -np.inf, 0.0, scale * (grad - np.exp(y) * total))
 
 

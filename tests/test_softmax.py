@@ -285,6 +285,15 @@ def test_logsumexp_limits(x, result):
     assert_array_equal(check(cykernels.logsumexp, x), result)
 
 
+def test_the_reference_does_not_drift_down_a_long_column():
+    x = np.full((4097, 2), -2.5)
+    x[0] = 0
+    total = 1 + 4096 * np.exp(-2.5)
+    assert_allclose(reference.softmax(x, 0)[0], 1 / total, rtol=1e-15)
+    assert_allclose(reference.logsumexp(x, 0), np.log(total), rtol=1e-15)
+    check(cykernels.softmax, x, 0)
+
+
 @pytest.mark.parametrize("name", ["softmax", "log_softmax"])
 class TestGradients:
     @every_float
