@@ -50,4 +50,6 @@ def test_what_would_be_subnormal_is_at_most_that():
     for x in chunks(-87.33655, -np.inf):
         y = vector_exp(x)
         assert y.min() >= 0 and y.max() <= TINY, f"from {x[0]} to {x[-1]}"
-        assert not y[x < -87.3366].any()
+        assert not y[x < -87.7].any()
+        kept = y != 0
+        np.testing.assert_allclose(y[kept], np.exp(x[kept], dtype=np.float64), rtol=5 * EPS)
