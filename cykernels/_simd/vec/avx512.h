@@ -60,13 +60,13 @@ INLINE vec load_bytes(const void *p, int64_t bytes) {
     return (vec)_mm512_maskz_loadu_epi8((1ull << bytes) - 1, p);
 }
 
-/* `p` is aligned to a vector. */
 /* Stands in for a streaming store where those are slow. See Note [Makers]. */
 INLINE void store_fetching_ahead(void *p, const void *v, size_t bytes) {
     __builtin_prefetch((const void *)((uintptr_t)p + CK_SKYLAKE_WRITE_AHEAD), 0, 3);
     memcpy(p, v, bytes);
 }
 
+/* `p` is aligned to a vector. */
 INLINE void store_streaming(void *p, vec v) {
     if (ck_tuned_for_skylake) store_fetching_ahead(p, &v, VEC_BYTES);
     else _mm512_stream_si512(p, (__m512i)v);
