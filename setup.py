@@ -23,7 +23,7 @@ SIMD = Path("cykernels/_simd")
 BUILD = Path("build", "checked" if CHECKED else "", "serial" if SERIAL else "")
 GENERATED = BUILD / "cython"
 SHARED_UTILITIES = "cykernels._cyutility"  # Memoryview support, compiled once for all modules.
-USES_OPENMP = ("cykernels._runtime.threads", "cykernels._kernels.kernel")
+USES_OPENMP = ("cykernels._runtime.threads", "cykernels._kernels.")
 
 AVX2 = ["-mavx2", "-mfma", "-mf16c", "-mpopcnt"]
 AVX512 = [*AVX2, "-mavx512f", "-mavx512bw", "-mavx512dq", "-mavx512vl"]
@@ -35,7 +35,7 @@ TARGETS_BY_MACHINE = {
 TARGETS = TARGETS_BY_MACHINE.get(sysconfig.get_platform().split("-")[-1], {})
 # Where hardly any CPU needs the generic target, it is not worth a third of the build's time.
 TARGETS["generic"] = ["-O1"] if TARGETS else []
-VECTOR_UNITS = [("reals.c", 32), ("reals.c", 64), ("moves.c", 32)]
+VECTOR_UNITS = [("arithmetic.c", 32), ("arithmetic.c", 64), ("copies.c", 32)]
 
 # Each rounding is written out, so the compiler must fuse nothing.
 FLAGS = ["-ffp-contract=off", "-fno-math-errno", "-fno-strict-aliasing", "-fvisibility=hidden"]
@@ -49,7 +49,7 @@ class BuildExtensions(build_ext):
     def build_extensions(self) -> None:
         openmp = self.openmp_flags()
         for extension in self.extensions:
-            if extension.name in USES_OPENMP:
+            if extension.name.startswith(USES_OPENMP):
                 extension.extra_compile_args = [*extension.extra_compile_args, *openmp]
                 extension.extra_link_args = [*extension.extra_link_args, *openmp]
             if extension.name == "cykernels._runtime.dispatch":
@@ -92,7 +92,7 @@ class BuildExtensions(build_ext):
 
 def extension(name: str, source: Path) -> Extension:
     is_dispatch = source.name == "dispatch.pyx"
-    headers = SIMD.rglob("*.[ch]") if is_dispatch else [SIMD / "api.h", SIMD / "thresholds.h"]
+    headers = SIMD.rglob("*.[ch]") if is_dispatch else SIMD.glob("*api.h")
     return Extension(
         name,
         [str(source), *([str(SIMD / "targets.c")] if is_dispatch else [])],

@@ -1,6 +1,6 @@
 """Fast embedding, gather, broadcast and softmax kernels for NumPy."""
 
-from . import _runtime  # noqa: F401 (it must be the one to load OpenMP)
+from . import _runtime  # noqa: F401 (it must look at the process before OpenMP loads)
 from ._ops.cross_entropy import cross_entropy, cross_entropy_and_grad
 from ._ops.embedding import embedding
 from ._ops.embedding_bag import embedding_bag

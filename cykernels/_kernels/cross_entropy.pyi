@@ -1,22 +1,32 @@
+from collections.abc import Callable, Mapping
 from typing import Any
 
 from numpy.typing import NDArray
 
+from .._ops.views import View
+
 _Array = NDArray[Any]
 
 def label_weight_sum(
-    labels: _Array, classes: int, ignored: int | None, weights: _Array
+    labels: View, n_classes: int, ignored: int | None, weights: _Array | None
 ) -> float: ...
-def cross_entropy(
-    logits: _Array,
-    labels: _Array,
-    axis: int,
-    weights: _Array,
-    ignored: int | None,
-    smoothing: float,
-    wide: bool,
-    losses: _Array | None,
-    upstream: _Array | None,
-    upstream_scale: float,
-    out: _Array | None,
-) -> tuple[bool, float]: ...
+
+cross_entropy: Mapping[
+    tuple[str, str],
+    Callable[
+        [
+            View,
+            View | None,
+            View | None,
+            View,
+            View | None,
+            View | None,
+            _Array | None,
+            float,
+            int | None,
+            float,
+            float,
+        ],
+        float | None,
+    ],
+]

@@ -1,245 +1,270 @@
 """Cross-entropy, and its gradient in the same pass.
 
-With label y, class weights w and smoothing e over C classes, a line's loss is
--(1 - e) w[y] log p[y] - e / C sum(w log p).
+With p = softmax(logits), a row's label y, class weights w, and smoothing e over C classes:
+
+    loss     = -(1 - e) w[y] log p[y] - e / C sum(w log p)
+    gradient = p ((1 - e) w[y] + e / C sum(w)) - e / C w - (1 - e) w[y] onehot(y)
 """
 
-cimport cython
-cimport numpy as cnp
-from libc.stdint cimport int64_t, uint64_t
+from cython.parallel cimport prange, threadid
+from libc.math cimport NAN
 
-from cykernels._kernels.ids cimport IdRule, id_rule, in_range, is_padding, read_ids, read_once
-from cykernels._kernels.kernel cimport real_at, set_real
-from cykernels._kernels.matrix cimport Matrix, Window, broadcast_matrix, flat, stretch
-from cykernels._kernels.softmax cimport Normalizer
-from cykernels._kernels.strips cimport EXTRA, FACTOR, MAXIMUM, OTHER, SUM, Desk, Tile
-from cykernels._simd.api cimport (
-    CK_BLEND,
-    CK_DOT,
-    CK_EXP_REST,
-    CK_F64,
-    CK_ID_BATCH,
-    CK_REST,
-    CK_SCALE,
-    CK_SHIFT,
-    ck_block,
-    ck_grid,
-)
+from cykernels._kernels.ids cimport *
+from cykernels._kernels.logsumexp cimport *
+from cykernels._kernels.tiles cimport *
 
-import numpy as np
+cdef enum:  # A thread's buffers. The last ones hold a value for each row.
+    INPUT, CLASS_WEIGHTS, LOG_P, EXPS, OUTPUT
+    MAXIMA, SUMS, LOGS, SMOOTHING_SUMS, FACTORS, EVEN_SHARES, N_BUFFERS
 
-cnp.import_array()
-
-cdef enum:  # The buffers of a desk that softmax's options would use.
-    CLASS_WEIGHTS = 1
-    LOG_PROBABILITIES = 2
-
-cdef struct Label:
-    int64_t number  # -1 if ignored.
-    double loss, slope  # Of the label's own term.
+cdef struct Plan:
+    Tiling tiling
+    Team team
+    IdRange classes  # Its padding is the ignored label.
+    const double *class_weights  # NULL for all ones.
+    double smoothing, weight_sum, upstream_scale
+    bint stream
 
 
-cdef inline double weight_of(const double[::1] weights, int64_t label) noexcept nogil:
-    return weights[label] if weights.shape[0] else 1
+cdef inline double label_weight(int64_t label, const Plan *plan) noexcept nogil:
+    return plan.class_weights[label] if plan.class_weights else 1
 
 
-@cython.final
-@cython.no_gc
-cdef class CrossEntropy(Normalizer):
-    """A whole line's EXTRA is the log of its sum, and OTHER the gradient's share of each weight.
+cdef inline void sum_weighted_log_p(
+    Tile z, Tile weights, const real *maxima, const real *logs, Region at, real *buffer, real *sums
+) noexcept nogil:
+    cdef Tile log_p = buffer_tile(buffer, at)
+    row_shift(z, maxima, logs, log_p)
+    row_dot(weights, log_p, sums)
 
-    A piece's SUM is used again, for the weighted sum of its log-probabilities.
-    """
 
-    cdef Matrix labels, spread_weights, upstream, losses, out
-    cdef const double[::1] weights
-    cdef double[::1] strip_sums
-    cdef IdRule rule
-    cdef double smoothing, weight_sum, upstream_scale
-    cdef int64_t label_buffer, label_notes
+cdef inline void write_gradient(
+    Tile exps, Tile weights, const real *sums, const real *logs, const int64_t[:, :] labels,
+    const double[:, :] upstream, stored[:, :, :] out, Region at, real[:, :, ::1] buffers,
+    int thread, const Plan *plan,
+) noexcept nogil:
+    cdef real *factors = &buffers[thread, FACTORS, 0]
+    cdef real *even_shares = &buffers[thread, EVEN_SHARES, 0]
+    cdef double grad, total, even = plan.smoothing / plan.tiling.n_cols
+    cdef int64_t row, label
+    for row in range(at.n_rows):
+        label = read_once(&labels[at.batch, at.row + row])
+        grad = upstream[at.batch, at.row + row] * plan.upstream_scale
+        total = (1 - plan.smoothing) * label_weight(label, plan) if is_counted(label, plan.classes) else 0
+        total += even * plan.weight_sum
+        factors[row] = grad * total / (1 + <double>sums[row]) if logs[row] == logs[row] else NAN
+        even_shares[row] = grad * even
 
-    cdef inline Label *notes(self, const Desk *desk) noexcept nogil:
-        return <Label *>(desk.stats + self.label_notes)
+    cdef Tile result = output_tile(out, at, &buffers[thread, OUTPUT, 0], plan.stream)
+    cdef int64_t col_stride = result.stride if at.column_major else <int64_t>sizeof(real)
+    cdef real nothing = 0
+    if plan.smoothing:
+        row_scaled_difference(exps, factors, weights, even_shares, result)
+    else:
+        row_scale(exps, factors, result)
+    for row in range(at.n_rows):
+        label = read_once(&labels[at.batch, at.row + row])
+        if not is_counted(label, plan.classes):
+            copy(
+                Strided(<char *>element(<real *>result.data, result, row, 0), 0, col_stride),
+                Strided(<char *>&nothing, 0, 0), 1, at.n_cols, sizeof(real), False,
+            )
+        elif at.col <= label < at.col + at.n_cols:
+            grad = upstream[at.batch, at.row + row] * plan.upstream_scale
+            element(<real *>result.data, result, row, label - at.col)[0] -= (
+                grad * (1 - plan.smoothing) * label_weight(label, plan)
+            )
+    store(result, out, at, plan.stream)
 
-    cdef double logit(self, int64_t line, int64_t label, const Desk *desk) noexcept nogil:
-        cdef double buffer, spare
-        cdef ck_block value = self.source.read(
-            Window(label, 1, line, 1) if self.across else Window(line, 1, label, 1),
-            self.reals.format, <char *>&buffer, <char *>&spare,
-        )
-        return real_at(self.reals, value.data, 0)
 
-    cdef void combine(self, const Tile *tile, Desk *desk) noexcept nogil:
-        cdef const int64_t *labels = read_ids(
-            self.labels, tile.line, tile.lines, desk.scratch + self.label_buffer
-        )
-        cdef Label *notes = self.notes(desk)
-        cdef int64_t i, label
-        cdef double logit
-        cdef bint at_hand = self.pieces == 1
-        cdef ck_block *z = &desk.held[0]
-        self.merge_pieces(tile, desk)
-        self.take_logs(tile, desk)
-        cdef const char *maxima = self.total(desk, MAXIMUM)
-        cdef const char *logs = self.total(desk, EXTRA)
-        for i in range(tile.lines):
-            label = read_once(labels + i)
-            if is_padding(&self.rule, label) or not in_range(&self.rule, label):
-                if not is_padding(&self.rule, label):
-                    self.failed = True
-                notes[i] = Label(-1, 0, 0)
-                continue
-            if not at_hand:
-                logit = self.logit(tile.line + i, label, desk)
-            elif self.across:
-                logit = real_at(self.reals, z.data + label * z.pitch, i)
+cdef inline bint write_losses(
+    const stored[:, :, :] x, Tile z, const real *maxima, const real *logs, real *smoothing_sums,
+    const int64_t[:, :] labels, byte[:, :] losses, double *loss_sum, Region at, const Plan *plan,
+) noexcept nogil:
+    """`z` holds the rows whole, or has no data. Returns whether a label was bad."""
+    cdef int64_t row, label
+    cdef real logit
+    cdef double loss, total = 0, even = plan.smoothing / plan.tiling.n_cols
+    for row in range(at.n_rows):
+        label, loss = read_once(&labels[at.batch, at.row + row]), 0
+        if is_counted(label, plan.classes):
+            if z.data:
+                logit = element(<real *>z.data, z, row, label)[0]
             else:
-                logit = real_at(self.reals, z.data + i * z.pitch, label)
-            notes[i].number = label
-            notes[i].slope = (1 - self.smoothing) * weight_of(self.weights, label)
-            notes[i].loss = notes[i].slope * (
-                real_at(self.reals, maxima, i) - logit + real_at(self.reals, logs, i)
+                logit = (<real *>load(x, Region(at.batch, at.row + row, label, 1, 1, False), &logit).data)[0]
+            loss = (1 - plan.smoothing) * label_weight(label, plan) * (
+                <double>maxima[row] - logit + logs[row]
             )
-        if self.out is not None:
-            self.prepare_gradient(tile, desk)
+            if plan.smoothing:
+                loss -= even * smoothing_sums[row]
+        elif not is_padding(label, plan.classes):
+            return True
+        smoothing_sums[row] = loss
+        total += loss
+    loss_sum[0] = total
+    if losses is not None:
+        store_row_values(smoothing_sums, losses, at)
+    return False
 
-    cdef void prepare_gradient(self, const Tile *tile, Desk *desk) noexcept nogil:
-        cdef char *buffer = desk.scratch + self.label_buffer
-        cdef const double *upstream = <const double *>self.upstream.read(
-            stretch(tile.line, tile.lines), CK_F64, buffer, buffer + 8 * tile.lines
-        ).data
-        cdef Label *notes = self.notes(desk)
-        cdef double grad, log, total, even = self.smoothing / self.length
-        cdef int64_t i
-        for i in range(tile.lines):
-            grad = upstream[i] * self.upstream_scale
-            log = real_at(self.reals, self.total(desk, EXTRA), i)
-            total = 1 + real_at(self.reals, self.total(desk, SUM), i) if log == log else log
-            set_real(
-                self.reals, self.total(desk, FACTOR), i,
-                grad * (notes[i].slope + even * self.weight_sum) / total,
-            )
-            set_real(self.reals, self.total(desk, OTHER), i, grad * even)
-            notes[i].slope *= grad
-        self.spread_factors(tile, desk)
 
-    cdef void emit(self, const Tile *tile, Desk *desk) noexcept nogil:
-        cdef ck_block weights, z, logs
-        if self.smoothing:
-            weights = self.load(self.spread_weights, tile.window, desk, CLASS_WEIGHTS)
-            z = self.logits_again(tile, desk)
-            logs = ck_block(
-                self.buffer(desk, LOG_PROBABILITIES), self.tile_pitch, z.rows, z.cols, False
-            )
-            self.reals.map(
-                CK_SHIFT, &z, NULL, self.across, self.total(desk, MAXIMUM),
-                self.total(desk, EXTRA), 0, &logs,
-            )
-            self.reals.sums(
-                CK_DOT, &weights, &logs, self.across, NULL, NULL, self.stat(desk, SUM, tile.piece)
-            )
-        if self.out is not None:
-            self.emit_gradient(tile, desk, &weights)
+cdef inline bint cross_entropy_block(
+    const stored[:, :, :] x, const byte[:, :, :] spread_weights, stored[:, :, :] out,
+    const int64_t[:, :] labels, const double[:, :] upstream, byte[:, :] losses, double *loss_sum,
+    int64_t block, real[:, :, ::1] buffers, int thread, const Plan *plan,
+) noexcept nogil:
+    cdef Region at = locate(&plan.tiling, block, 0)
+    cdef real *maxima = &buffers[thread, MAXIMA, 0]
+    cdef real *sums = &buffers[thread, SUMS, 0]
+    cdef real *logs = &buffers[thread, LOGS, 0]
+    cdef real *smoothing_sums = &buffers[thread, SMOOTHING_SUMS, 0]
+    cdef Tile z = load(x, at, &buffers[thread, INPUT, 0]), weights = z
+    cdef Tile exps = buffer_tile(<real *>NULL if out is None else &buffers[thread, EXPS, 0], at)
+    row_max(z, maxima)
+    row_exp_sum_minus_one(z, maxima, exps, upcoming(x, &plan.tiling, block, 0), sums)
+    log_normalizers(maxima, sums, at.n_rows, False, logs)
+    if plan.smoothing:
+        weights = load(spread_weights, at, &buffers[thread, CLASS_WEIGHTS, 0])
+        sum_weighted_log_p(z, weights, maxima, logs, at, &buffers[thread, LOG_P, 0], smoothing_sums)
+    if out is not None:
+        write_gradient(exps, weights, sums, logs, labels, upstream, out, at, buffers, thread, plan)
+    return write_losses(x, z, maxima, logs, smoothing_sums, labels, losses, loss_sum, at, plan)
 
-    cdef void emit_gradient(
-        self, const Tile *tile, Desk *desk, const ck_block *weights
-    ) noexcept nogil:
-        cdef ck_block exps = self.exponentials(tile, desk)
-        cdef ck_block place = self.open(self.out, tile.window, desk)
-        cdef int64_t size = self.reals.size, i, at
-        cdef int64_t line_step = size if self.across else place.pitch
-        cdef double zero = 0
-        cdef ck_grid line = ck_grid(NULL, 0, place.pitch if self.across else size)
-        cdef ck_grid zeros = ck_grid(<char *>&zero, 0, 0)
-        cdef const Label *notes = self.notes(desk)
-        cdef char *element
-        self.reals.map(
-            CK_BLEND if self.smoothing else CK_SCALE, &exps, weights if self.smoothing else NULL,
-            self.across, self.stat(desk, FACTOR, tile.piece), self.total(desk, OTHER), 0, &place,
+
+cdef bint cross_entropy_rows(
+    const stored[:, :, :] x, const byte[:, :, :] spread_weights, stored[:, :, :] out,
+    const int64_t[:, :] labels, const double[:, :] upstream, byte[:, :] losses, double *loss_sums,
+    real[:, :, ::1] buffers, const Plan *plan,
+) noexcept:
+    """For rows that fit in a tile. A task is a block of them."""
+    cdef int64_t block
+    cdef int failed = False
+    if plan.team.is_brief:
+        for block in range(plan.tiling.n_blocks):
+            failed |= cross_entropy_block(
+                x, spread_weights, out, labels, upstream, losses, &loss_sums[block], block,
+                buffers, 0, plan,
+            )
+        return failed
+    for block in prange(
+        plan.tiling.n_blocks, nogil=True, num_threads=plan.team.n_threads, schedule="dynamic",
+        chunksize=plan.team.chunksize,
+    ):
+        failed |= cross_entropy_block(
+            x, spread_weights, out, labels, upstream, losses, &loss_sums[block], block, buffers,
+            threadid(), plan,
         )
-        for i in range(tile.lines):
-            line.data, at = place.data + i * line_step, notes[i].number - tile.start
-            if notes[i].number < 0:
-                self.moves.copy(&line, &zeros, 1, tile.count, size, False)
-            elif 0 <= at < tile.count:
-                element = line.data + at * line.col_step
-                set_real(self.reals, element, 0, real_at(self.reals, element, 0) - notes[i].slope)
-        self.close(self.out, tile.window, &place, desk)
-
-    cdef void finish(self, const Tile *tile, Desk *desk) noexcept nogil:
-        cdef const Label *notes = self.notes(desk)
-        cdef char *losses = self.total(desk, SUM)
-        cdef double loss, total = 0
-        cdef int64_t i
-        if self.smoothing:
-            self.add_pieces(tile, desk, SUM)
-        for i in range(tile.lines):
-            loss = notes[i].loss
-            if self.smoothing and notes[i].number >= 0:
-                loss -= self.smoothing / self.length * real_at(self.reals, losses, i)
-            set_real(self.reals, losses, i, loss)
-            total += loss
-        if self.losses is None:
-            self.strip_sums[tile.strip] = total
-        else:
-            self.store_lines(self.losses, tile, desk, SUM)
+    return failed
 
 
-def label_weight_sum(cnp.ndarray labels, int64_t classes, ignored, const double[::1] weights):
-    """The weight of the labels that count. `weights` is empty for all ones."""
-    cdef Matrix source = flat(labels)
-    cdef IdRule rule = id_rule(classes, ignored)
-    cdef int64_t buffer[2 * CK_ID_BATCH]
-    cdef int64_t first = 0, count, i, label
-    cdef const int64_t *batch
-    cdef double total = 0, part
+cdef inline void revisit_chunk(
+    const stored[:, :, :] x, const byte[:, :, :] spread_weights, stored[:, :, :] out,
+    const int64_t[:, :] labels, const double[:, :] upstream, int64_t block, int64_t chunk,
+    real[:, :, ::1] totals, real[:, :, ::1] buffers, int thread, const Plan *plan,
+) noexcept nogil:
+    """The smoothing and the gradient, which need the whole rows' totals."""
+    cdef Region at = locate(&plan.tiling, block, chunk)
+    cdef real *maxima = &totals[block, ROW_MAXIMA, 0]
+    cdef real *logs = &totals[block, CHUNK_WEIGHTS, 0]
+    cdef Tile z = load(x, at, &buffers[thread, INPUT, 0]), weights = z
+    cdef Tile exps = buffer_tile(&buffers[thread, EXPS, 0], at)
+    if plan.smoothing:
+        weights = load(spread_weights, at, &buffers[thread, CLASS_WEIGHTS, 0])
+        sum_weighted_log_p(
+            z, weights, maxima, logs, at, &buffers[thread, LOG_P, 0],
+            &totals[block, CHUNK_SUMS, chunk * plan.tiling.tile_rows],
+        )
+    if out is not None:
+        row_exp_sum(
+            z, maxima, exps, upcoming(x, &plan.tiling, block, chunk), &buffers[thread, SUMS, 0]
+        )
+        write_gradient(
+            exps, weights, &totals[block, ROW_SUMS, 0], logs, labels, upstream, out, at, buffers,
+            thread, plan,
+        )
+
+
+cdef int cross_entropy_long_rows(
+    const stored[:, :, :] x, const byte[:, :, :] spread_weights, stored[:, :, :] out,
+    const int64_t[:, :] labels, const double[:, :] upstream, byte[:, :] losses, double *loss_sums,
+    real[:, :, ::1] buffers, const Plan *plan,
+) except -1:
+    """A task is a chunk. Once merged, CHUNK_WEIGHTS holds the logs and CHUNK_SUMS the smoothing."""
+    cdef const Tiling *tiling = &plan.tiling
+    cdef real[:, :, ::1] totals = new_totals(tiling, tiling.n_blocks, N_TOTALS, sizeof(real))
+    cdef real *smoothing_sums = &buffers[0, SMOOTHING_SUMS, 0]
+    cdef int64_t task, block
+    cdef int failed = False
+    cdef Tile no_rows
+    no_rows.data = NULL
     with nogil:
-        while first < source.minor.size:
-            count = min(<int64_t>CK_ID_BATCH, source.minor.size - first)
-            batch, part = read_ids(source, first, count, <char *>buffer), 0
-            for i in range(count):
-                label = read_once(batch + i)
-                if in_range(&rule, label) and not is_padding(&rule, label):
-                    part += weight_of(weights, label)
-            total += part
-            first += count
+        reduce_long_rows(x, totals, buffers, tiling, plan.team)
+        for block in range(tiling.n_blocks):
+            log_normalizers(
+                &totals[block, ROW_MAXIMA, 0], &totals[block, ROW_SUMS, 0],
+                locate(tiling, block, 0).n_rows, False, &totals[block, CHUNK_WEIGHTS, 0],
+            )
+        if plan.smoothing or out is not None:
+            for task in prange(
+                tiling.n_blocks * tiling.n_chunks, num_threads=plan.team.n_threads,
+                schedule="dynamic", chunksize=plan.team.chunksize,
+            ):
+                revisit_chunk(
+                    x, spread_weights, out, labels, upstream, task // tiling.n_chunks,
+                    task % tiling.n_chunks, totals, buffers, threadid(), plan,
+                )
+        for block in range(tiling.n_blocks):
+            if plan.smoothing:
+                add_chunks(&totals[block, CHUNK_SUMS, 0], tiling, block, smoothing_sums)
+            failed |= write_losses(
+                x, no_rows, &totals[block, ROW_MAXIMA, 0], &totals[block, CHUNK_WEIGHTS, 0],
+                smoothing_sums, labels, losses, &loss_sums[block], locate(tiling, block, 0), plan,
+            )
+    return failed
+
+
+def label_weight_sum(const int64_t[:] labels, int64_t n_classes, ignored, const double[::1] weights):
+    """The divisor of a mean."""
+    cdef IdRange classes = id_range(n_classes, ignored)
+    cdef double total = 0
+    cdef int64_t i, label
+    for i in range(labels.shape[0]):
+        label = read_once(&labels[i])
+        if is_counted(label, classes):
+            total += 1 if weights is None else weights[label]
     return total
 
 
 def cross_entropy(
-    cnp.ndarray logits, cnp.ndarray labels, int axis, cnp.ndarray weights, ignored,
-    double smoothing, bint wide, cnp.ndarray losses, cnp.ndarray upstream, double upstream_scale,
-    cnp.ndarray out,
+    const stored[:, :, :] x, const byte[:, :, :] spread_weights, stored[:, :, :] out,
+    const int64_t[:, :] labels, const double[:, :] upstream, byte[:, :] losses,
+    const double[::1] weights, double weight_sum, ignored, double smoothing, double upstream_scale,
+    real _working=0,
 ):
-    """Fill `losses` and the gradient `out`, where given, from logits that are not empty.
+    """Fill `losses` and the gradient `out`, where given. Returns the sum, or None at a bad label.
 
-    Returns whether a label was bad and, without `losses`, their sum.
+    With smoothing, `spread_weights` is the classes' weights, broadcast along the rows.
     """
-    cdef CrossEntropy kernel = CrossEntropy.__new__(CrossEntropy)
-    cdef bint with_gradient = out is not None
-    kernel.plan(
-        logits, (<uint64_t>1) << axis, wide,
-        emits=with_gradient or smoothing != 0, keeps=with_gradient, by_rows=False,
-    )
-    kernel.term = CK_EXP_REST if with_gradient else CK_REST
-    kernel.labels, kernel.rule = flat(labels), id_rule(kernel.length, ignored)
-    kernel.weights, kernel.smoothing = weights, smoothing
-    kernel.label_buffer = kernel.reserve(16 * kernel.strip_lines)
-    kernel.label_notes = kernel.reserve_stats(kernel.strip_lines * sizeof(Label))
-    if smoothing:
-        spread = weights if len(weights) else np.ones(kernel.length)
-        kernel.weight_sum = spread.sum()
-        kernel.spread_weights = kernel.beside(
-            spread.astype(np.float64 if wide else np.float32).reshape(
-                (-1,) + (1,) * (logits.ndim - 1 - axis)
-            )
+    cdef Plan plan
+    plan.classes, plan.class_weights = id_range(x.shape[2], ignored), NULL
+    if weights is not None:
+        plan.class_weights = &weights[0]
+    plan.smoothing, plan.weight_sum, plan.upstream_scale = smoothing, weight_sum, upstream_scale
+    plan.stream = out is not None and should_stream(n_bytes(out), n_bytes(x))
+    plan.tiling = plan_reduction(x, sizeof(real))
+    plan.team = team_for(&plan.tiling, 0.45 if real is float else 1)
+    cdef double[:, :, ::1] block_sums = new_workspace(1, 1, plan.tiling.n_blocks, 8)
+    cdef double *sums = &block_sums[0, 0, 0]
+    cdef real[:, :, ::1] buffers
+    buffers = new_workspace(plan.team.n_threads, N_BUFFERS, plan.tiling.tile_size, sizeof(real))
+    if plan.tiling.n_chunks == 1:
+        failed = cross_entropy_rows(
+            x, spread_weights, out, labels, upstream, losses, sums, buffers, &plan
         )
-    if with_gradient:
-        kernel.out, kernel.upstream_scale = kernel.output(out, 1), upstream_scale
-        kernel.upstream = broadcast_matrix(upstream, labels, ~(<uint64_t>0), -1)
-    strip_sums = np.empty(kernel.strips if losses is None else 0)
-    kernel.strip_sums = strip_sums
-    kernel.losses = None if losses is None else flat(losses)
-    kernel.sweep(0.3)
-    with np.errstate(all="ignore"):
-        return kernel.failed, float(strip_sums.sum())
+    else:
+        failed = cross_entropy_long_rows(
+            x, spread_weights, out, labels, upstream, losses, sums, buffers, &plan
+        )
+    finish_team(plan.team)
+    for block in range(1, 0 if failed else plan.tiling.n_blocks):
+        sums[0] += sums[block]
+    return None if failed else sums[0]

@@ -1,7 +1,5 @@
-from typing import Any
+from collections.abc import Callable, Mapping
 
-from numpy.typing import NDArray
+from .._ops.views import View
 
-_Array = NDArray[Any]
-
-def embedding(ids: _Array, table: _Array, padding: int | None, out: _Array) -> bool: ...
+embedding: Mapping[str, Callable[[View, View, View, int | None], bool]]

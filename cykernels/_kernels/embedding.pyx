@@ -1,101 +1,106 @@
-"""Rows of a table by id."""
+"""embedding: out[i] = table[ids[i]], or zeros for the padding id.
 
-cimport cython
-cimport numpy as cnp
-from libc.stdint cimport int64_t
+Rows are copied as bytes, so the table may have any dtype.
+"""
 
-from cykernels._kernels.ids cimport (
-    IdRule,
-    id_rule,
-    in_range,
-    is_padding,
-    read_ids,
-    read_once,
-    reserve_ids,
-)
-from cykernels._kernels.kernel cimport Kernel, moving_time
-from cykernels._kernels.matrix cimport Matrix, Window, flat, has_plain_rows, rows_of
-from cykernels._runtime.threads cimport should_stream
-from cykernels._simd.api cimport (
-    CK_CACHED_TABLE,
-    CK_ID_BATCH,
-    CK_NARROW_ROW,
-    CK_TILE_BYTES,
-    ck_block,
-    ck_lookup,
-)
+from cython.parallel cimport prange, threadid
 
-cnp.import_array()
+from cykernels._kernels.ids cimport *
+from cykernels._kernels.tiles cimport *
+
+cdef enum:
+    LOOKAHEAD = 128  # So many ids past the end of a task are read, to prefetch their rows.
+    NARROW_ROW_BYTES = 256
+
+cdef enum:  # A thread's buffers.
+    IDS, ROWS, N_BUFFERS
+
+cdef struct Plan:
+    IdRange valid
+    int64_t task_ids
+    bint stream, buffered
 
 
-@cython.final
-@cython.no_gc
-cdef class Embedding(Kernel):
-    """A task is an id."""
-
-    cdef Matrix ids, table, out
-    cdef IdRule rule
-    cdef ck_lookup lookup
-    cdef int64_t tile_rows, id_buffer, out_buffer
-
-    cdef void work(self, int64_t first, int64_t last, char *scratch) noexcept nogil:
-        cdef char *buffer = scratch + self.out_buffer
-        cdef int64_t count, done
-        cdef const int64_t *ids
-        cdef Window window
-        cdef ck_block place
-        while first < last:
-            count = min(<int64_t>CK_ID_BATCH, last - first)
-            ids = read_ids(self.ids, first, count, scratch + self.id_buffer)
-            done = 0
-            while done < count:
-                window = Window(
-                    first + done, min(self.tile_rows, count - done), 0, self.out.minor.size
-                )
-                place = self.out.open(window, self.out.format, buffer)
-                if self.copy_rows(ids, done, count, &place):
-                    self.failed = True
-                    return
-                self.out.close(window, self.out.format, &place, buffer, NULL)
-                done += window.rows
-            first += count
-
-    cdef bint copy_rows(
-        self, const int64_t *ids, int64_t first, int64_t known, const ck_block *place
-    ) noexcept nogil:
-        cdef int64_t i, id
-        cdef char *row
-        if has_plain_rows(self.table):
-            return self.moves.gather_rows(
-                &self.lookup, ids, first, first + place.rows, known, place.data, place.stream
-            )
-        for i in range(place.rows):
-            id, row = read_once(ids + first + i), place.data + i * self.lookup.row_bytes
-            if is_padding(&self.rule, id):
-                self.moves.zero(row, self.lookup.row_bytes, False)
-            elif in_range(&self.rule, id):
-                self.table.transfer(Window(id, 1, 0, place.cols), row, False)
-            else:
-                return True
-        return False
-
-
-def embedding(cnp.ndarray ids, cnp.ndarray table, padding, cnp.ndarray out):
-    """Fill `out`, which is not empty, with the table's bytes. Returns whether an id was bad."""
-    cdef Embedding kernel = Embedding.__new__(Embedding)
-    kernel.ids, kernel.table, kernel.out = flat(ids), rows_of(table), rows_of(out)
-    cdef int64_t count = kernel.ids.minor.size
-    cdef int64_t row_bytes = kernel.table.minor.size * kernel.table.itemsize
-    kernel.rule = id_rule(kernel.table.major.size, padding)
-    kernel.lookup = ck_lookup(
-        kernel.table.at(0), kernel.table.major.step[0], kernel.rule.bound, row_bytes,
-        kernel.rule.padding, kernel.rule.padded, cnp.PyArray_NBYTES(table) <= CK_CACHED_TABLE,
+cdef inline bint gather_contiguous_rows(
+    const byte[:, :, :] table, const int64_t *ids, int64_t count, int64_t n_known, char *dst,
+    const Plan *plan,
+) noexcept nogil:
+    cdef int64_t row_bytes = table.shape[1] * table.shape[2]
+    cdef Table rows = Table(
+        <char *>&table[0, 0, 0], table.shape[0], table.strides[0], CK_OPAQUE,
+        table.shape[0] * row_bytes <= IN_CACHE_TABLE_BYTES,
     )
+    return gather_rows(
+        rows, row_bytes, ids, count, n_known, &plan.valid.padding if plan.valid.has_padding else NULL,
+        dst, plan.stream and not plan.buffered,
+    )
+
+
+cdef inline bint gather_strided_rows(
+    const byte[:, :, :] table, const int64_t *ids, int64_t count, char *dst, const Plan *plan
+) noexcept nogil:
+    cdef int64_t width = table.shape[1], itemsize = table.shape[2], i, id
+    for i in range(count):
+        id = read_once(&ids[i])
+        if is_padding(id, plan.valid):
+            zero(dst + i * width * itemsize, width * itemsize, False)
+        elif in_range(id, plan.valid):
+            copy(
+                Strided(dst + i * width * itemsize, 0, itemsize),
+                Strided(<char *>&table[id, 0, 0], 0, table.strides[1]), 1, width, itemsize, False,
+            )
+        else:
+            return True
+    return False
+
+
+cdef inline bint embed_task(
+    const integer[:] all_ids, const byte[:, :, :] table, byte[:, ::1] out, int64_t task,
+    int64_t[:, :, ::1] buffers, int thread, const Plan *plan,
+) noexcept nogil:
+    """Returns whether an id was bad."""
+    cdef int64_t first = task * plan.task_ids, count = min(plan.task_ids, out.shape[0] - first)
+    cdef int64_t n_known = min(count + LOOKAHEAD, out.shape[0] - first)
+    cdef const int64_t *ids = load_ids(
+        all_ids, first, n_known, NULL if buffers is None else &buffers[thread, IDS, 0]
+    )
+    cdef char *result = <char *>&out[first, 0]
+    cdef char *dst = <char *>&buffers[thread, ROWS, 0] if plan.buffered else result
+    cdef bint failed
+    if table.strides[1] == table.shape[2] and table.shape[0]:
+        failed = gather_contiguous_rows(table, ids, count, n_known, dst, plan)
+    else:
+        failed = gather_strided_rows(table, ids, count, dst, plan)
+    if plan.buffered:
+        copy(Strided(result, 0, 1), Strided(dst, 0, 1), 1, count * out.shape[1], 1, True)
+    return failed
+
+
+def embedding(const integer[:] ids, const byte[:, :, :] table, byte[:, ::1] out, padding):
+    """The table's last axis is an element's bytes. Returns whether an id was bad."""
+    cdef int64_t n_ids = out.shape[0], row_bytes = out.shape[1], task
+    cdef Plan plan
+    plan.valid = id_range(table.shape[0], padding)
     # Narrow rows wait for their addresses, and leave the memory's bandwidth to the stores.
-    cdef int64_t read = count * row_bytes if row_bytes > CK_NARROW_ROW else 0
-    kernel.out.move_only(should_stream(count * row_bytes, read))
-    kernel.id_buffer = reserve_ids(kernel, min(count, <int64_t>CK_ID_BATCH))
-    kernel.tile_rows = max(1, CK_TILE_BYTES // row_bytes) if kernel.out.streamed else count
-    kernel.out_buffer = kernel.reserve(CK_TILE_BYTES if kernel.out.streamed else 0)
-    kernel.run(count, count * (2 + moving_time(2 * row_bytes)))
-    return kernel.failed
+    plan.stream = should_stream(
+        n_ids * row_bytes, n_ids * row_bytes if row_bytes > NARROW_ROW_BYTES else 0
+    )
+    plan.buffered = plan.stream and not streams_well(&out[0, 0], 0, row_bytes)
+    plan.task_ids = min(max(1, TILE_BYTES // row_bytes), <int64_t>MAX_BATCH_IDS)
+    cdef int64_t n_tasks = ceil_div(n_ids, plan.task_ids)
+    cdef Team team = start_team(n_ids * (2 + copy_time(2 * row_bytes)), n_tasks)
+    cdef int64_t[:, :, ::1] buffers = None
+    if plan.buffered or integer is int32_t or ids.strides[0] != 8:
+        buffers = new_workspace(team.n_threads, N_BUFFERS, MAX_BATCH_IDS + LOOKAHEAD, 8, True)
+    cdef int failed = False
+    if team.is_brief:
+        for task in range(n_tasks):
+            failed |= embed_task(ids, table, out, task, buffers, 0, &plan)
+        return failed
+    for task in prange(
+        n_tasks, nogil=True, num_threads=team.n_threads, schedule="dynamic",
+        chunksize=team.chunksize,
+    ):
+        failed |= embed_task(ids, table, out, task, buffers, threadid(), &plan)
+    finish_team(team)
+    return failed

@@ -1,27 +1,8 @@
-from typing import Any
+from collections.abc import Callable, Mapping
 
-from numpy.typing import NDArray
+from .._ops.views import View
 
-_Array = NDArray[Any]
-
-MODES: tuple[str, ...]
-
-def embedding_bag(
-    ids: _Array,
-    starts: _Array | None,
-    table: _Array,
-    bits: int,
-    padding: int | None,
-    weights: _Array | None,
-    mode: int,
-    wide: bool,
-    out: _Array,
-) -> bool: ...
-def add_groups(
-    groups: tuple[_Array, _Array, _Array, _Array | None],
-    grad: _Array,
-    wide: bool,
-    sparse: bool,
-    scale: float | None,
-    out: _Array,
-) -> None: ...
+embedding_bag: Mapping[
+    tuple[str, str, str],
+    Callable[[View, View, View | None, View | None, View, int, int | None, int], bool],
+]

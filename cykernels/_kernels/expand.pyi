@@ -1,8 +1,3 @@
-from typing import Any
+from .._ops.views import View
 
-from numpy.typing import NDArray
-
-_Array = NDArray[Any]
-
-def expand(x: _Array, out: _Array) -> None: ...
-def expand_grad(grad: _Array, axes: int, wide: bool, out: _Array) -> None: ...
+def expand(x: View, out: View, source_bytes: int) -> None: ...

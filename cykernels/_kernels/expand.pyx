@@ -1,112 +1,110 @@
-"""A broadcast made real, and its gradient: a sum over the stretched axes."""
+"""expand: a copy of an array, broadcast to a larger shape.
 
-cimport cython
-cimport numpy as cnp
-from libc.stdint cimport int64_t, uint64_t
+The kernel sees the source in the result's shape, with stride 0 along the stretched axes. Its last
+axis is the bytes of an element, so any dtype can be copied.
+"""
 
-from cykernels._kernels.kernel cimport Kernel, ceil_div, moving_time
-from cykernels._kernels.matrix cimport Matrix, Patch, Walk, broadcast_matrix, flat, patch_at
-from cykernels._kernels.strips cimport SUM, Desk, Strips, Tile
-from cykernels._runtime.threads cimport should_stream
-from cykernels._simd.api cimport CK_STREAM_ROW, CK_SUM, CK_TILE_BYTES, ck_block, ck_grid
+from cython.parallel cimport prange, threadid
 
-cnp.import_array()
+from cykernels._kernels.tiles cimport *
 
 cdef enum:
-    SMALL_PATCH = 256  # In bytes.
+    RANK = 6
+
+cdef struct Plan:
+    Team team
+    # A task is `step` places along `axis`, with all of the axes inside it.
+    int axis
+    int64_t step, tasks_per_run, n_tasks
+    int64_t out_strides[RANK + 1]
+    bint stream, buffered
 
 
-cdef int64_t fuse_short_rows(Walk *walk, int64_t itemsize) noexcept:
-    """Make a short run of adjacent elements one item, so that patches reach a dimension further."""
-    cdef int64_t row_bytes = walk.shape[0] * itemsize
-    cdef int dim
-    if walk.rank < 3 or walk.step[0] != itemsize or row_bytes * walk.shape[1] > SMALL_PATCH:
-        return itemsize
-    walk.size //= walk.shape[0]
-    walk.rank -= 1
-    for dim in range(walk.rank):
-        walk.shape[dim], walk.step[dim] = walk.shape[dim + 1], walk.step[dim + 1]
-    return row_bytes
-
-
-@cython.final
-@cython.no_gc
-cdef class Expand(Kernel):
-    """A task is `task_items` of the result's items."""
-
-    cdef Matrix x, out
-    cdef int64_t itemsize, task_items, buffer
-    cdef bint stream, staged
-
-    cdef void work(self, int64_t first, int64_t last, char *scratch) noexcept nogil:
-        cdef int64_t start = first * self.task_items
-        cdef int64_t end = min(last * self.task_items, self.x.minor.size), count
-        cdef ck_grid tile = ck_grid(scratch + self.buffer, 0, self.itemsize), place = tile
-        if not self.staged:
-            self.fill(start, end - start, self.out.at(start * self.itemsize), self.stream)
-            return
-        while start < end:
-            count = min(self.task_items, end - start)
-            self.fill(start, count, tile.data, False)
-            place.data = self.out.at(start * self.itemsize)
-            self.moves.copy(&place, &tile, 1, count, self.itemsize, True)
-            start += count
-
-    cdef void fill(self, int64_t start, int64_t count, char *dst, bint stream) noexcept nogil:
-        cdef Patch patch
-        cdef ck_grid source, place
-        while count:
-            patch = patch_at(&self.x.minor, start, count)
-            source = ck_grid(self.x.at(patch.offset), patch.row_step, patch.col_step)
-            place = ck_grid(dst, patch.cols * self.itemsize, self.itemsize)
-            self.moves.copy(&place, &source, patch.rows, patch.cols, self.itemsize, stream)
-            start += patch.rows * patch.cols
-            count -= patch.rows * patch.cols
-            dst += patch.rows * place.row_step
-
-
-def expand(cnp.ndarray x, cnp.ndarray out):
-    """Fill `out`, which is not empty, with the bytes of `x`."""
-    cdef Expand kernel = Expand.__new__(Expand)
-    kernel.x, kernel.out = broadcast_matrix(x, out, ~(<uint64_t>0), -1), flat(out)
-    cdef Walk *walk = &kernel.x.minor
-    kernel.itemsize = fuse_short_rows(walk, kernel.x.itemsize)
-    cdef int64_t written = walk.size * kernel.itemsize, row_bytes = walk.shape[0] * kernel.itemsize
-    cdef bint plain = walk.step[0] == kernel.itemsize or (
-        walk.step[0] == 0 and 8 % kernel.itemsize == 0
-    )
-    cdef bint whole_lines = (<size_t>kernel.out.at(0) | row_bytes) % 64 == 0
-    kernel.stream = should_stream(written, cnp.PyArray_NBYTES(x))
-    kernel.staged = kernel.stream and not (
-        plain and (whole_lines or (row_bytes >= 4 * CK_STREAM_ROW and walk.step[0]))
-    )
-    kernel.task_items = max(1, CK_TILE_BYTES // kernel.itemsize)
-    if row_bytes < CK_TILE_BYTES:
-        kernel.task_items -= kernel.task_items % walk.shape[0]
-    kernel.buffer = kernel.reserve(kernel.task_items * kernel.itemsize if kernel.staged else 0)
-    kernel.run(ceil_div(walk.size, kernel.task_items), moving_time(written))
-
-
-@cython.final
-@cython.no_gc
-cdef class ExpandGrad(Strips):
-    cdef Matrix out
-
-    cdef void measure(self, const Tile *tile, Desk *desk) noexcept nogil:
-        cdef ck_block grad = self.load(self.source, tile.window, desk, 0)
-        cdef ck_grid ahead = self.ahead(self.source, tile)
-        self.reals.sums(
-            CK_SUM, &grad, NULL, self.across, NULL, &ahead, self.stat(desk, SUM, tile.piece)
+cdef void fill(
+    char *dst, char *src, const Py_ssize_t *shape, const Py_ssize_t *strides, int axis,
+    int64_t length, const Plan *plan, bint stream,
+) noexcept nogil:
+    """Write `length` places along `axis`, with all of the axes inside it."""
+    cdef int64_t itemsize = shape[RANK], step = plan.out_strides[axis], i
+    if axis == RANK - 1:
+        copy(Strided(dst, 0, itemsize), Strided(src, 0, strides[axis]), 1, length, itemsize, stream)
+    elif axis == RANK - 2:
+        copy(
+            Strided(dst, step, itemsize), Strided(src, strides[axis], strides[axis + 1]), length,
+            shape[axis + 1], itemsize, stream,
         )
+    elif strides[axis] == 0:  # Write the first place, and repeat it from the cache.
+        fill(dst, src, shape, strides, axis + 1, shape[axis + 1], plan, False)
+        if length > 1:
+            copy(Strided(dst + step, step, 1), Strided(dst, 0, 1), length - 1, step, 1, False)
+    else:
+        for i in range(length):
+            fill(
+                dst + i * step, src + i * strides[axis], shape, strides, axis + 1, shape[axis + 1],
+                plan, False,
+            )
 
-    cdef void combine(self, const Tile *tile, Desk *desk) noexcept nogil:
-        self.add_pieces(tile, desk, SUM)
-        self.store_lines(self.out, tile, desk, SUM)
+
+cdef inline void expand_task(
+    const byte[:, :, :, :, :, :, :] x, byte[::1] out, int64_t task, float[:, :, ::1] buffers,
+    int thread, const Plan *plan,
+) noexcept nogil:
+    cdef int64_t index[RANK]
+    cdef int64_t rest = task // plan.tasks_per_run, offset = 0
+    cdef int axis
+    for axis in reversed(range(<int>RANK)):
+        if axis >= plan.axis or x.shape[axis] == 1:
+            index[axis] = task % plan.tasks_per_run * plan.step if axis == plan.axis else 0
+        else:
+            index[axis], rest = rest % x.shape[axis], rest // x.shape[axis]
+        offset += index[axis] * plan.out_strides[axis]
+    cdef char *src = <char *>&x[index[0], index[1], index[2], index[3], index[4], index[5], 0]
+    cdef char *dst = <char *>&out[offset]
+    cdef int64_t length = min(plan.step, x.shape[plan.axis] - index[plan.axis])
+    if not plan.buffered:
+        fill(dst, src, x.shape, x.strides, plan.axis, length, plan, plan.stream)
+        return
+    cdef char *buffer = <char *>&buffers[thread, 0, 0]
+    fill(buffer, src, x.shape, x.strides, plan.axis, length, plan, False)
+    copy(Strided(dst, 0, 1), Strided(buffer, 0, 1), 1, length * plan.out_strides[plan.axis], 1, True)
 
 
-def expand_grad(cnp.ndarray grad, uint64_t axes, bint wide, cnp.ndarray out):
-    """Sum `grad`, which is not empty, over the axes whose bits are set."""
-    cdef ExpandGrad kernel = ExpandGrad.__new__(ExpandGrad)
-    kernel.out = flat(out)
-    kernel.plan(grad, axes, wide, emits=False, keeps=False, by_rows=False)
-    kernel.sweep(0.1)
+cdef Plan plan_tasks(const byte[:, :, :, :, :, :, :] x, byte[::1] out, int64_t source_bytes) noexcept:
+    cdef Plan plan
+    cdef int64_t itemsize = x.shape[RANK]
+    plan.out_strides[RANK], plan.axis = 1, RANK - 1
+    for axis in reversed(range(<int>RANK)):
+        plan.out_strides[axis] = plan.out_strides[axis + 1] * x.shape[axis + 1]
+        if plan.out_strides[axis] <= 2 * TILE_BYTES and x.shape[axis] > 1:
+            plan.axis = axis
+    plan.step = max(1, 2 * TILE_BYTES // plan.out_strides[plan.axis])
+    plan.tasks_per_run = plan.n_tasks = ceil_div(x.shape[plan.axis], plan.step)
+    for axis in range(plan.axis):
+        plan.n_tasks *= x.shape[axis]
+    cdef int64_t row_bytes = plan.out_strides[RANK - 2]
+    plan.stream = should_stream(out.shape[0], source_bytes)
+    # Only whole cache lines stream well, so anything but long plain rows is built in a buffer.
+    cdef bint plain_rows = plan.axis >= RANK - 2 and (
+        x.strides[RANK - 1] == itemsize or (x.strides[RANK - 1] == 0 and 8 % itemsize == 0)
+    )
+    plan.buffered = plan.stream and not (plain_rows and streams_well(&out[0], 0, row_bytes))
+    plan.team = start_team(copy_time(out.shape[0]), plan.n_tasks)
+    return plan
+
+
+def expand(const byte[:, :, :, :, :, :, :] x, byte[::1] out, int64_t source_bytes):
+    cdef Plan plan = plan_tasks(x, out, source_bytes)
+    cdef float[:, :, ::1] buffers = None
+    cdef int64_t task, task_bytes = plan.step * plan.out_strides[plan.axis]
+    if plan.buffered:
+        buffers = new_workspace(plan.team.n_threads, 1, ceil_div(task_bytes, 4), 4)
+    if plan.team.is_brief:
+        for task in range(plan.n_tasks):
+            expand_task(x, out, task, buffers, 0, &plan)
+        return
+    for task in prange(
+        plan.n_tasks, nogil=True, num_threads=plan.team.n_threads, schedule="dynamic",
+        chunksize=plan.team.chunksize,
+    ):
+        expand_task(x, out, task, buffers, threadid(), &plan)
+    finish_team(plan.team)

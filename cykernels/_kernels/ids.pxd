@@ -1,41 +1,49 @@
-from libc.stdint cimport int64_t, uint64_t
+from libc.stdint cimport int32_t, int64_t, uint64_t
 
-from cykernels._kernels.kernel cimport Kernel
-from cykernels._kernels.matrix cimport Matrix, stretch
-from cykernels._simd.api cimport CK_I64
+ctypedef fused integer:  # Ids of any other dtype are converted first.
+    int32_t
+    int64_t
 
 
 cdef extern from * nogil:
     """
     /* Another thread may be rewriting the ids, so the one that is checked must be the one used. */
-    #define read_once(id) (*(const volatile int64_t *)(id))
+    #define read_once(id) ((int64_t)*(const volatile __typeof__(*(id)) *)(id))
     """
-    int64_t read_once(const int64_t *id)
+    int64_t read_once(...)
 
-cdef struct IdRule:
+cdef enum:
+    MAX_BATCH_IDS = 2048
+    IN_CACHE_TABLE_BYTES = 512 << 10  # Such a table needs no prefetching: bags in 1000 x 64.
+
+cdef struct IdRange:
     int64_t bound, padding
-    bint padded
+    bint has_padding
 
 
-cdef inline IdRule id_rule(int64_t bound, padding) except *:
-    return IdRule(bound, 0, False) if padding is None else IdRule(bound, padding, True)
+cdef inline IdRange id_range(int64_t bound, padding) except *:
+    return IdRange(bound, 0, False) if padding is None else IdRange(bound, padding, True)
 
 
-cdef inline bint is_padding(const IdRule *rule, int64_t id) noexcept nogil:
-    return rule.padded and id == rule.padding
+cdef inline bint is_padding(int64_t id, IdRange valid) noexcept nogil:
+    return valid.has_padding and id == valid.padding
 
 
-cdef inline bint in_range(const IdRule *rule, int64_t id) noexcept nogil:
-    return <uint64_t>id < <uint64_t>rule.bound
+cdef inline bint in_range(int64_t id, IdRange valid) noexcept nogil:
+    return <uint64_t>id < <uint64_t>valid.bound
 
 
-cdef inline int64_t reserve_ids(Kernel kernel, int64_t count) noexcept:
-    """Scratch for read_ids()."""
-    return kernel.reserve(16 * count)
+cdef inline bint is_counted(int64_t id, IdRange valid) noexcept nogil:
+    return in_range(id, valid) and not is_padding(id, valid)
 
 
-cdef inline const int64_t *read_ids(
-    Matrix ids, int64_t first, int64_t count, char *buffer
+cdef inline const int64_t *load_ids(
+    const integer[:] ids, int64_t first, int64_t count, int64_t *buffer
 ) noexcept nogil:
-    """Some of a flat matrix of ids. `buffer` has 16 bytes for each."""
-    return <const int64_t *>ids.read(stretch(first, count), CK_I64, buffer, buffer + 8 * count).data
+    """Some ids as contiguous int64: in place if they are that, or else in `buffer`."""
+    cdef int64_t i
+    if integer is int64_t and ids.strides[0] == 8 and count:
+        return <const int64_t *>&ids[first]
+    for i in range(count):
+        buffer[i] = ids[first + i]
+    return buffer

@@ -1,8 +1,5 @@
-from typing import Any
+from collections.abc import Callable, Mapping
 
-from numpy.typing import NDArray
+from .._ops.views import View
 
-_Array = NDArray[Any]
-
-def index_sample(x: _Array, index: _Array, axis: int, out: _Array) -> bool: ...
-def index_sample_grad(grad: _Array, index: _Array, axis: int, wide: bool, out: _Array) -> bool: ...
+index_sample: Mapping[tuple[str, str], Callable[[View, View, View], bool]]

@@ -1,169 +1,169 @@
-"""Items picked along an axis, and the gradient that adds them back."""
+"""index_sample: out[row, j] = x[row, index[row, j]].
 
-cimport cython
-cimport numpy as cnp
-from libc.stdint cimport int64_t, uint64_t
+Elements are copied as unsigned integers of their size, so they may have any dtype.
+"""
 
-from cykernels._kernels.ids cimport read_ids, reserve_ids
-from cykernels._kernels.kernel cimport Kernel, ceil_div, moving_time
-from cykernels._kernels.matrix cimport (
-    Matrix,
-    Patch,
-    Window,
-    broadcast_matrix,
-    flat,
-    is_dense,
-    matrix,
-    patch_at,
-    stretch,
-)
-from cykernels._runtime.threads cimport should_stream
-from cykernels._simd.api cimport (
-    CK_I64,
-    CK_ID_BATCH,
-    CK_STRIP_BYTES,
-    CK_TILE_BYTES,
-    ck_block,
-    ck_grid,
-    ck_picking,
-)
+from cython.parallel cimport prange
+from libc.stdint cimport uint16_t, uint32_t
+from libc.string cimport memcpy
 
-cnp.import_array()
+from cykernels._kernels.ids cimport *
+from cykernels._kernels.tiles cimport *
+
+ctypedef fused item:
+    uint16_t
+    uint32_t
+    uint64_t
+    byte  # For any other size or alignment. x[i, j] is then an element's first byte.
 
 cdef enum:
-    MOST_FLOAT32_TERMS = 4096  # More picks than this could all meet in one sum, so use float64.
-    LINES_PER_CACHE_LINE = 16
+    AHEAD_BYTES = 4096
+    AHEAD_PICKS = 32
+    IN_CACHE_BYTES = 512 << 10
+
+cdef struct Plan:
+    Tiling tiling  # Of the index.
+    Team team
+    int64_t itemsize
+    bint scattered  # Whether the picks are few and far between, in an array beyond the cache.
+    int64_t sweep_bytes  # Otherwise, how much of a later row to prefetch for every 8 picks.
 
 
-@cython.final
-@cython.no_gc
-cdef class IndexSample(Kernel):
-    """A task is `batch` picks. `x` walks with the index but stands still on the sampled axis."""
-
-    cdef Matrix x, index, out
-    cdef ck_picking how
-    cdef int64_t batch, id_buffer, out_buffer
-
-    cdef void work(self, int64_t first, int64_t last, char *scratch) noexcept nogil:
-        cdef char *buffer = scratch + self.out_buffer
-        cdef int64_t task, start, count, done
-        cdef const int64_t *ids
-        cdef ck_block place
-        cdef Patch patch
-        cdef ck_grid source
-        cdef ck_picking how = self.how
-        for task in range(first, last):
-            start = task * self.batch
-            count = min(self.batch, self.index.minor.size - start)
-            ids = read_ids(self.index, start, count, scratch + self.id_buffer)
-            place = self.out.open(stretch(start, count), self.out.format, buffer)
-            if place.stream:  # Single items cannot be streamed.
-                place.data = buffer
-            done = 0
-            while done < count:
-                patch = patch_at(&self.x.minor, start + done, count - done)
-                source = ck_grid(self.x.at(patch.offset), patch.row_step, patch.col_step)
-                how.first_pick = (start + done) % self.x.minor.shape[0]
-                if self.moves.pick(
-                    &how, &source, ids + done, patch.rows, patch.cols,
-                    place.data + done * how.itemsize,
-                ):
-                    self.failed = True
-                    return
-                done += patch.rows * patch.cols
-            self.out.close(stretch(start, count), self.out.format, &place, buffer, NULL)
+cdef inline bint pick(
+    const item[:, :, :] x, const integer[:, :, :] index, item[:, :, :] out, int64_t batch,
+    int64_t row, int64_t j, int64_t itemsize,
+) noexcept nogil:
+    """Returns whether the index was bad."""
+    cdef int64_t col = read_once(&index[batch, row, j])
+    if <uint64_t>col >= <uint64_t>x.shape[2]:
+        return True
+    if item is byte and itemsize > 1:
+        memcpy(&out[batch, row, j], &x[batch, row, col], itemsize)
+    else:
+        out[batch, row, j] = x[batch, row, col]
+    return False
 
 
-def index_sample(cnp.ndarray x, cnp.ndarray index, int axis, cnp.ndarray out):
-    """Fill `out`, which is not empty, with bytes of `x`. Returns whether an index was bad."""
-    cdef IndexSample kernel = IndexSample.__new__(IndexSample)
-    kernel.x = broadcast_matrix(x, index, ~(<uint64_t>0), axis)
-    kernel.index, kernel.out = flat(index), flat(out)
-    kernel.how = ck_picking(
-        kernel.x.itemsize, cnp.PyArray_STRIDE(x, axis), cnp.PyArray_DIM(x, axis), 0, 0
+cdef inline uintptr_t start_of(const item[:, :, :] x, int64_t batch, int64_t row) noexcept nogil:
+    """The address of a row, which may lie past the last one."""
+    return <uintptr_t>&x[batch, 0, 0] + row * x.strides[1]
+
+
+cdef bint sample_rows(
+    const item[:, :, :] x, const integer[:, :, :] index, item[:, :, :] out, Region at,
+    const Plan *plan,
+) noexcept nogil:
+    """For picks that touch most of each row, so that the rows can be prefetched in order."""
+    cdef int64_t row, j, k, end = at.col + at.n_cols
+    cdef int64_t itemsize = plan.itemsize, sweep_bytes = plan.sweep_bytes
+    cdef int64_t distance = max(x.strides[1], AHEAD_BYTES) + at.col // 8 * sweep_bytes
+    cdef uintptr_t ahead
+    for row in range(at.row, at.row + at.n_rows):
+        ahead, j = start_of(x, at.batch, row) + distance, at.col
+        while j + 8 <= end:
+            if sweep_bytes:
+                prefetch(ahead)
+                prefetch(ahead + 64)
+                ahead += sweep_bytes
+            for k in range(8):
+                if pick(x, index, out, at.batch, row, j + k, itemsize):
+                    return True
+            j += 8
+        for j in range(j, end):
+            if pick(x, index, out, at.batch, row, j, itemsize):
+                return True
+    return False
+
+
+cdef bint sample_scattered(
+    const item[:, :, :] x, const integer[:, :, :] index, item[:, :, :] out, Region at,
+    const Plan *plan,
+) noexcept nogil:
+    """For picks that each miss the cache. The one AHEAD_PICKS later is prefetched."""
+    cdef int64_t row, j, itemsize = plan.itemsize
+    cdef int64_t later_row = at.row + (at.col + AHEAD_PICKS) // index.shape[2]
+    cdef int64_t later_j = (at.col + AHEAD_PICKS) % index.shape[2]
+    for row in range(at.row, at.row + at.n_rows):
+        for j in range(at.col, at.col + at.n_cols):
+            if later_row < index.shape[1]:
+                prefetch(
+                    start_of(x, at.batch, later_row)
+                    + <uintptr_t>index[at.batch, later_row, later_j] * x.strides[2]
+                )
+            later_j += 1
+            if later_j == index.shape[2]:
+                later_row, later_j = later_row + 1, 0
+            if pick(x, index, out, at.batch, row, j, itemsize):
+                return True
+    return False
+
+
+cdef bint sample_columns(
+    const item[:, :, :] x, const integer[:, :, :] index, item[:, :, :] out, Region at,
+    const Plan *plan,
+) noexcept nogil:
+    """For a leading axis, where neighbouring rows are adjacent in memory, or for very few picks."""
+    cdef int64_t row, j, itemsize = plan.itemsize
+    for j in range(at.col, at.col + at.n_cols):
+        for row in range(at.row, at.row + at.n_rows):
+            if pick(x, index, out, at.batch, row, j, itemsize):
+                return True
+    return False
+
+
+cdef inline bint sample_task(
+    const item[:, :, :] x, const integer[:, :, :] index, item[:, :, :] out, int64_t task,
+    const Plan *plan,
+) noexcept nogil:
+    cdef Region at = locate(&plan.tiling, task // plan.tiling.n_chunks, task % plan.tiling.n_chunks)
+    if at.column_major:
+        return sample_columns(x, index, out, at, plan)
+    if plan.scattered:
+        return sample_scattered(x, index, out, at, plan)
+    return sample_rows(x, index, out, at, plan)
+
+
+cdef Plan plan_tasks(const item[:, :, :] x, const integer[:, :, :] index) noexcept:
+    cdef Plan plan
+    plan.itemsize = dtype_of(x).itemsize
+    cdef int64_t n_rows = index.shape[1], n_picks = index.shape[2], all_rows = index.shape[0] * n_rows
+    cdef int64_t row_bytes = x.shape[2] * plan.itemsize, tile_rows, tile_cols
+    cdef bint in_cache = <double>all_rows * row_bytes <= IN_CACHE_BYTES
+    cdef bint dense = x.strides[2] == plan.itemsize and (
+        row_bytes <= min(max(64, 16 * n_picks), <int64_t>IN_CACHE_BYTES)
     )
-    cdef int64_t picks = cnp.PyArray_DIM(index, axis)
-    cdef int64_t row_bytes = kernel.how.bound * kernel.x.itemsize
-    if (
-        kernel.how.id_step == kernel.how.itemsize and kernel.x.minor.step[0] == 0
-        and row_bytes <= min(max(64, 16 * picks), <int64_t>CK_STRIP_BYTES)
+    cdef bint by_columns = n_rows >= 8 and (
+        abs(index.strides[1]) < abs(index.strides[2]) or (n_picks < 4 and (dense or in_cache))
+    )
+    if by_columns:
+        tile_rows = min(n_rows, 256)
+        tile_cols = min(n_picks, MAX_BATCH_IDS // tile_rows)
+    else:
+        tile_cols = min(n_picks, <int64_t>MAX_BATCH_IDS)
+        tile_rows = min(n_rows, MAX_BATCH_IDS // tile_cols)
+    plan.tiling = cut_tiles(index.shape, index.strides, tile_rows, tile_cols, by_columns)
+    plan.scattered = not (dense or in_cache)
+    plan.sweep_bytes = 0 if in_cache else (8 * row_bytes - 1) // n_picks + 1
+    plan.team = start_team(
+        all_rows * (0.7 * n_picks + copy_time(min(row_bytes, 64 * n_picks))),
+        plan.tiling.n_blocks * plan.tiling.n_chunks,
+    )
+    return plan
+
+
+def index_sample(const item[:, :, :] x, const integer[:, :, :] index, item[:, :, :] out):
+    """A task is a tile of the index. Returns whether an index was bad."""
+    cdef Plan plan = plan_tasks(x, index)
+    cdef int64_t task, n_tasks = plan.tiling.n_blocks * plan.tiling.n_chunks
+    cdef int failed = False
+    if plan.team.is_brief:
+        for task in range(n_tasks):
+            failed |= sample_task(x, index, out, task, &plan)
+        return failed
+    for task in prange(
+        n_tasks, nogil=True, num_threads=plan.team.n_threads, schedule="dynamic",
+        chunksize=plan.team.chunksize,
     ):
-        kernel.how.sweep = ceil_div(8 * row_bytes, picks)
-    cdef int64_t count = kernel.index.minor.size, width = kernel.x.minor.shape[0]
-    cdef int64_t touched = min(cnp.PyArray_NBYTES(x), 64 * count) + count * kernel.index.itemsize
-    kernel.out.move_only(should_stream(count * kernel.x.itemsize, touched))
-    kernel.batch = min(count, <int64_t>CK_ID_BATCH)
-    if width < kernel.batch:
-        kernel.batch -= kernel.batch % width
-    kernel.id_buffer = reserve_ids(kernel, kernel.batch)
-    kernel.out_buffer = kernel.reserve(
-        kernel.batch * kernel.x.itemsize if kernel.out.streamed else 0
-    )
-    kernel.run(ceil_div(count, kernel.batch), count * 0.5 + moving_time(touched))
-    return kernel.failed
-
-
-@cython.final
-@cython.no_gc
-cdef class IndexSampleGrad(Kernel):
-    """A task is `span` places of `lines` lines. One thread sums them, in the index's order."""
-
-    cdef Matrix grad, index, out
-    cdef int64_t lines, span, spans, batch, id_buffer, grad_buffer, out_buffer, spare
-
-    cdef void work(self, int64_t first, int64_t last, char *scratch) noexcept nogil:
-        cdef char *buffer = scratch + self.out_buffer
-        cdef char *spare = scratch + self.spare
-        cdef int64_t task, size = self.out.minor.size, picks = self.index.minor.size
-        cdef Window part, batch
-        cdef ck_block sums, index, grad
-        for task in range(first, last):
-            part = Window(task // self.spans * self.lines, 0, task % self.spans * self.span, 0)
-            part.rows = min(self.lines, self.out.major.size - part.row)
-            part.cols = min(self.span, size - part.col)
-            sums = self.out.open(part, self.reals.format, buffer)
-            if sums.stream or not is_dense(&sums, self.reals.size):
-                sums.data, sums.pitch = buffer, part.cols * self.reals.size
-            self.moves.zero(sums.data, part.rows * part.cols * self.reals.size, False)
-            batch = Window(part.row, part.rows, 0, 0)
-            while batch.col < picks:
-                batch.cols = min(self.batch, picks - batch.col)
-                index = self.index.read(batch, CK_I64, scratch + self.id_buffer, spare)
-                grad = self.grad.read(batch, self.reals.format, scratch + self.grad_buffer, spare)
-                if self.reals.add_picks(&index, &grad, size, part.col, &sums):
-                    self.failed = True
-                    return
-                batch.col += batch.cols
-            self.out.close(part, self.reals.format, &sums, buffer, spare)
-
-
-def index_sample_grad(cnp.ndarray grad, cnp.ndarray index, int axis, bint wide, cnp.ndarray out):
-    """Fill `out`, which is not empty. Returns whether an index was bad."""
-    cdef IndexSampleGrad kernel = IndexSampleGrad.__new__(IndexSampleGrad)
-    cdef uint64_t along = (<uint64_t>1) << axis
-    kernel.grad, kernel.index = matrix(grad, along), matrix(index, along)
-    kernel.out = matrix(out, along)
-    cdef int64_t size = kernel.out.minor.size, picks = kernel.index.minor.size
-    cdef int64_t written = cnp.PyArray_NBYTES(out)
-    cdef int64_t read = cnp.PyArray_NBYTES(grad) + cnp.PyArray_NBYTES(index)
-    kernel.compute_in(wide or picks > MOST_FLOAT32_TERMS)
-    kernel.out.streamed = should_stream(written, read)
-    kernel.batch = min(picks, <int64_t>CK_ID_BATCH)
-    kernel.lines = max(1, CK_TILE_BYTES // (8 * max(size, picks)))
-    if kernel.out.minor.step[0] != kernel.out.itemsize:
-        kernel.lines = max(kernel.lines, <int64_t>LINES_PER_CACHE_LINE)
-    kernel.lines = min(kernel.lines, kernel.out.major.size)
-    kernel.id_buffer = kernel.reserve(8 * kernel.lines * kernel.batch)
-    kernel.grad_buffer = kernel.reserve(8 * kernel.lines * kernel.batch)
-    # Each span reads all of a line's picks, so none is shorter than they are.
-    kernel.span = min(size, max(picks, CK_STRIP_BYTES // kernel.reals.size))
-    kernel.spans = ceil_div(size, kernel.span)
-    kernel.out_buffer = kernel.reserve(kernel.lines * kernel.span * kernel.reals.size)
-    kernel.spare = kernel.reserve(
-        kernel.lines * max(8 * kernel.batch, kernel.span * kernel.out.itemsize)
-    )
-    kernel.run(
-        ceil_div(kernel.out.major.size, kernel.lines) * kernel.spans,
-        0.5 * cnp.PyArray_SIZE(index) + moving_time(read + written),
-    )
-    return kernel.failed
+        failed |= sample_task(x, index, out, task, &plan)
+    finish_team(plan.team)
+    return failed

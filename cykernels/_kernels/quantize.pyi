@@ -1,7 +1,10 @@
+from collections.abc import Callable, Mapping
 from typing import Any
 
 from numpy.typing import NDArray
 
+from .._ops.views import View
+
 _Array = NDArray[Any]
 
-def quantize(table: _Array, bits: int, out: _Array) -> int: ...
+quantize: Mapping[str, Callable[[View, int, _Array, _Array], None]]

@@ -1,352 +1,263 @@
-"""Softmax, log_softmax, logsumexp and their gradients.
+"""softmax and log_softmax.
 
-Each piece of a line takes exp against its own maximum m, while it is in the first cache, so the
-input is read from memory once. exp(m - the line's maximum) then weighs the piece.
+    z = x, clipped, scaled and masked
+    softmax(z)     = exp(z - max(z)) / sum(exp(z - max(z)))
+    log_softmax(z) = (z - max(z)) - log1p(sum(exp(z - max(z))) - 1)
+
+A long row is cut into chunks (the online softmax). Each chunk takes exp against its own maximum
+while it is in L1, and is later weighted by exp(its maximum - the row's).
 """
 
-cimport cython
-cimport numpy as cnp
+from cython.parallel cimport prange, threadid
 from libc.math cimport INFINITY, NAN
-from libc.stdint cimport int64_t, uint64_t
-from libc.string cimport memcpy
 
-from cykernels._kernels.kernel cimport round_up
-from cykernels._kernels.matrix cimport Matrix, Window, flat, has_plain_rows, streams_well
-from cykernels._kernels.strips cimport EXTRA, FACTOR, MAXIMUM, OTHER, SUM, Desk, Strips, Tile
-from cykernels._runtime.dispatch cimport tuned_for_amd
-from cykernels._simd.api cimport (
-    CK_ADD,
-    CK_AHEAD_BYTES,
-    CK_BF16,
-    CK_BOOL,
-    CK_DOT,
-    CK_DOT_KEPT,
-    CK_EXP,
-    CK_EXP_REST,
-    CK_F16,
-    CK_FILL,
-    CK_FINISH_EXP,
-    CK_FINISH_KEPT,
-    CK_FINISH_LOG,
-    CK_LOG_GRAD,
-    CK_RELAY_HALF_ROW,
-    CK_RELAY_STRIPS,
-    CK_REST,
-    CK_SCALE,
-    CK_SHIFT,
-    CK_SOFTMAX_GRAD,
-    CK_SUM_KEPT,
-    ck_adjustment,
-    ck_block,
-    ck_finished,
-    ck_grid,
-)
+from cykernels._kernels.tiles cimport *
 
-cnp.import_array()
+cdef enum:
+    MAX_KEPT_BYTES = 2 << 20  # Longer rows compute exp twice, instead of keeping it.
 
-cdef enum:  # The buffers of a desk.
-    INPUT, MASK, LOGITS, EXPONENTIALS
+cdef enum:  # A thread's buffers.
+    INPUT, MASK, LOGITS, EXPS, OUTPUT, MAXIMA, SUMS, N_BUFFERS
+
+cdef enum:  # What is noted about a block of long rows.
+    CHUNK_MAXIMA, CHUNK_SUMS, CHUNK_FACTORS, ROW_MAXIMA, ROW_SUMS, N_TOTALS
+
+cdef struct Plan:
+    Tiling tiling
+    Team team
+    double clip, scale
+    bint log, masked, stream
 
 
-cdef inline int64_t keys_seen(Normalizer self, const Tile *tile, int64_t query) noexcept nogil:
-    return max(0, min(query + self.length - self.queries + 1 - tile.start, tile.count))
+cdef inline Region visible_part(const int64_t[:, :] n_visible, Region at) noexcept nogil:
+    """A region without the columns that causality hides from all of its rows."""
+    cdef int64_t widest
+    if n_visible is not None:
+        widest = n_visible[at.batch, at.row + at.n_rows - 1] - at.col
+        at.n_cols = min(at.n_cols, round_up(max(1, widest), 16))
+    return at
 
 
-cdef inline Window computed_part(Normalizer self, const Tile *tile) noexcept nogil:
-    """The tile without the columns that causality hides from all of its rows."""
-    cdef Window window = tile.window
-    cdef int64_t last_query
-    if self.causal:
-        last_query = tile.line % self.queries + tile.lines - 1
-        window.cols = min(tile.count, round_up(keys_seen(self, tile, last_query), 16))
-    return window
-
-
-cdef inline ck_block exponentials_place(
-    Normalizer self, const Tile *tile, const Desk *desk
+cdef inline Tile load_logits(
+    const stored[:, :, :] x, const byte[:, :, :] mask, const int64_t[:, :] n_visible, Region at,
+    real[:, :, ::1] buffers, int thread, const Plan *plan,
 ) noexcept nogil:
-    cdef Window window = computed_part(self, tile)
-    cdef ck_block place
-    if self.home is not None:
-        place = self.home.view(tile.window)
-        place.cols = window.cols
-        return place
-    cdef char *data = self.buffer(desk, EXPONENTIALS)
-    if self.keeps:
-        data = desk.kept + tile.piece * self.tile_bytes
-    return ck_block(data, self.tile_pitch, window.rows, window.cols, False)
+    """The visible part of a region of z."""
+    at = visible_part(n_visible, at)
+    cdef Masking masking
+    masking.clip, masking.scale = plan.clip, plan.scale
+    masking.n_visible, masking.mask.data = NULL, NULL
+    if n_visible is not None:
+        masking.n_visible, masking.first_col = &n_visible[at.batch, at.row], at.col
+        masking.visible_step = n_visible.strides[1] // 8
+    cdef Tile values = load(x, at, &buffers[thread, INPUT, 0])
+    if not plan.masked and plan.scale == 1 and plan.clip == INFINITY:
+        return values
+    if mask is not None:
+        masking.mask = load(mask, at, &buffers[thread, MASK, 0])
+        masking.mask_is_bool = dtype_of(mask).format == CK_BOOL
+    cdef Tile z = buffer_tile(&buffers[thread, LOGITS, 0], at)
+    clip_scale_mask(values, &masking, z)
+    return z
 
 
-cdef inline void add_totals(Strips self, const Tile *tile, char *sums, char *more) noexcept nogil:
-    cdef ck_block row = ck_block(sums, 0, 1, tile.lines, False)
-    self.reals.map(CK_ADD, &row, NULL, True, more, NULL, 0, &row)
+cdef inline Tile tile_like(real *buffer, Tile z) noexcept nogil:
+    return buffer_tile(buffer, Region(0, 0, 0, z.n_rows, z.n_cols, z.column_major))
 
 
-cdef class Normalizer(Strips):
-    """Finds each line's MAXIMUM and its SUM of exponentials.
+cdef inline void write_result(
+    Tile values, const real *maxima, const real *factors, stored[:, :, :] out, Region at,
+    real *buffer, const Plan *plan,
+) noexcept nogil:
+    """Write exps * factors or, for the logarithm, (z - maxima) - factors."""
+    cdef Tile y = output_tile(out, at, buffer, plan.stream), part = y
+    part.n_cols = values.n_cols
+    if plan.log:
+        row_shift(values, maxima, factors, part)
+    else:
+        row_scale(values, factors, part)
+    if values.n_cols < y.n_cols:  # Causality hides the rest.
+        part.data, part.n_cols = y.data + values.n_cols * sizeof(real), y.n_cols - values.n_cols
+        row_fill(-INFINITY if plan.log else 0, factors, part)
+    store(y, out, at, plan.stream)
 
-    Unless `term` is CK_EXP, the sum leaves out the maximum's own 1, so log1p keeps small results.
-    """
 
-    cdef void keep_in(self, Matrix out) noexcept:
-        """Let the exponentials wait in the result, so that its cache misses hide behind them."""
-        cdef int64_t cols = self.strip_lines if self.across else self.length
-        if (
-            has_plain_rows(out) and out.format == self.reals.format and not out.streamed
-            # Short rows that share a vector would stall on each other's stores.
-            and (cols >= 8 * self.reals.lanes or cols % self.reals.lanes == 0)
-        ):
-            self.home, self.keeps = out, False
+cdef inline void softmax_block(
+    const stored[:, :, :] x, const byte[:, :, :] mask, const int64_t[:, :] n_visible,
+    stored[:, :, :] out, int64_t block, real[:, :, ::1] buffers, int thread, const Plan *plan,
+) noexcept nogil:
+    cdef Region at = locate(&plan.tiling, block, 0)
+    cdef Strided ahead = upcoming(x, &plan.tiling, block, 0)
+    cdef real *maxima = &buffers[thread, MAXIMA, 0]
+    cdef real *sums = &buffers[thread, SUMS, 0]
+    cdef Tile z = load_logits(x, mask, n_visible, at, buffers, thread, plan)
+    cdef Tile exps = tile_like(<real *>NULL if plan.log else &buffers[thread, EXPS, 0], z)
+    row_max(z, maxima)
+    if plan.log:
+        row_exp_sum_minus_one(z, maxima, exps, ahead, sums)
+        log_normalizers(maxima, sums, at.n_rows, plan.masked, sums)
+    else:
+        row_exp_sum(z, maxima, exps, ahead, sums)
+        reciprocal(sums, at.n_rows, 0 if plan.masked else NAN, sums)
+    write_result(z if plan.log else exps, maxima, sums, out, at, &buffers[thread, OUTPUT, 0], plan)
 
-    cdef ck_block logits(self, const Tile *tile, Desk *desk) noexcept nogil:
-        """The tile after clip, scale, mask and causal."""
-        cdef Window window = computed_part(self, tile)
-        cdef ck_block x = self.load(self.source, window, desk, INPUT)
-        if not self.adjusts:
-            return x
-        cdef ck_block z = x
-        cdef ck_adjustment how
-        cdef int64_t *visible = <int64_t *>(desk.scratch + self.spare)
-        cdef int64_t row, query
-        z.data, z.pitch = self.buffer(desk, LOGITS), self.tile_pitch
-        how.clip, how.scale = self.clip, self.scale
-        how.mask.data, how.visible = NULL, NULL
-        if self.mask is not None:
-            how.mask = self.load(self.mask, window, desk, MASK)
-            how.mask_is_bool = self.mask.format == CK_BOOL
-        if self.causal:
-            how.visible, query = visible, tile.line % self.queries
-            for row in range(tile.lines):
-                visible[row] = keys_seen(self, tile, query)
-                query = query + 1 if query + 1 < self.queries else 0
-        self.reals.adjust(&x, &how, &z)
-        return z
 
-    cdef ck_block logits_again(self, const Tile *tile, Desk *desk) noexcept nogil:
-        return desk.held[0] if self.pieces == 1 and not self.relays else self.logits(tile, desk)
+cdef void softmax_rows(
+    const stored[:, :, :] x, const byte[:, :, :] mask, const int64_t[:, :] n_visible,
+    stored[:, :, :] out, real[:, :, ::1] buffers, const Plan *plan,
+) noexcept:
+    """For rows that fit in a tile. A task is a block of them."""
+    cdef int64_t block
+    if plan.team.is_brief:
+        for block in range(plan.tiling.n_blocks):
+            softmax_block(x, mask, n_visible, out, block, buffers, 0, plan)
+        return
+    for block in prange(
+        plan.tiling.n_blocks, nogil=True, num_threads=plan.team.n_threads, schedule="dynamic",
+        chunksize=plan.team.chunksize,
+    ):
+        softmax_block(x, mask, n_visible, out, block, buffers, threadid(), plan)
 
-    cdef void measure(self, const Tile *tile, Desk *desk) noexcept nogil:
-        cdef ck_block exps = exponentials_place(self, tile, desk)
-        cdef char *maxima = self.stat(desk, MAXIMUM, tile.piece)
-        cdef ck_grid ahead = self.ahead(self.source, tile)
-        desk.held[0] = self.logits(tile, desk)
-        self.reals.maxima(&desk.held[0], self.across, maxima)
-        self.reals.sums(
-            self.term, &desk.held[0], &exps, self.across, maxima, &ahead,
-            self.stat(desk, SUM, tile.piece),
+
+# Long rows take three steps. Between them, a block's state is in totals[slot] and kept[slot].
+
+cdef inline void reduce_chunk(
+    const stored[:, :, :] x, const byte[:, :, :] mask, const int64_t[:, :] n_visible,
+    int64_t block, int64_t chunk, real[:, :, ::1] totals, real[:, :, ::1] kept, int64_t slot,
+    real[:, :, ::1] buffers, int thread, const Plan *plan,
+) noexcept nogil:
+    cdef Strided ahead = upcoming(x, &plan.tiling, block, chunk)
+    cdef real *maxima = &totals[slot, CHUNK_MAXIMA, chunk * plan.tiling.tile_rows]
+    cdef real *sums = &totals[slot, CHUNK_SUMS, chunk * plan.tiling.tile_rows]
+    cdef real *exps = &buffers[thread, EXPS, 0] if kept is None else &kept[slot, chunk, 0]
+    cdef Tile z = load_logits(
+        x, mask, n_visible, locate(&plan.tiling, block, chunk), buffers, thread, plan
+    )
+    row_max(z, maxima)
+    if plan.log:
+        row_exp_sum_minus_one(z, maxima, tile_like(<real *>NULL, z), ahead, sums)
+    else:
+        row_exp_sum(z, maxima, tile_like(exps, z), ahead, sums)
+
+
+cdef inline void merge_chunks(
+    int64_t block, real[:, :, ::1] totals, int64_t slot, const Plan *plan
+) noexcept nogil:
+    cdef Region at = locate(&plan.tiling, block, 0)
+    cdef Tile chunk_maxima = chunk_values(&totals[slot, CHUNK_MAXIMA, 0], &plan.tiling, at)
+    cdef Tile chunk_sums = chunk_values(&totals[slot, CHUNK_SUMS, 0], &plan.tiling, at)
+    cdef Tile factors = chunk_values(&totals[slot, CHUNK_FACTORS, 0], &plan.tiling, at)
+    cdef real *maxima = &totals[slot, ROW_MAXIMA, 0]
+    cdef real *sums = &totals[slot, ROW_SUMS, 0]
+    if plan.log:
+        merge_exp_sums_minus_one(chunk_maxima, chunk_sums, factors, maxima, sums)
+        log_normalizers(maxima, sums, at.n_rows, plan.masked, sums)
+    else:
+        merge_exp_sums(chunk_maxima, chunk_sums, factors, maxima, sums)
+        reciprocal(sums, at.n_rows, 0 if plan.masked else NAN, sums)
+        row_scale(factors, sums, factors)
+
+
+cdef inline void normalize_chunk(
+    const stored[:, :, :] x, const byte[:, :, :] mask, const int64_t[:, :] n_visible,
+    stored[:, :, :] out, int64_t block, int64_t chunk, real[:, :, ::1] totals,
+    real[:, :, ::1] kept, int64_t slot, real[:, :, ::1] buffers, int thread, const Plan *plan,
+) noexcept nogil:
+    cdef Region at = locate(&plan.tiling, block, chunk)
+    cdef real *output = &buffers[thread, OUTPUT, 0]
+    cdef int64_t first = chunk * plan.tiling.tile_rows
+    cdef Tile z, exps
+    if plan.log:
+        z = load_logits(x, mask, n_visible, at, buffers, thread, plan)
+        write_result(z, &totals[slot, ROW_MAXIMA, 0], &totals[slot, ROW_SUMS, 0], out, at, output, plan)
+        return
+    if kept is None:
+        z = load_logits(x, mask, n_visible, at, buffers, thread, plan)
+        exps = tile_like(&buffers[thread, EXPS, 0], z)
+        row_exp_sum(
+            z, &totals[slot, CHUNK_MAXIMA, first], exps, upcoming(x, &plan.tiling, block, chunk),
+            &buffers[thread, SUMS, 0],
         )
+    else:
+        exps = buffer_tile(&kept[slot, chunk, 0], visible_part(n_visible, at))
+    write_result(exps, <real *>NULL, &totals[slot, CHUNK_FACTORS, first], out, at, output, plan)
 
-    cdef ck_block exponentials(self, const Tile *tile, Desk *desk) noexcept nogil:
-        """What measure() computed: kept if the strip is small enough, or else computed again."""
-        cdef ck_block z, exps = exponentials_place(self, tile, desk)
-        cdef ck_grid ahead
-        if not self.keeps and self.home is None:
-            z, ahead = self.logits(tile, desk), self.ahead(self.source, tile)
-            self.reals.sums(
-                self.term, &z, &exps, self.across, self.stat(desk, MAXIMUM, tile.piece),
-                &ahead, desk.scratch + self.spare,
+
+cdef void softmax_long_rows(
+    const stored[:, :, :] x, const byte[:, :, :] mask, const int64_t[:, :] n_visible,
+    stored[:, :, :] out, real[:, :, ::1] totals, real[:, :, ::1] kept, real[:, :, ::1] buffers,
+    const Plan *plan,
+) noexcept:
+    """A task is a block of rows, which stays in its thread's cache from step to step."""
+    cdef int64_t block, chunk
+    cdef int thread
+    for block in prange(
+        plan.tiling.n_blocks, nogil=True, num_threads=plan.team.n_threads, schedule="dynamic",
+        chunksize=max(1, plan.team.chunksize // plan.tiling.n_chunks),
+    ):
+        thread = threadid()
+        for chunk in range(plan.tiling.n_chunks):
+            reduce_chunk(x, mask, n_visible, block, chunk, totals, kept, thread, buffers, thread, plan)
+        merge_chunks(block, totals, thread, plan)
+        for chunk in range(plan.tiling.n_chunks):
+            normalize_chunk(
+                x, mask, n_visible, out, block, chunk, totals, kept, thread, buffers, thread, plan
             )
-        return exps
 
-    cdef void merge_pieces(self, const Tile *tile, Desk *desk) noexcept nogil:
-        """Find the whole lines' MAXIMUM and SUM, and leave each piece's weight as its FACTOR."""
-        if self.pieces == 1:
-            return
-        cdef ck_block maxima = self.by_piece(tile, desk, MAXIMUM)
-        cdef ck_block sums = self.by_piece(tile, desk, SUM)
-        cdef ck_block weights = self.by_piece(tile, desk, FACTOR)
-        self.reals.maxima(&maxima, self.across, self.total(desk, MAXIMUM))
-        self.reals.sums(
-            CK_EXP if self.term == CK_EXP else CK_EXP_REST, &maxima, &weights, self.across,
-            self.total(desk, MAXIMUM), NULL, self.total(desk, EXTRA),
-        )
-        self.reals.sums(CK_DOT, &weights, &sums, self.across, NULL, NULL, self.total(desk, SUM))
-        if self.term != CK_EXP:  # Each piece left out a 1, and only one of those stays out.
-            add_totals(self, tile, self.total(desk, SUM), self.total(desk, EXTRA))
 
-    cdef void take_logs(self, const Tile *tile, Desk *desk) noexcept nogil:
-        """Make (z - MAXIMUM) - EXTRA the log-probability."""
-        self.reals.log1p(self.total(desk, SUM), tile.lines, self.total(desk, EXTRA))
-        self.reals.settle_infinities(
-            self.total(desk, MAXIMUM), self.total(desk, EXTRA), tile.lines,
-            self.causal or self.mask is not None,
-        )
-
-    cdef void spread_factors(self, const Tile *tile, Desk *desk) noexcept nogil:
-        """Multiply each piece's FACTOR by its line's."""
-        cdef ck_block weights = self.by_piece(tile, desk, FACTOR)
-        if self.pieces > 1:
-            self.reals.map(
-                CK_SCALE, &weights, NULL, self.across, self.total(desk, FACTOR), NULL, 0, &weights
+cdef void softmax_few_long_rows(
+    const stored[:, :, :] x, const byte[:, :, :] mask, const int64_t[:, :] n_visible,
+    stored[:, :, :] out, real[:, :, ::1] totals, real[:, :, ::1] kept, real[:, :, ::1] buffers,
+    const Plan *plan,
+) noexcept:
+    """A task is a chunk, since there are too few blocks to go round. The result is the same."""
+    cdef int64_t task, block, n_chunks = plan.tiling.n_chunks
+    cdef int64_t n_tasks = plan.tiling.n_blocks * n_chunks
+    with nogil:
+        for task in prange(n_tasks, num_threads=plan.team.n_threads, schedule="static"):
+            block = task // n_chunks
+            reduce_chunk(
+                x, mask, n_visible, block, task % n_chunks, totals, kept, block, buffers,
+                threadid(), plan,
             )
-
-
-@cython.final
-@cython.no_gc
-cdef class Softmax(Normalizer):
-    cdef Matrix out
-    cdef bint log
-
-    cdef void combine(self, const Tile *tile, Desk *desk) noexcept nogil:
-        self.merge_pieces(tile, desk)
-        if self.log:
-            self.take_logs(tile, desk)
-            return
-        self.reals.reciprocals(
-            self.total(desk, SUM), tile.lines, 0 if self.causal or self.mask is not None else NAN,
-            self.total(desk, FACTOR),
-        )
-        self.spread_factors(tile, desk)
-
-    cdef void emit(self, const Tile *tile, Desk *desk) noexcept nogil:
-        cdef ck_block values = (
-            self.logits_again(tile, desk) if self.log else self.exponentials(tile, desk)
-        )
-        cdef ck_block place = self.open(self.out, tile.window, desk), part = place
-        cdef char *figures = self.total(desk, EXTRA) if self.log else (
-            self.stat(desk, FACTOR, tile.piece)
-        )
-        part.cols = values.cols
-        if self.log:
-            self.reals.map(
-                CK_SHIFT, &values, NULL, self.across, self.total(desk, MAXIMUM), figures, 0, &part
+        for block in range(plan.tiling.n_blocks):
+            merge_chunks(block, totals, block, plan)
+        for task in prange(n_tasks, num_threads=plan.team.n_threads, schedule="static"):
+            block = task // n_chunks
+            normalize_chunk(
+                x, mask, n_visible, out, block, task % n_chunks, totals, kept, block, buffers,
+                threadid(), plan,
             )
-        else:
-            self.reals.map(CK_SCALE, &values, NULL, self.across, figures, NULL, 0, &part)
-        if part.cols < place.cols:
-            part.data += values.cols * self.reals.size
-            part.cols = place.cols - values.cols
-            self.reals.map(
-                CK_FILL, &part, NULL, False, figures, NULL, -INFINITY if self.log else 0, &part
-            )
-        self.close(self.out, tile.window, &place, desk)
-
-    cdef void relay(
-        self, const Tile *tile, Desk *desk, const Tile *earlier, Desk *earlier_desk
-    ) noexcept nogil:
-        cdef char *maxima = self.stat(desk, MAXIMUM, tile.piece)
-        cdef ck_grid ahead = self.ahead(self.source, tile)
-        cdef ck_block x = self.source.view(tile.window)
-        cdef ck_finished rows
-        cdef int64_t piece = self.whole if self.log else tile.piece
-        rows.finish = CK_FINISH_LOG if self.log else CK_FINISH_KEPT if self.keeps else CK_FINISH_EXP
-        rows.z, rows.dst = self.source.view(earlier.window), self.out.view(earlier.window)
-        rows.format, rows.dst.stream = self.out.format, self.out.streamed
-        if self.keeps:
-            rows.z = exponentials_place(self, tile, desk)
-        rows.p = self.stat(earlier_desk, MAXIMUM, piece)
-        rows.q = self.stat(earlier_desk, EXTRA if self.log else FACTOR, piece)
-        if tile.relayed:
-            memcpy(maxima, self.buffer(desk, LOGITS), tile.lines * self.reals.size)
-        else:
-            desk.held[0] = self.logits(tile, desk)
-            self.reals.maxima(&desk.held[0], False, maxima)
-        # A short last strip is not relayed, so it needs no maxima.
-        rows.later = self.source.view(tile.next if tile.next.rows == tile.lines else tile.window)
-        rows.later_maxima = self.buffer(desk, LOGITS)
-        ahead.data += CK_AHEAD_BYTES
-        self.reals.relay(&x, maxima, &ahead, self.stat(desk, SUM, tile.piece), &rows)
-
-    cdef bint plan_relay(self) noexcept:
-        """Relay rows that go from memory to memory as they are, in more than a few strips."""
-        cdef Matrix x = self.source, out = self.out
-        cdef bint half = (  # These gain at any size, since they are then converted in passing.
-            self.reals.size == 4 and (x.format == CK_F16 or x.format == CK_BF16)
-            and self.length >= CK_RELAY_HALF_ROW
-        )
-        # On Intel's cores a second exp costs less than plain stores between streaming ones.
-        cdef bint again = not (self.log or half or (self.keeps and tuned_for_amd()))
-        self.relays = (
-            (half or (out.streamed and x.format == self.reals.format)) and x.format == out.format
-            and not (self.across or self.adjusts) and self.strips >= CK_RELAY_STRIPS
-            and (self.reals.lanes * self.reals.size == 64 if again else self.log or self.keeps)
-            and has_plain_rows(x) and has_plain_rows(out) and x.aligned and not x.swapped
-            and (not out.streamed or streams_well(out.at(0), 0, self.length * x.itemsize))
-        )
-        self.keeps = self.keeps and not (self.relays and again)
-        return self.relays
 
 
 def softmax(
-    cnp.ndarray x, uint64_t axes, bint log, double clip, double scale, cnp.ndarray mask,
-    bint causal, bint wide, cnp.ndarray out,
+    const stored[:, :, :] x, const byte[:, :, :] mask, const int64_t[:, :] n_visible,
+    stored[:, :, :] out, bint log, double clip, double scale, real _working=0,
 ):
-    """Fill `out`, which is not empty. `axes` has a bit for each axis, and `wide` means float64."""
-    cdef Softmax kernel = Softmax.__new__(Softmax)
-    kernel.plan(x, axes, wide, emits=True, keeps=not log, by_rows=causal)
-    kernel.out, kernel.log = kernel.output(out, 1), log
-    kernel.term = CK_REST if log else CK_EXP
-    kernel.clip, kernel.scale, kernel.causal = clip, scale, causal
-    kernel.adjusts = clip != INFINITY or scale != 1 or mask is not None or causal
-    kernel.mask = None if mask is None else kernel.beside(mask)
-    if causal:
-        kernel.queries = cnp.PyArray_DIM(x, x.ndim - 2) if x.ndim > 1 else 1
-    if not (kernel.plan_relay() or log):
-        kernel.keep_in(kernel.out)
-    kernel.sweep(0.3)
-
-
-@cython.final
-@cython.no_gc
-cdef class LogSumExp(Normalizer):
-    cdef Matrix out
-
-    cdef void combine(self, const Tile *tile, Desk *desk) noexcept nogil:
-        self.merge_pieces(tile, desk)
-        self.reals.log1p(self.total(desk, SUM), tile.lines, self.total(desk, OTHER))
-        add_totals(self, tile, self.total(desk, OTHER), self.total(desk, MAXIMUM))
-        self.store_lines(self.out, tile, desk, OTHER)
-
-
-def logsumexp(cnp.ndarray x, uint64_t axes, bint wide, cnp.ndarray out):
-    """Reduce `x`, which is not empty."""
-    cdef LogSumExp kernel = LogSumExp.__new__(LogSumExp)
-    kernel.plan(x, axes, wide, emits=False, keeps=False, by_rows=False)
-    kernel.out, kernel.term = flat(out), CK_REST
-    kernel.sweep(0.25)
-
-
-@cython.final
-@cython.no_gc
-cdef class SoftmaxGrad(Strips):
-    cdef Matrix y, out
-    cdef bint log
-    cdef double scale
-
-    cdef void hold(self, const Tile *tile, Desk *desk) noexcept nogil:
-        desk.held[0] = self.load(self.y, tile.window, desk, 0)
-        desk.held[1] = self.load(self.source, tile.window, desk, 1)
-
-    cdef void measure(self, const Tile *tile, Desk *desk) noexcept nogil:
-        cdef ck_grid ahead[2]
-        ahead[0], ahead[1] = self.ahead(self.y, tile), self.ahead(self.source, tile)
-        self.hold(tile, desk)
-        self.reals.sums(
-            CK_SUM_KEPT if self.log else CK_DOT_KEPT, &desk.held[0], &desk.held[1], self.across,
-            NULL, ahead, self.stat(desk, SUM, tile.piece),
-        )
-
-    cdef void combine(self, const Tile *tile, Desk *desk) noexcept nogil:
-        self.add_pieces(tile, desk, SUM)
-
-    cdef void emit(self, const Tile *tile, Desk *desk) noexcept nogil:
-        cdef ck_block place = self.open(self.out, tile.window, desk)
-        if self.pieces > 1:
-            self.hold(tile, desk)
-        self.reals.map(
-            CK_LOG_GRAD if self.log else CK_SOFTMAX_GRAD, &desk.held[0], &desk.held[1],
-            self.across, self.total(desk, SUM), NULL, self.scale, &place,
-        )
-        self.close(self.out, tile.window, &place, desk)
-
-
-def softmax_grad(
-    cnp.ndarray grad, cnp.ndarray y, uint64_t axes, bint log, double scale, bint wide,
-    cnp.ndarray out,
-):
-    """Fill `out`, which is not empty."""
-    cdef SoftmaxGrad kernel = SoftmaxGrad.__new__(SoftmaxGrad)
-    kernel.plan(grad, axes, wide, emits=True, keeps=False, by_rows=False)
-    kernel.y, kernel.out = kernel.beside(y), kernel.output(out, 2)
-    kernel.log, kernel.scale = log, scale
-    kernel.sweep(0.3)
+    """For a causal softmax, `n_visible` is how many columns each row keeps."""
+    cdef Plan plan
+    cdef Tiling *tiling = &plan.tiling
+    plan.clip, plan.scale, plan.log = clip, scale, log
+    plan.masked = mask is not None or n_visible is not None
+    # A result that replaces its input is in the cache already.
+    plan.stream = &out[0, 0, 0] != &x[0, 0, 0] and should_stream(n_bytes(out), n_bytes(x))
+    # How a row is cut depends on its length alone, so it has the same bits in any batch.
+    cdef bint column_major = n_visible is None and suits_column_major(x, sizeof(real))
+    plan.tiling = plan_tiles(x, sizeof(real), column_major, 2 * TILE_BYTES, MIN_COLUMN_BYTES)
+    plan.team = team_for(tiling, 0.5 if real is float else 1.2)
+    cdef int n_threads = plan.team.n_threads
+    cdef bint few = tiling.n_blocks < 4 * n_threads and tiling.n_blocks % n_threads
+    cdef int64_t n_slots = tiling.n_blocks if few else n_threads
+    cdef real[:, :, ::1] buffers, totals, kept = None
+    buffers = new_workspace(n_threads, N_BUFFERS, tiling.tile_size, sizeof(real))
+    if tiling.n_chunks == 1:
+        softmax_rows(x, mask, n_visible, out, buffers, &plan)
+    else:
+        totals = new_totals(tiling, n_slots, N_TOTALS, sizeof(real))
+        if not log and tiling.n_chunks * tiling.tile_size * sizeof(real) <= MAX_KEPT_BYTES:
+            kept = new_workspace(n_slots, tiling.n_chunks, tiling.tile_size, sizeof(real))
+        if few:
+            softmax_few_long_rows(x, mask, n_visible, out, totals, kept, buffers, &plan)
+        else:
+            softmax_long_rows(x, mask, n_visible, out, totals, kept, buffers, &plan)
+    finish_team(plan.team)

@@ -1,7 +1,5 @@
-from typing import Any
+from collections.abc import Callable, Mapping
 
-from numpy.typing import NDArray
+from .._ops.views import View
 
-_Array = NDArray[Any]
-
-def top_k(x: _Array, axis: int, out: _Array) -> None: ...
+top_k: Mapping[tuple[str, str], Callable[[View, View], None]]

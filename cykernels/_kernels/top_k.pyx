@@ -1,171 +1,202 @@
-"""The indices of each line's k largest values.
+"""top_k: the indices of each row's k largest values.
 
-A long line is cut into blocks. Its k largest values lie in the k blocks with the largest maxima,
-and none is below the least of those maxima. So one vector pass finds the maxima, and only k
-blocks are looked at again, whatever the order of the input.
+Values are compared as integer keys. A long row is cut into segments. Its k largest values lie in
+the k segments with the largest maxima, and none is below the least of those maxima. So one pass
+finds the maxima, and only k segments are read again, whatever the order of the input.
 """
 
-cimport cython
-cimport numpy as cnp
+from cython.parallel cimport prange, threadid
 from libc.math cimport sqrt
-from libc.stdint cimport INT64_MAX, INT64_MIN, int32_t, int64_t, uint64_t
 
-from cykernels._kernels.kernel cimport Kernel, ceil_div, moving_time, round_up
-from cykernels._kernels.matrix cimport Matrix, Window, matrix
-from cykernels._kernels.radix_sort cimport Pair, radix_sort
-from cykernels._simd.api cimport (
-    CK_F64,
-    CK_I32,
-    CK_I64,
-    CK_RANK_COUNT,
-    CK_STRIP_BYTES,
-    CK_TILE_BYTES,
-    ck_block,
-    ck_format,
-)
-
-cnp.import_array()
+from cykernels._kernels.sorting cimport N_COUNTERS, argsort
+from cykernels._kernels.tiles cimport *
 
 cdef enum:
     SLACK = 16  # The vector layer may write a vector past the last key.
-    FEW_TO_RANK = 32
-    LINES_PER_CACHE_LINE = 16
+    MAX_INSERTION_STEPS = 256  # Row length times k.
+    FEW_CANDIDATES = 32  # Ranking them all costs less than selecting k first.
+    MAX_RANKED_BY_COUNTING = 128  # More are sorted by radix.
+
+cdef enum:  # A thread's buffers of keys, and of int64.
+    VALUES, SEGMENT_KEYS, KEYS, N_KEY_BUFFERS
+
+cdef enum:
+    SEGMENTS, INDICES, ORDER, SPARE, COUNTERS, N_INDEX_BUFFERS
+
+cdef struct Plan:
+    Tiling tiling
+    Team team
+    Format format  # In which values are compared.
+    Ordering ordering
+    int64_t k, segment, n_segments
 
 
-@cython.final
-@cython.no_gc
-cdef class TopK(Kernel):
-    """A task is `lines` lines, which are read together if `read_whole`."""
-
-    cdef Matrix x, out
-    cdef ck_format format
-    cdef bint is_float, read_whole
-    cdef int64_t k, length, lines, block, blocks, chunk
-    cdef int64_t x_buffer, spare, block_keys, block_numbers, keys, indices, pairs, ranked
-
-    cdef void work(self, int64_t first, int64_t last, char *scratch) noexcept nogil:
-        cdef int64_t *ranked = <int64_t *>(scratch + self.ranked)
-        cdef int64_t task, line, i, count
-        cdef ck_block tile = ck_block(NULL, 0, 0, 0, False)
-        for task in range(first, last):
-            line = task * self.lines
-            count = min(self.lines, self.x.major.size - line)
-            if self.read_whole:
-                tile = self.x.read(
-                    Window(line, count, 0, self.length), self.format,
-                    scratch + self.x_buffer, scratch + self.spare,
-                )
-            for i in range(count):
-                self.select(
-                    line + i, tile.data + i * tile.pitch if tile.data else NULL,
-                    ranked + i * self.k, scratch,
-                )
-            self.out.write(Window(line, count, 0, self.k), CK_I64, <char *>ranked, NULL)
-
-    cdef inline char *values(
-        self, int64_t line, char *whole, int64_t start, int64_t count, char *scratch
-    ) noexcept nogil:
-        if whole:
-            return whole + start * self.reals.size
-        return self.x.read(
-            Window(line, 1, start, count), self.format,
-            scratch + self.x_buffer, scratch + self.spare,
-        ).data
-
-    cdef int64_t choose_blocks(self, int64_t line, char *whole, char *scratch) noexcept nogil:
-        """List the k blocks with the largest maxima, and return the least of those."""
-        cdef char *keys = scratch + self.block_keys
-        cdef int64_t *numbers = <int64_t *>(scratch + self.block_numbers)
-        cdef int64_t size = self.reals.size, start = 0, count, i
-        cdef ck_block part
-        while start < self.length:
-            count = min(self.chunk, self.length - start)
-            part = ck_block(
-                self.values(line, whole, start, count, scratch), self.block * size,
-                count // self.block, self.block, False,
-            )
-            self.reals.key_maxima(&part, self.is_float, keys + start // self.block * size)
-            if count % self.block:
-                part = ck_block(part.data + part.rows * part.pitch, 0, 1, count % self.block, False)
-                self.reals.key_maxima(&part, self.is_float, keys + (self.blocks - 1) * size)
-            start += count
-        for i in range(self.blocks):
-            numbers[i] = i
-        return self.reals.keep_largest(keys, numbers, self.blocks, self.k)
-
-    cdef void select(
-        self, int64_t line, char *whole, int64_t *ranked, char *scratch
-    ) noexcept nogil:
-        cdef char *keys = scratch + self.keys
-        cdef int64_t *indices = <int64_t *>(scratch + self.indices)
-        cdef const int64_t *chosen = <const int64_t *>(scratch + self.block_numbers)
-        cdef bint filtered = self.blocks > self.k
-        cdef int64_t floor = self.choose_blocks(line, whole, scratch) if filtered else INT64_MIN
-        cdef int64_t found = 0, i, start, count
-        for i in range(min(self.blocks, self.k)):
-            start = (chosen[i] if filtered else i) * self.block
-            count = min(self.block, self.length - start)
-            found += self.reals.collect(
-                self.values(line, whole, start, count, scratch), count, self.is_float, floor,
-                start, keys + found * self.reals.size, indices + found,
-            )
-        if found > max(self.k, <int64_t>FEW_TO_RANK):
-            self.reals.keep_largest(keys, indices, found, self.k)
-            found = self.k
-        if found <= CK_RANK_COUNT:
-            self.reals.rank(keys, indices, found, self.k, ranked)
-        else:
-            self.sort(keys, indices, found, <Pair *>(scratch + self.pairs), ranked)
-
-    cdef void sort(
-        self, const char *keys, const int64_t *indices, int64_t count, Pair *pairs, int64_t *ranked
-    ) noexcept nogil:
-        cdef int64_t i
-        for i in range(count):  # Flipping all bits but the sign's puts the largest first.
-            pairs[i].value = indices[i]
-            if self.reals.size == 4:
-                pairs[i].key = <unsigned int>((<const int32_t *>keys)[i] ^ 0x7fffffff)
-            else:
-                pairs[i].key = (<const int64_t *>keys)[i] ^ INT64_MAX
-        pairs = radix_sort(pairs, pairs + count, count)
-        for i in range(count):
-            ranked[i] = pairs[i].value
-
-
-def top_k(cnp.ndarray x, int axis, cnp.ndarray out):
-    """Fill the int64 `out`, which is not empty and has k places along the axis."""
-    cdef TopK kernel = TopK.__new__(TopK)
-    kernel.x, kernel.out = matrix(x, (<uint64_t>1) << axis), matrix(out, (<uint64_t>1) << axis)
-    cdef int64_t k = kernel.out.minor.size, length = kernel.x.minor.size
-    cdef int64_t all_lines = kernel.x.major.size
-    kernel.k, kernel.length = k, length
-    kernel.compute_in(kernel.x.format == CK_F64 or kernel.x.format == CK_I64)
-    kernel.is_float = kernel.x.format != CK_I32 and kernel.x.format != CK_I64
-    kernel.format = kernel.reals.format if kernel.is_float else kernel.x.format
-
-    # Balances the number of maxima against the k blocks that are read again.
-    cdef int64_t size = kernel.reals.size
-    kernel.block = round_up(<int64_t>(2 * sqrt(length / <double>k)), kernel.reals.lanes)
-    if length < 2 * k * kernel.block:
-        kernel.block = length
-    kernel.blocks = ceil_div(length, kernel.block)
-    kernel.chunk = kernel.block * max(<int64_t>SLACK, CK_TILE_BYTES // size // kernel.block)
-
-    kernel.lines = max(1, CK_TILE_BYTES // (length * size))
-    if kernel.x.minor.step[0] != kernel.x.itemsize:
-        kernel.lines = max(
-            kernel.lines, min(<int64_t>LINES_PER_CACHE_LINE, 8 * CK_STRIP_BYTES // (length * size))
-        )
-    kernel.lines = min(kernel.lines, all_lines)
-    kernel.read_whole = kernel.lines > 1 or kernel.chunk >= length
-    cdef int64_t staged = kernel.lines * length if kernel.read_whole else kernel.chunk
-    cdef int64_t candidates = min(length, k * kernel.block) + SLACK
-    kernel.x_buffer, kernel.spare = kernel.reserve(staged * size), kernel.reserve(staged * size)
-    kernel.block_keys = kernel.reserve((kernel.blocks + SLACK) * size)
-    kernel.block_numbers = kernel.reserve((kernel.blocks + SLACK) * 8)
-    kernel.keys, kernel.indices = kernel.reserve(candidates * size), kernel.reserve(candidates * 8)
-    kernel.pairs = kernel.reserve(2 * k * sizeof(Pair))
-    kernel.ranked = kernel.reserve((kernel.lines * k + 1) * 8)
-    kernel.run(
-        ceil_div(all_lines, kernel.lines), all_lines * (50 + 20 * k + moving_time(length * size))
+cdef inline Tile load_values(
+    const stored[:, :, :] x, Region at, key *buffer, const Plan *plan
+) noexcept nogil:
+    cdef int64_t stride = sizeof(key) * (at.n_rows if at.column_major else at.n_cols)
+    return read_tile(
+        address(x, at), dtype_of(x),
+        Tile(<char *>buffer, at.n_rows, at.n_cols, stride, plan.format, at.column_major, False),
     )
+
+
+cdef inline char *part_of_row(
+    const stored[:, :, :] x, char *whole, Region at, int64_t start, int64_t count, key *buffer,
+    const Plan *plan,
+) noexcept nogil:
+    """`whole` is the row's values if they are loaded already."""
+    if whole:
+        return whole + start * sizeof(key)
+    return load_values(x, Region(at.batch, at.row, start, 1, count, False), buffer, plan).data
+
+
+cdef inline int64_t find_candidates(
+    const stored[:, :, :] x, char *whole, Region at, key[:, :, ::1] key_buffers,
+    int64_t[:, :, ::1] index_buffers, int thread, const Plan *plan,
+) noexcept nogil:
+    """List, in KEYS and INDICES, at least k keys among which are the row's k largest."""
+    cdef key *buffer = &key_buffers[thread, VALUES, 0]
+    cdef key *maxima = &key_buffers[thread, SEGMENT_KEYS, 0]
+    cdef int64_t *segments = &index_buffers[thread, SEGMENTS, 0]
+    cdef int64_t length = x.shape[2], size = plan.segment, start = 0, found = 0, count, floor, i
+    cdef Tile part = Tile(NULL, 0, size, size * sizeof(key), plan.format, False, False)
+    while start < length:
+        count = min(plan.tiling.tile_cols, length - start)
+        part.data, part.n_rows = part_of_row(x, whole, at, start, count, buffer, plan), count // size
+        row_max_keys(part, plan.ordering, maxima + start // size)
+        if count % size:
+            part.data, part.n_rows, part.n_cols = part.data + part.n_rows * part.stride, 1, count % size
+            row_max_keys(part, plan.ordering, maxima + plan.n_segments - 1)
+        start += count
+    for i in range(plan.n_segments):
+        segments[i] = i
+    floor = keep_largest(maxima, segments, plan.n_segments, plan.k)
+    for i in range(plan.k):
+        start = segments[i] * size
+        count = min(size, length - start)
+        found += keys_at_least(
+            part_of_row(x, whole, at, start, count, buffer, plan), count, plan.ordering, floor, start,
+            &key_buffers[thread, KEYS, found], &index_buffers[thread, INDICES, found],
+        )
+    return found
+
+
+cdef inline void select_row(
+    const stored[:, :, :] x, char *whole, Region at, int64_t[:, :, :] out,
+    key[:, :, ::1] key_buffers, int64_t[:, :, ::1] index_buffers, int thread, const Plan *plan,
+) noexcept nogil:
+    cdef key *keys = &key_buffers[thread, KEYS, 0]
+    cdef int64_t *indices = &index_buffers[thread, INDICES, 0]
+    cdef int64_t *order = &index_buffers[thread, ORDER, 0]
+    cdef int64_t k = plan.k, count = x.shape[2], i
+    cdef bint all_listed = plan.n_segments == 1
+    if all_listed:
+        whole = part_of_row(x, whole, at, 0, count, &key_buffers[thread, VALUES, 0], plan)
+        to_keys(whole, count, plan.ordering, keys)
+    else:
+        count = find_candidates(x, whole, at, key_buffers, index_buffers, thread, plan)
+    if count > max(k, <int64_t>FEW_CANDIDATES):
+        for i in range(count if all_listed else 0):
+            indices[i] = i
+        keep_largest(keys, indices, count, k)
+        count, all_listed = k, False
+    if count <= MAX_RANKED_BY_COUNTING:
+        rank_by_counting(keys, count, k, order)
+    else:
+        if out.strides[2] == 8:  # A long result is sorted where it lies, to save memory.
+            order = &out[at.batch, at.row, 0]
+        argsort(keys, k, True, order, &index_buffers[thread, SPARE, 0], &index_buffers[thread, COUNTERS, 0])
+    for i in range(k):
+        out[at.batch, at.row, i] = order[i] if all_listed else indices[order[i]]
+
+
+cdef inline void top_k_block(
+    const stored[:, :, :] x, int64_t[:, :, :] out, int64_t block, key[:, :, ::1] key_buffers,
+    int64_t[:, :, ::1] index_buffers, int thread, const Plan *plan,
+) noexcept nogil:
+    cdef Region at = locate(&plan.tiling, block, 0)
+    cdef Tile rows = Tile(NULL, 0, 0, 0, plan.format, False, False)
+    cdef int64_t first = at.row, row
+    if plan.tiling.n_chunks == 1:
+        rows = load_values(x, at, &key_buffers[thread, VALUES, 0], plan)
+    for row in range(at.n_rows):
+        at.row = first + row
+        select_row(
+            x, rows.data + row * rows.stride if rows.data else NULL, at, out, key_buffers,
+            index_buffers, thread, plan,
+        )
+
+
+cdef inline void top_k_short_block(
+    const stored[:, :, :] x, int64_t[:, :, :] out, int64_t block, key[:, :, ::1] key_buffers,
+    int thread, const Plan *plan,
+) noexcept nogil:
+    """Short rows each take a lane of the vectors."""
+    cdef Region at = locate(&plan.tiling, block, 0)
+    cdef key *columns = &key_buffers[thread, KEYS, 0]
+    cdef int64_t row, j
+    row_top_k_by_insertion(
+        load_values(x, at, &key_buffers[thread, VALUES, 0], plan), plan.ordering, plan.k, columns
+    )
+    for j in range(plan.k):
+        for row in range(at.n_rows):
+            out[at.batch, at.row + row, j] = columns[j * at.n_rows + row]
+
+
+cdef inline void top_k_task(
+    const stored[:, :, :] x, int64_t[:, :, :] out, int64_t block, key[:, :, ::1] key_buffers,
+    int64_t[:, :, ::1] index_buffers, int thread, const Plan *plan,
+) noexcept nogil:
+    if plan.tiling.column_major:
+        top_k_short_block(x, out, block, key_buffers, thread, plan)
+    else:
+        top_k_block(x, out, block, key_buffers, index_buffers, thread, plan)
+
+
+cdef void plan_tasks(Plan *plan, const stored[:, :, :] x, int64_t size) noexcept:
+    cdef int64_t n_rows = x.shape[1], length = x.shape[2], k = plan.k
+    # Balances the number of maxima against the k segments that are read again.
+    plan.segment = round_up(<int64_t>(2 * sqrt(length / <double>k)), 64 // size)
+    if length < 2 * k * plan.segment:
+        plan.segment = length
+    plan.n_segments = ceil_div(length, plan.segment)
+    cdef int64_t tile_cols = plan.segment * max(<int64_t>SLACK, TILE_BYTES // size // plan.segment)
+    cdef int64_t tile_rows = max(1, TILE_BYTES // (length * size))
+    if abs(x.strides[1]) < abs(x.strides[2]):  # Rows that share cache lines are loaded together.
+        tile_rows = max(tile_rows, min(16, 16 * MAX_TILE_BYTES // (length * size)))
+    cdef double row_time = 40 + 15 * k + copy_time(length * size)
+    if length * k <= MAX_INSERTION_STEPS and length <= 64 and k <= CK_INSERTION_MAX_K and n_rows >= 4:
+        plan.tiling, row_time = plan_tiles(x, size, True, 0, 256), 2 + 0.3 * length * (k + 1)
+    else:
+        tile_rows = min(tile_rows, n_rows)
+        tile_cols = length if tile_rows > 1 else min(tile_cols, length)
+        plan.tiling = cut_tiles(x.shape, x.strides, tile_rows, tile_cols, False)
+    plan.team = start_team(x.shape[0] * n_rows * row_time, plan.tiling.n_blocks)
+
+
+def top_k(const stored[:, :, :] x, int64_t[:, :, :] out, key _working=0):
+    """A task is a block of rows."""
+    cdef Plan plan
+    cdef Format format = dtype_of(x).format
+    plan.k, plan.ordering = out.shape[2], Ordering(format != CK_I32 and format != CK_I64, 0)
+    plan.format = format if not plan.ordering.is_float else CK_F32 if key is int32_t else CK_F64
+    plan_tasks(&plan, x, sizeof(key))
+    cdef int64_t block, n_listed = max(min(x.shape[2], plan.k * plan.segment), plan.n_segments) + SLACK
+    cdef key[:, :, ::1] key_buffers = new_workspace(
+        plan.team.n_threads, N_KEY_BUFFERS, max(n_listed, plan.tiling.tile_size), sizeof(key), True
+    )
+    if plan.k > MAX_RANKED_BY_COUNTING:
+        n_listed = max(n_listed, <int64_t>N_COUNTERS)
+    cdef int64_t[:, :, ::1] index_buffers
+    index_buffers = new_workspace(plan.team.n_threads, N_INDEX_BUFFERS, n_listed, 8, True)
+    if plan.team.is_brief:
+        for block in range(plan.tiling.n_blocks):
+            top_k_task(x, out, block, key_buffers, index_buffers, 0, &plan)
+        return
+    for block in prange(
+        plan.tiling.n_blocks, nogil=True, num_threads=plan.team.n_threads, schedule="dynamic",
+        chunksize=plan.team.chunksize,
+    ):
+        top_k_task(x, out, block, key_buffers, index_buffers, threadid(), &plan)
+    finish_team(plan.team)

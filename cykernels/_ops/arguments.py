@@ -92,6 +92,8 @@ def needs_float64(factor: float) -> bool:
 
 
 def as_flag(op: str, name: str, value: Any) -> bool:
+    if type(value) is bool:
+        return value
     if isinstance(value, int | np.integer | np.bool_) and value in (0, 1):
         return bool(value)
     raise TypeError(f"{op}: {name} is {value!r}; it must be True or False")

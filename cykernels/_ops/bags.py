@@ -4,11 +4,11 @@ from typing import Any, NamedTuple, NoReturn
 
 import numpy as np
 
-from .._kernels.embedding_bag import MODES
-from .._kernels.ids import first_bad_id, first_bad_offset, flatten_bags
 from .arguments import INT64, Array, as_array, as_choice, as_flag, computed_dtype, require_shape
+from .id_arrays import as_int64, first_bad_id, first_bad_offset, flatten_bags
 from .ids import as_ids, bad_id_error, check_ids, report_bad_id
 from .lod import LoDTensor
+from .pooling import MODES
 
 
 class Bags(NamedTuple):
@@ -72,14 +72,7 @@ def _one_bag(op: str, bag: Any) -> Array:
     ids = as_ids(op, "a bag of ids", bag)
     if ids.ndim != 1:
         raise ValueError(f"{op}: a bag of ids has shape {ids.shape}; it must be 1-D")
-    return _as_int64(ids)
-
-
-def _as_int64(integers: Array) -> Array:
-    """What is too large stays out of range, where a cast would make it negative."""
-    if integers.dtype.kind == "u" and integers.itemsize == 8:
-        return np.minimum(integers, 2**63 - 1).astype(INT64)
-    return integers
+    return as_int64(ids)
 
 
 def _sequences(op: str, tensor: LoDTensor) -> Bags:
@@ -101,7 +94,7 @@ def _starts(op: str, value: Any, total: int, include_last_offset: bool) -> Array
     # A copy, so that no other thread can change what has been checked.
     starts = np.empty(len(offsets) + (not include_last_offset), INT64)
     starts[-1] = total
-    starts[: len(offsets)] = _as_int64(offsets)
+    starts[: len(offsets)] = as_int64(offsets)
     if starts[0] != 0:
         raise ValueError(f"{op}: offsets[0] is {offsets[0]}; it must be 0")
     if (position := first_bad_offset(starts, total)) >= 0:

@@ -8,6 +8,7 @@ from numpy.typing import ArrayLike
 
 from .._kernels import cross_entropy as kernel
 from .arguments import (
+    FLOAT32,
     FLOAT64,
     Array,
     as_array,
@@ -18,11 +19,12 @@ from .arguments import (
     require_broadcast,
     require_shape,
 )
+from .id_arrays import as_int64
 from .ids import as_ids, check_ids, report_bad_id, skipped_id
 from .results import result_for
+from .views import choose_types, flat_view, row_views, typed
 
 _REDUCTIONS = ("none", "sum", "mean")
-_UNWEIGHTED = np.empty(0)
 
 
 def cross_entropy(
@@ -110,13 +112,13 @@ def cross_entropy_and_grad(
     return loss, logits_grad
 
 
-def _class_weights(op: str, weight: Any, classes: int) -> Array:
+def _class_weights(op: str, weight: Any, classes: int) -> Array | None:
     if weight is None:
-        return _UNWEIGHTED
+        return None
     weights = as_array(op, "weight", weight)
     computed_dtype(op, "weight", weights.dtype)
     require_shape(op, "weight", weights.shape, (classes,))
-    return weights.astype(FLOAT64)
+    return weights.astype(FLOAT64, "C")
 
 
 def _loss(
@@ -145,30 +147,46 @@ def _loss(
     if upstream is not None:
         require_broadcast(op, "grad", upstream.shape, loss.shape)
         logits_grad = result_for(op, None, logits.shape, dtype)
+        upstream = upstream.astype(FLOAT64)
 
-    divisor = 1.0
+    numbers, wide, divisor, total = as_int64(labels), dtype is FLOAT64, 1.0, 0.0
     if reduction == "mean":
-        divisor = kernel.label_weight_sum(labels, classes, ignored, weights)
+        divisor = kernel.label_weight_sum(typed(flat_view(numbers)), classes, ignored, weights)
+    spread, weight_sum = None, 0.0
+    if smoothing:
+        spread, weight_sum = _spread(weights, classes, logits.ndim - 1 - axis, wide)
     if logits.size:
-        failed, total = kernel.cross_entropy(
-            logits,
-            labels,
-            axis,
-            weights,
-            ignored,
-            smoothing,
-            dtype is FLOAT64,
-            None if reduces else loss,
-            upstream,
-            1 / divisor if divisor else math.nan,
-            logits_grad,
-        )
-        if failed:
-            report_bad_id(op, "labels", labels, classes, ignored)
+        per_row = numbers, upstream, None if reduces else loss
+        for x, spreads, out, label_view, upstream_view, losses in row_views(
+            (logits, spread, logits_grad), per_row, 1 << axis
+        ):
+            part = kernel.cross_entropy[choose_types(wide, x, out)](
+                *(x, spreads, out, typed(label_view), typed(upstream_view), losses),
+                *(weights, weight_sum, ignored, smoothing, 1 / divisor if divisor else math.nan),
+            )
+            if part is None:
+                report_bad_id(op, "labels", labels, classes, ignored)
+            total += part
     else:
         check_ids(op, "labels", labels, classes, ignored)
-        total = 0.0
     if reduces or not logits.size:
-        with np.errstate(over="ignore"):  # A sum may be too large for float16.
-            loss.fill(total / divisor if divisor else math.nan)
+        _fill_quietly(loss, total / divisor if divisor else math.nan)
     return loss, logits_grad
+
+
+def _spread(
+    weights: Array | None, classes: int, later_axes: int, wide: bool
+) -> tuple[Array, float]:
+    """The classes' weights, shaped to broadcast to the logits, and their sum."""
+    weights = np.ones(classes) if weights is None else weights
+    with np.errstate(all="ignore"):
+        spread = weights.astype(FLOAT64 if wide else FLOAT32)
+        return spread.reshape((classes,) + (1,) * later_axes), float(weights.sum())
+
+
+def _fill_quietly(loss: Array, value: float) -> None:
+    if 1e-4 < abs(value) < 6e4:  # Every dtype holds it, and errstate takes a microsecond.
+        loss.fill(value)
+    else:
+        with np.errstate(all="ignore"):
+            loss.fill(value)

@@ -5,12 +5,13 @@ from typing import Any, SupportsIndex
 from numpy.typing import ArrayLike
 
 from .._kernels import embedding as kernel
-from .._kernels import plain
-from .._kernels.embedding_bag import embedding_bag as pool
 from .arguments import FLOAT32, Array, as_array, movable
+from .id_arrays import flat_ids
 from .ids import as_ids, check_ids, padding_row, report_bad_id, require_table
+from .pooling import pool
 from .quantize import QuantizedTable
 from .results import deliver, result_for
+from .views import lookup_views
 
 
 def embedding(
@@ -49,8 +50,6 @@ def embedding(
     array([[5, 6],
            [0, 0]])
     """
-    if padding_idx is None and out is None and (result := plain.embedding(ids, weight)) is not None:
-        return result
     table = as_table("embedding", weight)
     if padding_idx is not None:
         padding_idx = padding_row("embedding", padding_idx, table.shape[0])
@@ -84,11 +83,13 @@ def look_up(
     filled = result.nbytes
     if result is out or not filled:
         check_ids(op, "ids", ids, rows, padding)
-    if filled and (
-        # A quantised row is decoded as the sum of a bag that holds it alone.
-        pool(ids, None, data, bits, padding, None, 0, False, result)
-        if bits
-        else kernel.embedding(ids, data, padding, result)
-    ):
+    if not filled:
+        return deliver(result, out)
+    if bits:  # A quantised row is decoded as the sum of a bag that holds it alone.
+        failed = pool(data, ids, result, bits=bits, padding=padding)
+    else:
+        numbers, (source, target) = flat_ids(ids), lookup_views(data, result)
+        failed = kernel.embedding[numbers.ctype](numbers, source, target, padding)
+    if failed:
         report_bad_id(op, "ids", ids, rows, padding)
     return deliver(result, out)

@@ -5,12 +5,12 @@ from typing import SupportsIndex
 
 from numpy.typing import ArrayLike, DTypeLike
 
-from .._kernels import embedding_bag as kernel
 from .arguments import FLOAT32, FLOAT64, Array, computed_dtype, requested_dtype
 from .bags import as_bags
 from .embedding import as_table
 from .ids import padding_row
 from .lod import LoDTensor
+from .pooling import pool
 from .quantize import QuantizedTable
 from .results import deliver, result_for
 
@@ -80,9 +80,16 @@ def embedding_bag(
     if result is out or not result.size:
         bags.check_ids(op, rows)
     wide = not bits and (stored is FLOAT64 or wanted is FLOAT64)
-    pooling = kernel.MODES.index(mode)
-    if result.size and kernel.embedding_bag(
-        bags.ids, bags.starts, data, bits, padding, bags.weights, pooling, wide, result
+    if result.size and pool(
+        data,
+        bags.ids,
+        result,
+        bits=bits,
+        starts=bags.starts,
+        weights=bags.weights,
+        padding=padding,
+        mode=mode,
+        wide=wide,
     ):
         bags.report_bad_id(op, rows)
     return deliver(result, out)

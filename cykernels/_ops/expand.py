@@ -1,4 +1,4 @@
-"""Broadcasts made real, and their gradient."""
+"""Copies of an array broadcast to a larger shape, and their gradient."""
 
 from collections.abc import Iterable, Mapping, Set
 from typing import Any, SupportsIndex
@@ -6,7 +6,7 @@ from typing import Any, SupportsIndex
 from numpy.typing import ArrayLike
 
 from .._kernels import expand as kernel
-from .._kernels import plain
+from .._kernels.expand_grad import expand_grad as sum_kernel
 from .arguments import (
     FLOAT64,
     Array,
@@ -16,7 +16,9 @@ from .arguments import (
     movable,
     require_broadcast,
 )
+from .axes import reduce_axes
 from .results import deliver, result_for
+from .views import expand_views
 
 Shape = SupportsIndex | Iterable[SupportsIndex]
 
@@ -44,11 +46,11 @@ def expand(x: ArrayLike, shape: Shape, *, out: Array | None = None) -> Array:
     array([[1, 1, 1],
            [2, 2, 2]])
     """
-    if out is None and (result := plain.expand(x, shape)) is not None:
-        return result
     x = as_array("expand", "x", x)
     target = _as_shape("expand", "shape", shape)
-    return _stretch("expand", x, _fill_in(target, x.shape), out)
+    if target and min(target) < 0:
+        target = _fill_in(target, x.shape)
+    return _stretch("expand", x, target, out)
 
 
 def expand_as(x: ArrayLike, y: Any, *, out: Array | None = None) -> Array:
@@ -62,8 +64,6 @@ def expand_as(x: ArrayLike, y: Any, *, out: Array | None = None) -> Array:
     """
     op = "expand_as"
     shape = y.shape if hasattr(y, "shape") else as_array(op, "y", y).shape
-    if out is None and (result := plain.expand(x, shape)) is not None:
-        return result
     return _stretch(op, as_array(op, "x", x), _as_sizes(op, "y.shape", shape, 0), out)
 
 
@@ -118,13 +118,19 @@ def expand_grad(grad: ArrayLike, shape: Shape, *, out: Array | None = None) -> A
     if grad.size:
         padded = (1,) * (grad.ndim - len(sizes)) + sizes
         axes = sum(1 << axis for axis, size in enumerate(padded) if size == 1)
-        kernel.expand_grad(grad, axes, dtype is FLOAT64, result)
+        reduce_axes(sum_kernel, grad, axes, dtype is FLOAT64, result.reshape(padded))
     else:
         result.fill(0)
     return deliver(result, out)
 
 
 def _as_shape(op: str, name: str, shape: Any) -> tuple[int, ...]:
+    if type(shape) is tuple:
+        for size in shape:
+            if type(size) is not int:
+                break
+        else:
+            return shape
     if isinstance(shape, Set | Mapping | str | bytes):
         raise TypeError(f"{op}: {name} is {shape!r}; it must be a sequence of integers")
     if not isinstance(shape, Iterable) or getattr(shape, "ndim", 1) == 0:
@@ -155,5 +161,6 @@ def _stretch(op: str, x: Array, target: tuple[int, ...], out: Array | None) -> A
     require_broadcast(op, "x", x.shape, target)
     result = result_for(op, out, target, movable(op, "x", x.dtype), x)
     if result.nbytes:
-        kernel.expand(x, result)
+        for source, place in expand_views(x, result):
+            kernel.expand(source, place, x.nbytes)
     return deliver(result, out)

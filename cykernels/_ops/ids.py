@@ -4,8 +4,8 @@ from typing import Any, NoReturn
 
 import numpy as np
 
-from .._kernels.ids import first_bad_id
 from .arguments import INT64, Array, as_array, as_integer
+from .id_arrays import first_bad_id
 
 
 def as_ids(op: str, name: str, value: Any, *, too_large: type[Exception] = IndexError) -> Array:

@@ -5,7 +5,7 @@ from typing import SupportsIndex
 from numpy.typing import ArrayLike
 
 from .._kernels import index_sample as kernel
-from .._kernels import plain
+from .._kernels import index_sample_grad as grad_kernel
 from .arguments import (
     FLOAT64,
     Array,
@@ -16,8 +16,12 @@ from .arguments import (
     movable,
     require_shape,
 )
+from .id_arrays import as_int32_or_int64
 from .ids import as_ids, check_ids, report_bad_id
 from .results import deliver, result_for
+from .views import choose_item, choose_types, row_views, typed
+
+_MAX_FLOAT32_TERMS = 4096  # More picks than this could all meet in one sum, so they use float64.
 
 
 def index_sample(
@@ -52,8 +56,6 @@ def index_sample(
     array([[30],
            [40]])
     """
-    if out is None and (result := plain.index_sample(x, index, axis)) is not None:
-        return result
     op = "index_sample"
     x, index = as_array(op, "x", x), as_ids(op, "index", index)
     axis = as_axis(op, axis, x.ndim)
@@ -69,11 +71,19 @@ def index_sample(
         )
     result = result_for(op, out, shape, movable(op, "x", x.dtype), x, index)
     filled = result.nbytes
-    if result is out or not filled:
+    if result is out or not filled or not x_shape[axis]:
         check_ids(op, "index", index, x_shape[axis])
-    if filled and kernel.index_sample(x, index, axis, result):
+    if filled and pick(x, index, axis, result):
         report_bad_id(op, "index", index, x_shape[axis])
     return deliver(result, out)
+
+
+def pick(x: Array, index: Array, axis: int, result: Array) -> bool:
+    """Fill `result`, which is not empty. Returns whether an index was bad."""
+    for picks, items, out in row_views((as_int32_or_int64(index), x, result), (), 1 << axis):
+        if kernel.index_sample[choose_item(items, out), typed(picks).ctype](items, picks, out):
+            return True
+    return False
 
 
 def index_sample_grad(
@@ -118,6 +128,12 @@ def index_sample_grad(
     result = result_for(op, out, shape, dtype, grad, index)
     if result is out or not result.size:
         check_ids(op, "index", index, size)
-    if result.size and kernel.index_sample_grad(grad, index, axis, dtype is FLOAT64, result):
-        report_bad_id(op, "index", index, size)
+    if not (result.size and index.size):
+        result.fill(0)
+        return deliver(result, out)
+    wide = dtype is FLOAT64 or index.shape[axis] > _MAX_FLOAT32_TERMS
+    for sums, grads, picks in row_views((result, grad, as_int32_or_int64(index)), (), 1 << axis):
+        stored, real = choose_types(wide, grads, sums)
+        if grad_kernel.index_sample_grad[stored, typed(picks).ctype, real](grads, picks, sums):
+            report_bad_id(op, "index", index, size)
     return deliver(result, out)

@@ -6,10 +6,11 @@ import numpy as np
 from numpy.typing import ArrayLike
 
 from .._kernels import quantize as kernel
-from .._kernels.embedding_bag import embedding_bag as pool
 from .arguments import FLOAT32, Array, as_array, as_integer, computed_dtype
 from .ids import require_table
+from .pooling import pool
 from .results import result_for
+from .views import choose_types, matrix_view
 
 _TRAILER_BYTES = {8: 8, 4: 4}  # A row's scale and bias, by bits.
 
@@ -69,7 +70,7 @@ class QuantizedTable:
         """The whole table in float32."""
         table = result_for("dequantize", None, self.shape, FLOAT32)
         if table.size:
-            pool(np.arange(len(table)), None, self._data, self._bits, None, None, 0, False, table)
+            pool(self._data, np.arange(len(table)), table, bits=self._bits)
         return table
 
     def __reduce__(self) -> tuple[type, tuple[Array, int]]:
@@ -114,9 +115,12 @@ def quantize(weight: ArrayLike, bits: SupportsIndex = 8) -> QuantizedTable:
     data = result_for(op, None, shape, np.dtype(np.uint8))
     if not table.size:
         data.fill(0)
-    elif (row := kernel.quantize(table, bits, data)) >= 0:
+        return QuantizedTable(data, bits)
+    values, refused = matrix_view(table), np.empty(rows, np.uint8)
+    kernel.quantize[choose_types(False, values)[0]](values, bits, data, refused)
+    if refused.any():
         raise ValueError(
-            f"{op}: row {row} of weight cannot be stored in {bits} bits; its values must be "
+            f"{op}: row {refused.argmax()} of weight cannot be stored in {bits} bits; its values must be "
             f"finite, and its scale and bias must fit in {'float32' if bits == 8 else 'float16'}"
         )
     return QuantizedTable(data, bits)

@@ -4,7 +4,7 @@ from typing import Any
 
 import numpy as np
 
-from .._runtime.buffers import empty
+from .._runtime.arrays import empty
 from .arguments import Array, DType, refuse_masked, require_shape
 
 

@@ -6,8 +6,9 @@ from typing import Any, Literal, SupportsIndex, overload
 import numpy as np
 from numpy.typing import ArrayLike
 
-from .._kernels.embedding_bag import add_groups
-from .._kernels.scatter import group_ids
+from .._kernels import embedding_grad as grad_kernel
+from .._kernels import embedding_update as update_kernel
+from .._kernels.grouping import group_ids
 from .arguments import (
     FLOAT64,
     FLOAT_NAMES,
@@ -23,9 +24,12 @@ from .arguments import (
 )
 from .bags import Bags, as_bags
 from .embedding_bag import BagLike
+from .id_arrays import flat_ids
 from .ids import as_ids, padding_row, require_table
+from .pooling import pool
 from .quantize import QuantizedTable
 from .results import deliver, result_for
+from .views import choose_types, flat_view, matrix_view
 
 Padding = SupportsIndex | None
 Groups = tuple[Array, Array, Array, Array | None]
@@ -223,7 +227,8 @@ def _group(op: str, bags: Bags, mode: str | None, rows: int, padding_idx: Paddin
     if mode is not None and starts is None:
         starts = np.arange(bags.number + 1) * bags.ids.shape[1]
     padding, power = padding_row(op, padding_idx, rows), _COUNT_POWERS[mode or "sum"]
-    groups = group_ids(bags.ids, rows, padding, starts, bags.weights, power)
+    ids = flat_ids(bags.ids)
+    groups = group_ids[ids.ctype](ids, rows, padding, starts, bags.weights, power)
     if groups is None:
         bags.report_bad_id(op, rows)
     return groups
@@ -243,13 +248,16 @@ def _gradient(
     dtype, sparse = computed_dtype(op, "grad", grad.dtype), as_flag(op, "sparse", sparse)
     if sparse and out is not None:
         raise ValueError(f"{op}: sparse=True gives two arrays, so out must be None")
-    groups = _group(op, bags, mode, num_rows, padding_idx)
-    rows = groups[0]
+    rows, starts, sources, factors = _group(op, bags, mode, num_rows, padding_idx)
     result = result_for(op, out, (len(rows) if sparse else num_rows, grad.shape[-1]), dtype, grad)
-    if rows.size and result.size:
-        add_groups(groups, grad, dtype is FLOAT64, sparse, None, result)
-    else:
+    if not (rows.size and result.size):
         result.fill(0)
+    elif sparse:
+        pool(grad, sources, result, starts=starts, weights=factors, wide=dtype is FLOAT64)
+    else:
+        grads, sums = matrix_view(grad), matrix_view(result)
+        kernel = grad_kernel.embedding_grad[choose_types(dtype is FLOAT64, grads, sums)]
+        kernel(grads, rows, starts, sources, flat_view(factors), sums)
     return (rows.copy(), result) if sparse else deliver(result, out)
 
 
@@ -275,9 +283,11 @@ def _update(
     dtype, scale = computed_dtype(op, "grad", grad.dtype), as_number(op, "scale", scale)
     if not math.isfinite(scale):
         raise ValueError(f"{op}: scale is {scale}; it must be finite")
-    groups = _group(op, bags, mode, len(table), padding_idx)
-    if groups[0].size and table.size:
+    rows, starts, sources, factors = _group(op, bags, mode, len(table), padding_idx)
+    if rows.size and table.size:
         if np.may_share_memory(table, grad):
             grad = grad.copy()
         wide = dtype is FLOAT64 or table.itemsize == 8 or needs_float64(scale)
-        add_groups(groups, grad, wide, False, scale, table)
+        grads, target = matrix_view(grad), matrix_view(table)
+        kernel = update_kernel.embedding_update[choose_types(wide, grads, target)]
+        kernel(grads, rows, starts, sources, flat_view(factors), target, scale)

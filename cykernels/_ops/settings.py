@@ -53,7 +53,7 @@ def empty_cache() -> None:
 
 def show_config() -> None:
     """Print the SIMD target, the OpenMP runtime, the threads, and each op's dtypes and devices."""
-    pauses, paused = threads.pause_state()
+    pauses, paused = threads.backoff_state()
     pooled, limit = buffers.pool_state()
     available = ", ".join(dispatch.available_targets())
     print(f"NumPy:       {np.__version__}")

@@ -3,10 +3,12 @@
 import math
 from typing import Any
 
+import numpy as np
 from numpy.typing import ArrayLike, DTypeLike
 
-from .._kernels import plain
+from .._kernels import logsumexp as logsumexp_kernel
 from .._kernels import softmax as kernel
+from .._kernels import softmax_grad as grad_kernel
 from .arguments import (
     FLOAT64,
     FLOAT_NAMES,
@@ -24,7 +26,9 @@ from .arguments import (
     require_broadcast,
     require_shape,
 )
+from .axes import along_axes, reduce_axes
 from .results import deliver, result_for, unless_replaced
+from .views import choose_types, row_views, typed
 
 
 def softmax(
@@ -111,9 +115,6 @@ def _normalize(
     dtype: DTypeLike | None,
     out: Array | None,
 ) -> Array:
-    bare = mask is None and clip is None and dtype is None and out is None and causal is False
-    if bare and (result := plain.softmax(x, axis, scale, log)) is not None:
-        return result
     x = as_array(op, "x", x)
     result_dtype = computed_dtype(op, "x", x.dtype)
     axes = axis_bits(op, axis, x.ndim)
@@ -141,8 +142,19 @@ def _normalize(
         raise ValueError(f"{op}: axis is {axis}; with causal=True it must be the last axis")
     avoided = None if out is None else unless_replaced(x, out)
     result = result_for(op, out, x.shape, result_dtype, avoided, mask)
+    keys_seen = None
+    if causal and x.size:
+        queries, keys = (1, 1, *x.shape)[-2:]
+        keys_seen = np.arange(keys - queries + 1, keys + 1, dtype=np.int64).reshape(x.shape[-2:-1])
+
+    def fill(axes: int, result: Array, x: Array, mask: Array | None) -> None:
+        for rows, masks, y, n_visible in row_views((x, mask, result), (keys_seen,), axes):
+            kernel.softmax[choose_types(wide, rows, y)](
+                rows, masks, typed(n_visible), y, log, clip, scale
+            )
+
     if x.size:
-        kernel.softmax(x, axes, log, clip, scale, mask, causal, wide, result)
+        along_axes(fill, axes, result, x, mask)
     return deliver(result, out)
 
 
@@ -183,7 +195,7 @@ def logsumexp(
     )
     result = result_for(op, out, shape, dtype, x)
     if x.size:
-        kernel.logsumexp(x, axes, dtype is FLOAT64, result)
+        reduce_axes(logsumexp_kernel.logsumexp, x, axes, dtype is FLOAT64, result)
     else:
         result.fill(-math.inf)
     return deliver(result, out)
@@ -241,9 +253,14 @@ def _differentiate(
     dtype, y_dtype = computed_dtype(op, "grad", grad.dtype), computed_dtype(op, "y", y.dtype)
     require_shape(op, "grad", grad.shape, y.shape)
     axes, scale = axis_bits(op, axis, y.ndim), as_scale(op, scale)
-    avoided = unless_replaced(grad, out), unless_replaced(y, out)
+    avoided = () if out is None else (unless_replaced(grad, out), unless_replaced(y, out))
     result = result_for(op, out, y.shape, dtype, *avoided)
+    wide = dtype is FLOAT64 or y_dtype is FLOAT64 or needs_float64(scale)
+
+    def fill(axes: int, result: Array, grad: Array, y: Array) -> None:
+        for views in row_views((grad, y, result), (), axes):
+            grad_kernel.softmax_grad[choose_types(wide, *views)](*views, log, scale)
+
     if y.size:
-        wide = dtype is FLOAT64 or y_dtype is FLOAT64 or needs_float64(scale)
-        kernel.softmax_grad(grad, y, axes, log, scale, wide, result)
+        along_axes(fill, axes, result, grad, y)
     return deliver(result, out)

@@ -4,10 +4,11 @@ from typing import SupportsIndex
 
 from numpy.typing import ArrayLike
 
-from .._kernels import index_sample
 from .._kernels import top_k as kernel
 from .arguments import FLOAT_NAMES, INT64, Array, as_array, as_axis, as_integer, native_float
+from .index_sample import pick
 from .results import deliver, result_for
+from .views import choose_types, row_views, typed
 
 
 def top_k(x: ArrayLike, k: SupportsIndex, axis: SupportsIndex = -1) -> tuple[Array, Array]:
@@ -47,7 +48,10 @@ def top_k(x: ArrayLike, k: SupportsIndex, axis: SupportsIndex = -1) -> tuple[Arr
     shape = (*x.shape[:axis], k, *x.shape[axis + 1 :])
     values, indices = result_for(op, None, shape, x.dtype), result_for(op, None, shape, INT64)
     if indices.size:
-        kernel.top_k(x, axis, indices)
-        if index_sample.index_sample(x, indices, axis, values):
+        wide = x.itemsize == 8
+        for rows, out in row_views((x, indices), (), 1 << axis):
+            stored = choose_types(wide, rows)[0]
+            kernel.top_k[stored, "int64_t" if wide else "int32_t"](rows, typed(out))
+        if pick(x, indices, axis, values):
             raise ValueError(f"{op}: x changed during the call")
     return deliver(values, None), indices

@@ -1,9 +1,5 @@
 """How many threads, which SIMD target, and where results live."""
 
-from . import host
+from . import host  # It looks for an inherited OpenMP, so it must load before ours does.
 
-# OpenMP reads its settings as it loads, which importing this module makes it do.
-with host.brief_spinning():
-    from . import threads
-
-__all__ = ["threads"]
+__all__ = ["host"]

@@ -1,6 +1,6 @@
-cimport numpy as cnp
+cdef void *allocate(size_t size) noexcept nogil
+cdef size_t size_of(void *data) noexcept nogil
+cdef void deallocate(void *data) noexcept nogil
 
-
-cdef object try_empty(int ndim, cnp.npy_intp *shape, cnp.dtype dtype)
-cdef void *take(size_t size) noexcept nogil
-cdef void give_back(void *data) noexcept nogil
+cdef enum:
+    MIN_POOLED_BYTES = 128 << 10  # From this size on, malloc may hand out fresh pages.

@@ -1,22 +1,16 @@
-"""Memory for results and scratch.
+"""Memory for results and workspaces.
 
 Touching a fresh page costs more than a kernel spends on it, so large buffers that were freed
-wait in a bounded pool. Results come from it through NumPy's allocator hook (NEP 49), which
-leaves them ordinary arrays that own their data.
+wait in a bounded pool. The pool has a list for each size class, so no call walks through it.
 """
 
-cimport numpy as cnp
-from cpython.pycapsule cimport PyCapsule_New
-from cpython.ref cimport Py_INCREF
-from libc.stdint cimport uintptr_t
+import os
+
+from libc.stdint cimport uint64_t, uintptr_t
 from libc.stdlib cimport free, malloc
-from libc.string cimport memcpy, memset, strcpy
 from posix.mman cimport MAP_ANONYMOUS, MAP_FAILED, MAP_PRIVATE, PROT_READ, PROT_WRITE, mmap, munmap
 
 from cykernels._runtime.red_zones cimport RED_ZONE, add_red_zone, clear_red_zones
-from cykernels._simd.api cimport CK_POOLED_BYTES
-
-cnp.import_array()
 
 
 cdef extern from * nogil:
@@ -27,6 +21,7 @@ cdef extern from * nogil:
     static void lock_pool(void) { pthread_mutex_lock(&pool_mutex); }
     static void unlock_pool(void) { pthread_mutex_unlock(&pool_mutex); }
     #define hold_pool_across_fork() pthread_atfork(lock_pool, unlock_pool, unlock_pool)
+    #define discard_pages(start, size) madvise(start, size, MADV_DONTNEED)
     #ifdef MADV_HUGEPAGE
     #define advise_huge_pages(start, size) madvise(start, size, MADV_HUGEPAGE)
     #else
@@ -36,200 +31,207 @@ cdef extern from * nogil:
     void lock_pool()
     void unlock_pool()
     int hold_pool_across_fork()
+    int discard_pages(void *start, size_t size)
     int advise_huge_pages(void *start, size_t size)
 
-cdef extern from "numpy/arrayobject.h":
-    ctypedef struct PyDataMemAllocator:
-        void *(*malloc)(void *, size_t) noexcept nogil
-        void *(*calloc)(void *, size_t, size_t) noexcept nogil
-        void *(*realloc)(void *, void *, size_t) noexcept nogil
-        void (*free)(void *, void *, size_t) noexcept nogil
-
-    ctypedef struct PyDataMem_Handler:
-        char name[127]
-        unsigned char version
-        PyDataMemAllocator allocator
-
-    object PyDataMem_SetHandler(object handler)
-    object PyArray_Empty(int ndim, cnp.npy_intp *shape, cnp.dtype dtype, int fortran)
-
 cdef enum:
-    ALIGNMENT = 64
-    PAGE = 4096
+    CACHE_LINE = 64
     HUGE_PAGE = 2 << 20
+    CLASSES_PER_DOUBLING = 8
+    N_CLASSES = CLASSES_PER_DOUBLING * 45  # Up to 2**62 bytes.
+    LARGER_CLASSES_TRIED = 4  # So a reused buffer is at most about half as large again as needed.
 
 cdef struct Header:  # Stands just before a buffer's data.
     void *start
-    size_t capacity
     size_t mapped  # 0 for memory from malloc.
+    size_t size
+    int size_class
+    uint64_t freed_at
+    Header *newer
     Header *older
 
-cdef Header *newest = NULL
+cdef struct FreeList:
+    Header *newest
+    Header *oldest
+
+cdef FreeList pool[N_CLASSES]
+cdef Header *still_mapped = NULL  # Buffers that munmap refused.
 cdef size_t pooled_bytes = 0, limit = 256 << 20
+cdef uint64_t n_freed = 0
+cdef size_t page = os.sysconf("SC_PAGESIZE")
+cdef bint use_huge_pages = int(os.environ.get("NUMPY_MADVISE_HUGEPAGE", "1")) != 0
 
-
-cdef inline Header *header_of(void *data) noexcept nogil:
-    return <Header *>data - 1
+hold_pool_across_fork()
 
 
 cdef inline size_t round_up(size_t size, size_t unit) noexcept nogil:
     return (size + unit - 1) // unit * unit
 
 
-cdef Header *reuse(size_t size) noexcept nogil:
-    """Unlink the newest buffer, so the likeliest to be in cache, that wastes at most a third."""
+cdef inline size_t capacity_of(int size_class) noexcept nogil:
+    cdef size_t doubling = (<size_t>MIN_POOLED_BYTES) << (size_class // CLASSES_PER_DOUBLING)
+    return doubling + doubling // CLASSES_PER_DOUBLING * (size_class % CLASSES_PER_DOUBLING)
+
+
+cdef int class_of(size_t size) noexcept nogil:
+    """The first size class that can hold `size`, or N_CLASSES."""
+    cdef int low = 0, high = N_CLASSES, middle
+    while low < high:
+        middle = (low + high) // 2
+        if capacity_of(middle) < size:
+            low = middle + 1
+        else:
+            high = middle
+    return low
+
+
+cdef void unlink(Header *header) noexcept nogil:
     global pooled_bytes
-    cdef Header **link = &newest
+    if header.newer:
+        header.newer.older = header.older
+    else:
+        pool[header.size_class].newest = header.older
+    if header.older:
+        header.older.newer = header.newer
+    else:
+        pool[header.size_class].oldest = header.newer
+    pooled_bytes -= capacity_of(header.size_class)
+
+
+cdef Header *reuse(int size_class) noexcept nogil:
+    """Take the newest buffer that fits, as the likeliest to be in cache."""
+    cdef Header *found = NULL
+    cdef int each
     lock_pool()
-    while link[0] and not size <= link[0].capacity <= size + size // 2:
-        link = &link[0].older
-    cdef Header *found = link[0]
+    for each in range(size_class, min(size_class + LARGER_CLASSES_TRIED + 1, <int>N_CLASSES)):
+        if pool[each].newest and (not found or pool[each].newest.freed_at > found.freed_at):
+            found = pool[each].newest
     if found:
-        link[0] = found.older
-        pooled_bytes -= found.mapped
+        unlink(found)
     unlock_pool()
     return found
 
 
-cdef void trim(size_t most) noexcept nogil:
-    """Release the oldest buffers until `most` bytes are left."""
-    global pooled_bytes
-    cdef Header **link = &newest
-    cdef Header *released = NULL
-    cdef Header *header
+cdef Header *evict(size_t max_bytes) noexcept nogil:
+    """Take the oldest buffer, if the pool holds more than `max_bytes`."""
+    cdef Header *found = NULL
+    cdef int each
     lock_pool()
-    if pooled_bytes > most:
-        pooled_bytes = 0
-        while pooled_bytes + link[0].mapped <= most:
-            pooled_bytes += link[0].mapped
-            link = &link[0].older
-        released, link[0] = link[0], NULL
+    if pooled_bytes > max_bytes:
+        for each in range(N_CLASSES):
+            if pool[each].oldest and (not found or pool[each].oldest.freed_at < found.freed_at):
+                found = pool[each].oldest
+        unlink(found)
     unlock_pool()
-    while released:
-        header, released = released, released.older
-        munmap(header.start, header.mapped)
+    return found
 
 
-cdef Header *map_fresh(size_t size) noexcept nogil:
-    cdef size_t mapped = round_up(size + PAGE, HUGE_PAGE if size >= 2 * HUGE_PAGE else PAGE)
-    cdef char *start = <char *>mmap(
+cdef bint unmap(Header *header) noexcept nogil:
+    """munmap fails if it must split a mapping and the process has as many as it may have. Then
+    this releases the pages, and keeps the addresses for a later try."""
+    global still_mapped
+    if munmap(header.start, header.mapped) == 0:
+        return True
+    discard_pages(header + 1, capacity_of(header.size_class))
+    lock_pool()
+    header.older, still_mapped = still_mapped, header
+    unlock_pool()
+    return False
+
+
+cdef void trim(size_t max_bytes) noexcept nogil:
+    global still_mapped
+    cdef Header *header = evict(max_bytes)
+    while header:
+        unmap(header)
+        header = evict(max_bytes)
+    while True:
+        lock_pool()
+        header = still_mapped
+        if header:
+            still_mapped = header.older
+        unlock_pool()
+        if not header or not unmap(header):
+            return
+
+
+cdef Header *map_fresh(size_t size, int size_class) noexcept nogil:
+    # Only huge pages that the data fills are asked for. The header has a small page before them.
+    cdef bint huge = use_huge_pages and size >= 2 * HUGE_PAGE
+    cdef size_t alignment = <size_t>HUGE_PAGE if huge else page
+    cdef size_t mapped = round_up(capacity_of(size_class), page) + alignment
+    cdef void *start = mmap(
         NULL, mapped, PROT_READ | PROT_WRITE, MAP_PRIVATE | MAP_ANONYMOUS, -1, 0
     )
     if start == MAP_FAILED:
         return NULL
-    advise_huge_pages(start, mapped)
-    header_of(start + PAGE)[0] = Header(start, mapped - PAGE, mapped, NULL)
-    return header_of(start + PAGE)
+    cdef Header *header = <Header *>round_up(<uintptr_t>start + page, alignment) - 1
+    if huge:
+        advise_huge_pages(header + 1, size - size % HUGE_PAGE)
+    header.start, header.mapped, header.size_class = start, mapped, size_class
+    return header
 
 
 cdef Header *obtain(size_t size) noexcept nogil:
     cdef Header *header
     cdef void *start
-    if size < CK_POOLED_BYTES:
-        start = malloc(size + sizeof(Header) + ALIGNMENT)
+    if size < MIN_POOLED_BYTES:
+        start = malloc(size + sizeof(Header) + CACHE_LINE)
         if not start:
             return NULL
-        header = header_of(<void *>round_up(<uintptr_t>start + sizeof(Header), ALIGNMENT))
-        header[0] = Header(start, size, 0, NULL)
+        header = <Header *>round_up(<uintptr_t>start + sizeof(Header), CACHE_LINE) - 1
+        header.start, header.mapped = start, 0
         return header
-    header = reuse(size)
+    cdef int size_class = class_of(size)
+    if size_class == N_CLASSES:
+        return NULL
+    header = reuse(size_class)
     if not header:
-        header = map_fresh(size)
+        header = map_fresh(size, size_class)
     if not header:
         trim(0)
-        header = map_fresh(size)
+        header = map_fresh(size, size_class)
     return header
 
 
-cdef void *take(size_t size) noexcept nogil:
-    """Memory aligned to a cache line, or NULL."""
+cdef void *allocate(size_t size) noexcept nogil:
+    """Memory that is aligned to a cache line, or NULL."""
     cdef Header *header = obtain(size + RED_ZONE)
     if not header:
         return NULL
+    header.size = size
     add_red_zone(<char *>(header + 1) + size)
     return header + 1
 
 
-cdef void give_back(void *data) noexcept nogil:
-    global newest, pooled_bytes
+cdef size_t size_of(void *data) noexcept nogil:
+    return (<Header *>data - 1).size
+
+
+cdef void deallocate(void *data) noexcept nogil:
+    global n_freed, pooled_bytes
     if not data:
         return
-    cdef Header *header = header_of(data)
-    clear_red_zones(data, header.capacity)
+    cdef Header *header = <Header *>data - 1
+    clear_red_zones(data, header.size + RED_ZONE)
     if not header.mapped:
         free(header.start)
-    elif header.mapped > limit:
-        munmap(header.start, header.mapped)
+        return
+    if capacity_of(header.size_class) > limit:
+        unmap(header)
+        return
+    cdef FreeList *same_size = &pool[header.size_class]
+    lock_pool()
+    n_freed += 1
+    header.freed_at, header.newer, header.older = n_freed, NULL, same_size.newest
+    if same_size.newest:
+        same_size.newest.newer = header
     else:
-        lock_pool()
-        header.older, newest = newest, header
-        pooled_bytes += header.mapped
-        unlock_pool()
-        trim(limit)
-
-
-cdef void *numpy_malloc(void *_context, size_t size) noexcept nogil:
-    return take(size)
-
-
-cdef void *numpy_calloc(void *_context, size_t count, size_t itemsize) noexcept nogil:
-    cdef void *data = take(count * itemsize)
-    return memset(data, 0, count * itemsize) if data else NULL
-
-
-cdef void *numpy_realloc(void *_context, void *old, size_t size) noexcept nogil:
-    cdef void *data = take(size)
-    if data and old:
-        clear_red_zones(old, header_of(old).capacity)
-        memcpy(data, old, min(size, header_of(old).capacity))
-        give_back(old)
-    return data
-
-
-cdef void numpy_free(void *_context, void *data, size_t _size) noexcept nogil:
-    give_back(data)
-
-
-cdef PyDataMem_Handler handler
-strcpy(handler.name, "cykernels")
-handler.version = 1
-handler.allocator = PyDataMemAllocator(numpy_malloc, numpy_calloc, numpy_realloc, numpy_free)
-cdef object handler_capsule = PyCapsule_New(&handler, "mem_handler", NULL)
-hold_pool_across_fork()
-
-
-cdef object new_array(int ndim, cnp.npy_intp *shape, cnp.dtype dtype):
-    cdef double size = dtype.itemsize
-    cdef int axis
-    for axis in range(ndim):
-        size *= shape[axis]
-    Py_INCREF(dtype)  # PyArray_Empty takes it over.
-    if size < CK_POOLED_BYTES:
-        return PyArray_Empty(ndim, shape, dtype, False)
-    previous = PyDataMem_SetHandler(handler_capsule)
-    try:
-        return PyArray_Empty(ndim, shape, dtype, False)
-    finally:
-        PyDataMem_SetHandler(previous)
-
-
-cdef object try_empty(int ndim, cnp.npy_intp *shape, cnp.dtype dtype):
-    """empty(), or None if it is too large."""
-    try:
-        return new_array(ndim, shape, dtype)
-    except (MemoryError, ValueError):
-        return None
-
-
-def empty(tuple shape, cnp.dtype dtype):
-    """An uninitialised C-ordered array, from the pool if it is large."""
-    cdef cnp.npy_intp sizes[64]
-    cdef Py_ssize_t axis
-    if len(shape) > 64:
-        raise ValueError("an array has at most 64 dimensions")
-    for axis in range(len(shape)):
-        sizes[axis] = shape[axis]
-    return new_array(len(shape), sizes, dtype)
+        same_size.oldest = header
+    same_size.newest = header
+    pooled_bytes += capacity_of(header.size_class)
+    unlock_pool()
+    trim(limit)
 
 
 def set_limit(size_t nbytes):

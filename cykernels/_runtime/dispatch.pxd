@@ -1,5 +1,4 @@
-from cykernels._simd.api cimport ck_target
+from cykernels._simd.tables cimport Target, Tuning
 
-
-cdef const ck_target *active_target() noexcept nogil
-cdef bint tuned_for_amd() noexcept nogil
+cdef const Target *target  # The SIMD target in use.
+cdef Tuning *tuning

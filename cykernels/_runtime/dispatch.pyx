@@ -1,52 +1,47 @@
-"""Which SIMD target the kernels use, and for which CPUs they are tuned."""
+"""Which SIMD target the kernels use, and for which kind of CPU they are tuned."""
 
 import os
 
-from cykernels._simd.api cimport CK_MAX_TARGETS, ck_find_targets, ck_target
+from cykernels._simd.tables cimport CK_MAX_TARGETS, CK_N_TUNINGS, Target, Tuning, ck_find_targets
 
 
 cdef extern from "api.h" nogil:
-    bint ck_tuned_for_amd, ck_tuned_for_skylake
+    const Tuning ck_tunings[]
+    Tuning ck_active_tuning
 
-cdef ck_target targets[CK_MAX_TARGETS]
-cdef int target_count = ck_find_targets(targets)
-cdef int active = 0
-
-
-cdef const ck_target *active_target() noexcept nogil:
-    return &targets[active]
+cdef Target targets[CK_MAX_TARGETS]
+cdef int n_targets = ck_find_targets(targets)
+target, tuning = &targets[0], &ck_active_tuning
 
 
-cdef bint tuned_for_amd() noexcept nogil:
-    """See Note [Makers]."""
-    return ck_tuned_for_amd
+def available_tunings():
+    return [ck_tunings[i].name.decode() for i in range(CK_N_TUNINGS)]
 
 
 def current_tuning():
-    return "amd" if ck_tuned_for_amd else "skylake" if ck_tuned_for_skylake else "default"
+    return tuning.name.decode()
 
 
 def use_tuning(name):
     """For tests: take the paths of one kind of CPU on any other."""
-    global ck_tuned_for_amd, ck_tuned_for_skylake
-    ck_tuned_for_amd, ck_tuned_for_skylake = name == "amd", name == "skylake"
+    tuning[0] = ck_tunings[<int>available_tunings().index(name)]
 
 
 def available_targets():
     """The targets that this CPU can run, best first."""
-    return [targets[i].name.decode() for i in range(target_count)]
+    return [targets[i].name.decode() for i in range(n_targets)]
 
 
 def current_target():
-    return targets[active].name.decode()
+    return target.name.decode()
 
 
 def use_target(name):
-    global active
+    global target
     names = available_targets()
     if name not in names:
         raise ValueError(f"CYKERNELS_SIMD: {name!r} is not one of this CPU's targets, {names}")
-    active = names.index(name)
+    target = &targets[<int>names.index(name)]
 
 
 use_target(os.environ.get("CYKERNELS_SIMD") or current_target())

@@ -1,7 +1,20 @@
 from libc.stdint cimport int64_t
 
 
-cdef int64_t now() noexcept nogil
-cdef int team_size(double work, int64_t tasks) noexcept
-cdef void record_region(int64_t serial_time, int64_t wall_time) noexcept
-cdef bint should_stream(int64_t written, int64_t read) noexcept
+cdef struct Team:  # The threads of one call.
+    int n_threads
+    int64_t chunksize  # How many tasks a thread takes at a time.
+    # Entering OpenMP and releasing the GIL take a microsecond, which a brief call cannot spare.
+    bint is_brief
+    double work
+    int64_t started
+
+
+cdef Team start_team(double work, int64_t n_tasks) noexcept
+cdef void finish_team(Team team) noexcept
+cdef bint should_stream(int64_t bytes_written, int64_t bytes_read) noexcept
+
+
+cdef inline double copy_time(double n_bytes) noexcept nogil:
+    """About how many nanoseconds one thread takes to read or write so many bytes in cache."""
+    return n_bytes / 24

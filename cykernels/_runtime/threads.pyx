@@ -1,9 +1,8 @@
 """How many threads a call gets.
 
-Threads lose when the cores are taken, most often by NumPy's BLAS threads, which spin after a
-matrix product. So each parallel region adds the time that it saved to a credit, or takes away
-what it lost. When the credit runs out, calls stay serial for a multiple of the loss. The
-multiple starts at 0, so that one stray delay costs nothing, and grows while the losses go on.
+A kernel estimates its work, and gets as many threads as that can keep busy. Threads make a call
+slower when other threads hold the cores, most often those of NumPy's BLAS, which spin after a
+matrix product. `backoff` notices that, and then keeps calls on one thread for a while.
 """
 
 import os
@@ -11,25 +10,15 @@ import os
 from libc.stdint cimport int64_t
 from posix.time cimport CLOCK_MONOTONIC, clock_gettime, timespec
 
-from cykernels._runtime.dispatch cimport active_target, tuned_for_amd
-from cykernels._simd.api cimport (
-    CK_AMD_READ_WEIGHT,
-    CK_AMD_STREAM_TRAFFIC,
-    CK_FRESH_CREDIT,
-    CK_LONGEST_PAUSE,
-    CK_MOST_CREDIT,
-    CK_PAUSE_PER_LOSS,
-    CK_STREAM_RESULT,
-    CK_STREAM_TRAFFIC,
-    CK_THREAD_WORK,
-    CK_UNPAUSED_WORK,
-)
+from cykernels._runtime.backoff cimport Backoff
+from cykernels._runtime.dispatch cimport target, tuning
 
 from cykernels._runtime import host
 
 
 cdef extern from * nogil:
     """
+    #include <pthread.h>
     #ifdef _OPENMP
     #include <omp.h>
     #define OPENMP_DATE _OPENMP
@@ -37,23 +26,37 @@ cdef extern from * nogil:
     #define OPENMP_DATE 0
     #define omp_get_max_threads() 1
     #endif
-    #ifdef __clang__
-    #define OPENMP_VENDOR "LLVM"
-    #else
+    #if defined(_OPENMP) && !defined(__clang__)
     #define OPENMP_VENDOR "GNU"
+    #define stop_idle_threads() (omp_pause_resource_all(omp_pause_soft) == 0)
+    #else /* LLVM's runtime prepares for a fork by itself. */
+    #define OPENMP_VENDOR "LLVM"
+    #define stop_idle_threads() 1
     #endif
+    static _Thread_local int stopped_for_fork;
     """
     int OPENMP_DATE
     const char *OPENMP_VENDOR
     int omp_get_max_threads()
+    bint stop_idle_threads()
+    bint stopped_for_fork
+    ctypedef void (*ForkHandler "__typeof__(void (*)(void))")() noexcept
+    int pthread_atfork(ForkHandler before, ForkHandler in_parent, ForkHandler in_child)
+
+cdef enum:  # Times are in nanoseconds.
+    WORK_PER_THREAD = 4000  # The least that is worth a thread.
+    CHUNK_WORK = 150_000  # Taken at a time, so that a slow core can take less than a fast one.
+    MAX_CHUNKS_PER_THREAD = 16
+    ALWAYS_THREADED_WORK = 20_000_000  # It outlasts a time slice, so it gains even on busy cores.
+    MIN_STREAMED_BYTES = 4 << 20  # A smaller result is better left in the cache.
 
 cdef int requested = 0  # 0 leaves the choice to OpenMP.
-cdef int quota = 0 if "OMP_NUM_THREADS" in os.environ else host.cpu_quota() or 0
-cdef bint forked = host.INHERITED_OPENMP
+cdef int quota = host.cpu_quota() or 0
+cdef int from_environment = host.omp_num_threads() or 0
+cdef bint lost_threads = host.INHERITED_OPENMP  # OpenMP would wait for them for ever.
 cdef bint stressed = False
-cdef int64_t credit = CK_FRESH_CREDIT, pause_factor = 0, paused_until = 0, pauses = 0
-
-omp_get_max_threads()  # LLVM's runtime reads the environment at its first call.
+cdef Backoff backoff = Backoff()
+cdef int64_t n_threaded_calls = 0, n_streamed_calls = 0
 
 
 cdef int64_t now() noexcept nogil:
@@ -63,50 +66,60 @@ cdef int64_t now() noexcept nogil:
 
 
 cpdef int thread_limit() noexcept:
-    if forked or not OPENMP_DATE:
+    if lost_threads or not OPENMP_DATE:
         return 1
     if requested:
         return requested
-    return min(quota, omp_get_max_threads()) if quota else omp_get_max_threads()
+    cdef int limit = omp_get_max_threads()
+    # OMP_NUM_THREADS overrides the quota only if OpenMP obeys it: Paddle sets it too late for that.
+    return min(limit, quota) if quota and limit != from_environment else limit
 
 
-cdef int team_size(double work, int64_t tasks) noexcept:
-    """The threads for about `work` nanoseconds of it, which can be split into `tasks`."""
-    if stressed:
-        return max(1, min(thread_limit(), tasks))
-    if work < 2 * CK_THREAD_WORK or tasks < 2:
-        return 1
-    if work < CK_UNPAUSED_WORK and now() < paused_until:
-        return 1
-    return <int>min(<double>min(thread_limit(), tasks), work / CK_THREAD_WORK)
+cdef Team start_team(double work, int64_t n_tasks) noexcept:
+    """The threads for `n_tasks` tasks that would take one thread about `work` nanoseconds."""
+    global n_threaded_calls
+    cdef Team team = Team(1, n_tasks, work < 2 * WORK_PER_THREAD and not stressed, work, 0)
+    if team.is_brief:
+        return team
+    cdef double n_threads = min(thread_limit(), n_tasks)
+    if not stressed:
+        n_threads = min(n_threads, work / WORK_PER_THREAD)
+        if n_threads >= 2 and work < ALWAYS_THREADED_WORK:
+            team.started = now()
+            if backoff.is_active(team.started):
+                n_threads = 1
+    if n_threads >= 2:
+        team.n_threads = <int>n_threads
+        team.chunksize = (n_tasks - 1) // count_chunks(work, team.n_threads) + 1
+        n_threaded_calls += 1
+    return team
 
 
-cdef void record_region(int64_t serial_time, int64_t wall_time) noexcept:
-    global credit, pause_factor, paused_until, pauses
-    credit += serial_time - wall_time
-    if credit > CK_MOST_CREDIT:
-        credit, pause_factor = CK_MOST_CREDIT, pause_factor // 2
-    elif credit < 0:
-        paused_until = now() + min(
-            (CK_FRESH_CREDIT - credit) * pause_factor, <int64_t>CK_LONGEST_PAUSE
-        )
-        pauses += pause_factor > 0
-        credit, pause_factor = CK_FRESH_CREDIT, min(3 * pause_factor + 1, <int>CK_PAUSE_PER_LOSS)
+cdef inline int64_t count_chunks(double work, int n_threads) noexcept:
+    return n_threads * <int64_t>min(max(work / n_threads / CHUNK_WORK, 1), MAX_CHUNKS_PER_THREAD)
 
 
-cdef bint should_stream(int64_t written, int64_t read) noexcept:
+cdef void finish_team(Team team) noexcept:
+    if team.started:
+        backoff.record(team.work, team.n_threads, team.started, now())
+
+
+cdef bint should_stream(int64_t bytes_written, int64_t bytes_read) noexcept:
     """Whether a result is better written past the cache."""
-    cdef bint large = (
-        written + CK_AMD_READ_WEIGHT * read >= CK_AMD_STREAM_TRAFFIC if tuned_for_amd()
-        else written + read >= CK_STREAM_TRAFFIC
+    global n_streamed_calls
+    cdef bint streams = stressed or (
+        target.copies.can_stream and bytes_written >= MIN_STREAMED_BYTES
+        and bytes_written + <double>tuning.read_weight * bytes_read >= tuning.stream_traffic
     )
-    return stressed or (large and written >= CK_STREAM_RESULT and active_target().moves.streams)
+    if streams:
+        n_streamed_calls += 1
+    return streams
 
 
 def request_threads(int count):
-    global requested, paused_until
+    global requested
     requested = count
-    paused_until = 0
+    backoff.reset()
 
 
 def stress(bint on):
@@ -115,19 +128,32 @@ def stress(bint on):
     stressed = on
 
 
+def call_counts():
+    """For tests: how many calls have used several threads, and how many have streamed."""
+    return n_threaded_calls, n_streamed_calls
+
+
 def openmp_runtime():
     return f"{OPENMP_VENDOR.decode()} ({OPENMP_DATE})" if OPENMP_DATE else "none (serial build)"
 
 
-def pause_state():
-    """How often calls went serial for a while, and whether they are now."""
-    return pauses, now() < paused_until
+def backoff_state():
+    """How often calls were kept on one thread for a while, and whether they are now."""
+    return backoff.n_pauses, backoff.is_active(now())
 
 
-def _note_fork():
-    # A child has none of the parent's OpenMP threads, and would wait for them for ever.
-    global forked
-    forked = True
+# A child has none of its parent's threads, and GNU OpenMP would wait for them, in our kernels and
+# in any library that shares it. So they are stopped before a fork, and start again when needed.
+# These are C handlers because a fork made from C, as by uWSGI, skips Python's.
+
+cdef void before_fork() noexcept nogil:
+    global stopped_for_fork
+    stopped_for_fork = not lost_threads and stop_idle_threads()
 
 
-os.register_at_fork(after_in_child=_note_fork)
+cdef void after_fork_in_child() noexcept nogil:
+    global lost_threads, requested
+    lost_threads, requested = not stopped_for_fork, 1
+
+
+pthread_atfork(before_fork, NULL, after_fork_in_child)

@@ -1,148 +1,286 @@
-# The one door to the vector layer. api.h documents it.
-from libc.stdint cimport int64_t
+# The vector layer as the kernels call it: each function runs on the SIMD target in use.
+# api.h and arithmetic_api.h say exactly what each computes.
+from libc.stdint cimport int32_t, int64_t
+
+from cykernels._runtime.dispatch cimport target
+from cykernels._simd.tables cimport *
+
+ctypedef fused real:  # The type that a kernel computes in.
+    float
+    double
+
+ctypedef fused key:  # An integer that compares as the value that it stands for.
+    int32_t
+    int64_t
 
 
-cdef extern from "api.h" nogil:
-    enum:
-        CK_THREAD_WORK, CK_SHARE_WORK, CK_FRESH_CREDIT, CK_MOST_CREDIT, CK_PAUSE_PER_LOSS
-        CK_LONGEST_PAUSE, CK_UNPAUSED_WORK
-        CK_POOLED_BYTES, CK_STREAM_RESULT, CK_STREAM_TRAFFIC, CK_STREAM_ROW
-        CK_AMD_STREAM_TRAFFIC, CK_AMD_READ_WEIGHT, CK_NARROW_ROW
-        CK_TILE_BYTES, CK_KEPT_BYTES, CK_STRIP_BYTES, CK_MOST_PIECES, CK_ID_BATCH
-        CK_LANE_ROW, CK_LANE_ROW_FLOAT, CK_LANE_ROW_AVX2, CK_RELAY_HALF_ROW
-        CK_STAGED_ROWS_BYTES, CK_CACHED_TABLE, CK_PASSING_STRIP_BYTES, CK_RANK_COUNT
-        CK_RELAY_STRIPS, CK_AHEAD_BYTES
-        CK_MAX_TARGETS
+cdef inline void copy(
+    Strided dst, Strided src, int64_t n_rows, int64_t n_cols, int64_t itemsize, bint stream
+) noexcept nogil:
+    target.copies.copy(dst, src, n_rows, n_cols, itemsize, stream)
 
-    ctypedef enum ck_format:
-        CK_F32, CK_F64, CK_F16, CK_BF16, CK_BOOL
-        CK_I8, CK_I16, CK_I32, CK_I64, CK_U8, CK_U16, CK_U32, CK_U64
-        CK_Q8, CK_Q4, CK_OPAQUE
 
-    ctypedef enum ck_term:
-        CK_SUM, CK_DOT, CK_DOT_KEPT, CK_SUM_KEPT, CK_EXP, CK_EXP_REST, CK_REST
+cdef inline void zero(void *dst, int64_t n_bytes, bint stream) noexcept nogil:
+    target.copies.zero(<char *>dst, n_bytes, stream)
 
-    ctypedef enum ck_formula:
-        CK_SCALE, CK_SHIFT, CK_ADD, CK_FILL, CK_BLEND, CK_SOFTMAX_GRAD, CK_LOG_GRAD
 
-    ctypedef struct ck_block:
-        char *data
-        int64_t pitch, rows, cols
-        bint stream
+cdef inline bint gather_rows(
+    Table table, int64_t row_bytes, const int64_t *ids, int64_t count, int64_t n_known,
+    const int64_t *padding, char *dst, bint stream,
+) noexcept nogil:
+    return target.copies.gather_rows(table, row_bytes, ids, count, n_known, padding, dst, stream)
 
-    ctypedef struct ck_grid:
-        char *data
-        int64_t row_step, col_step
 
-    ctypedef struct ck_adjustment:
-        double clip, scale
-        ck_block mask
-        bint mask_is_bool
-        const int64_t *visible
+cdef inline void pack(Strided src, const Dtype *dtype, Tile dst) noexcept nogil:
+    if dst.format == CK_F32 or dst.format == CK_I32:
+        target.f32.pack(src, dtype, dst)
+    else:
+        target.f64.pack(src, dtype, dst)
 
-    ctypedef enum ck_finish:
-        CK_FINISH_NOTHING, CK_FINISH_LOG, CK_FINISH_KEPT, CK_FINISH_EXP
 
-    ctypedef struct ck_finished:
-        ck_finish finish
-        ck_format format
-        ck_block z, dst, later
-        void *later_maxima
-        const void *p
-        const void *q
+cdef inline void unpack(Tile src, Strided dst, const Dtype *dtype, bint stream) noexcept nogil:
+    if src.format == CK_F32:
+        target.f32.unpack(src, dst, dtype, stream)
+    else:
+        target.f64.unpack(src, dst, dtype, stream)
 
-    ctypedef struct ck_lookup:
-        const char *table
-        int64_t pitch, rows, row_bytes, padding
-        bint padded, cached
 
-    ctypedef struct ck_picking:
-        int64_t itemsize, id_step, bound, sweep, first_pick
+cdef inline bint quantize_row(
+    const float *row, int64_t width, Format format, char *dst
+) noexcept nogil:
+    return target.f32.quantize(row, width, format, dst)
 
-    ctypedef struct ck_bag:
-        char *target
-        int64_t end
-        double divisor
 
-    ctypedef struct ck_pooling:
-        const char **rows
-        const void *weights
-        ck_format format
-        int64_t width
-        bint cached, maximum, update
-        double scale
+cdef inline void row_max(Tile x, real *maxima) noexcept nogil:
+    if real is float:
+        target.f32.row_max(x, maxima)
+    else:
+        target.f64.row_max(x, maxima)
 
-    ctypedef struct ck_moves:
-        bint streams
-        void (*fence)() noexcept nogil
-        void (*copy)(
-            const ck_grid *dst, const ck_grid *src, int64_t rows, int64_t cols, int64_t itemsize,
-            bint stream
-        ) noexcept nogil
-        void (*zero)(char *dst, int64_t size, bint stream) noexcept nogil
-        void (*swap_bytes)(char *data, int64_t count, int64_t itemsize) noexcept nogil
-        void (*widen_ids)(
-            const char *src, ck_format format, int64_t count, int64_t *dst
-        ) noexcept nogil
-        bint (*gather_rows)(
-            const ck_lookup *lookup, const int64_t *ids, int64_t first, int64_t last,
-            int64_t known, char *dst, bint stream
-        ) noexcept nogil
-        bint (*pick)(
-            const ck_picking *how, const ck_grid *src, const int64_t *ids, int64_t rows,
-            int64_t cols, char *dst
-        ) noexcept nogil
 
-    ctypedef struct ck_reals:
-        ck_format format
-        int64_t size, lanes
-        void (*widen)(const char *src, ck_format format, int64_t count, void *dst) noexcept nogil
-        void (*narrow)(const void *src, int64_t count, ck_format format, char *dst) noexcept nogil
-        void (*adjust)(
-            const ck_block *x, const ck_adjustment *how, const ck_block *dst
-        ) noexcept nogil
-        void (*maxima)(const ck_block *a, bint across, void *result) noexcept nogil
-        void (*sums)(
-            ck_term term, const ck_block *a, const ck_block *b, bint across, const void *p,
-            const ck_grid *ahead, void *result
-        ) noexcept nogil
-        void (*relay)(
-            const ck_block *a, const void *p, const ck_grid *ahead, void *result,
-            const ck_finished *earlier
-        ) noexcept nogil
-        void (*map)(
-            ck_formula formula, const ck_block *a, const ck_block *b, bint across, const void *p,
-            const void *q, double s, const ck_block *dst
-        ) noexcept nogil
-        void (*reciprocals)(
-            const void *sums, int64_t count, double of_zero, void *result
-        ) noexcept nogil
-        void (*log1p)(const void *rests, int64_t count, void *result) noexcept nogil
-        void (*settle_infinities)(
-            void *maxima, void *logs, int64_t count, bint masked
-        ) noexcept nogil
-        void (*pool)(const ck_pooling *how, const ck_bag *bags, int64_t count) noexcept nogil
-        bint (*add_picks)(
-            const ck_block *index, const ck_block *grad, int64_t bound, int64_t first,
-            const ck_block *sums
-        ) noexcept nogil
-        bint (*quantize)(const void *row, int64_t width, ck_format format, char *dst) noexcept nogil
-        void (*key_maxima)(const ck_block *a, bint is_float, void *keys) noexcept nogil
-        int64_t (*collect)(
-            const char *src, int64_t count, bint is_float, int64_t floor, int64_t first_index,
-            void *keys, int64_t *indices
-        ) noexcept nogil
-        int64_t (*keep_largest)(
-            void *keys, int64_t *indices, int64_t count, int64_t k
-        ) noexcept nogil
-        void (*rank)(
-            const void *keys, const int64_t *indices, int64_t count, int64_t k, int64_t *ranked
-        ) noexcept nogil
+cdef inline void row_sum(Tile x, Strided ahead, real *sums) noexcept nogil:
+    if real is float:
+        target.f32.row_sum(x, ahead, sums)
+    else:
+        target.f64.row_sum(x, ahead, sums)
 
-    ctypedef struct ck_target:
-        const char *name
-        const ck_moves *moves
-        const ck_reals *f32
-        const ck_reals *f64
 
-    int ck_find_targets(ck_target *found)
+cdef inline void row_dot(Tile a, Tile b, real *sums) noexcept nogil:
+    if real is float:
+        target.f32.row_dot(a, b, sums)
+    else:
+        target.f64.row_dot(a, b, sums)
+
+
+cdef inline void row_exp_sum(
+    Tile z, const real *maxima, Tile exps, Strided ahead, real *sums
+) noexcept nogil:
+    if real is float:
+        target.f32.row_exp_sum(z, maxima, exps, ahead, sums)
+    else:
+        target.f64.row_exp_sum(z, maxima, exps, ahead, sums)
+
+
+cdef inline void row_exp_sum_minus_one(
+    Tile z, const real *maxima, Tile exps, Strided ahead, real *sums
+) noexcept nogil:
+    if real is float:
+        target.f32.row_exp_sum_minus_one(z, maxima, exps, ahead, sums)
+    else:
+        target.f64.row_exp_sum_minus_one(z, maxima, exps, ahead, sums)
+
+
+cdef inline void merge_exp_sums(
+    Tile chunk_maxima, Tile chunk_sums, Tile weights, real *maxima, real *sums
+) noexcept nogil:
+    if real is float:
+        target.f32.merge_exp_sums(chunk_maxima, chunk_sums, weights, maxima, sums)
+    else:
+        target.f64.merge_exp_sums(chunk_maxima, chunk_sums, weights, maxima, sums)
+
+
+cdef inline void merge_exp_sums_minus_one(
+    Tile chunk_maxima, Tile chunk_sums, Tile weights, real *maxima, real *sums
+) noexcept nogil:
+    if real is float:
+        target.f32.merge_exp_sums_minus_one(chunk_maxima, chunk_sums, weights, maxima, sums)
+    else:
+        target.f64.merge_exp_sums_minus_one(chunk_maxima, chunk_sums, weights, maxima, sums)
+
+
+cdef inline void row_dot_nonzero(
+    Tile y, Tile grad, const Strided *ahead, real *sums
+) noexcept nogil:
+    if real is float:
+        target.f32.row_dot_nonzero(y, grad, ahead, sums)
+    else:
+        target.f64.row_dot_nonzero(y, grad, ahead, sums)
+
+
+cdef inline void row_sum_unmasked(
+    Tile y, Tile grad, const Strided *ahead, real *sums
+) noexcept nogil:
+    if real is float:
+        target.f32.row_sum_unmasked(y, grad, ahead, sums)
+    else:
+        target.f64.row_sum_unmasked(y, grad, ahead, sums)
+
+
+cdef inline void reciprocal(
+    const real *sums, int64_t count, double of_zero, real *factors
+) noexcept nogil:
+    if real is float:
+        target.f32.reciprocal(sums, count, of_zero, factors)
+    else:
+        target.f64.reciprocal(sums, count, of_zero, factors)
+
+
+cdef inline void add_log1p(
+    const real *maxima, const real *sums, int64_t count, real *result
+) noexcept nogil:
+    if real is float:
+        target.f32.add_log1p(maxima, sums, count, result)
+    else:
+        target.f64.add_log1p(maxima, sums, count, result)
+
+
+cdef inline void log_normalizers(
+    real *maxima, const real *sums, int64_t count, bint masked, real *logs
+) noexcept nogil:
+    if real is float:
+        target.f32.log_normalizers(maxima, sums, count, masked, logs)
+    else:
+        target.f64.log_normalizers(maxima, sums, count, masked, logs)
+
+
+cdef inline void clip_scale_mask(Tile x, const Masking *masking, Tile out) noexcept nogil:
+    if x.format == CK_F32:
+        target.f32.clip_scale_mask(x, masking, out)
+    else:
+        target.f64.clip_scale_mask(x, masking, out)
+
+
+cdef inline void row_scale(Tile exps, const real *factors, Tile out) noexcept nogil:
+    if real is float:
+        target.f32.row_scale(exps, factors, out)
+    else:
+        target.f64.row_scale(exps, factors, out)
+
+
+cdef inline void row_shift(Tile z, const real *maxima, const real *logs, Tile out) noexcept nogil:
+    if real is float:
+        target.f32.row_shift(z, maxima, logs, out)
+    else:
+        target.f64.row_shift(z, maxima, logs, out)
+
+
+cdef inline void row_fill(double value, const real *factors, Tile out) noexcept nogil:
+    if real is float:
+        target.f32.row_fill(value, factors, out)
+    else:
+        target.f64.row_fill(value, factors, out)
+
+
+cdef inline void row_scaled_difference(
+    Tile a, const real *a_factors, Tile b, const real *b_factors, Tile out
+) noexcept nogil:
+    if real is float:
+        target.f32.row_scaled_difference(a, a_factors, b, b_factors, out)
+    else:
+        target.f64.row_scaled_difference(a, a_factors, b, b_factors, out)
+
+
+cdef inline void row_softmax_grad(
+    Tile y, Tile grad, const real *sums, double scale, Tile out
+) noexcept nogil:
+    if real is float:
+        target.f32.row_softmax_grad(y, grad, sums, scale, out)
+    else:
+        target.f64.row_softmax_grad(y, grad, sums, scale, out)
+
+
+cdef inline void row_log_softmax_grad(
+    Tile y, Tile grad, const real *sums, double scale, Tile out
+) noexcept nogil:
+    if real is float:
+        target.f32.row_log_softmax_grad(y, grad, sums, scale, out)
+    else:
+        target.f64.row_log_softmax_grad(y, grad, sums, scale, out)
+
+
+cdef inline bint bag_sum(
+    Table table, BagBatch bags, const real *weights, const real *divisors, Tile out
+) noexcept nogil:
+    if real is float:
+        return target.f32.bag_sum(table, bags, weights, divisors, out)
+    else:
+        return target.f64.bag_sum(table, bags, weights, divisors, out)
+
+
+cdef inline bint bag_max(Table table, BagBatch bags, Tile out) noexcept nogil:
+    if out.format == CK_F32:
+        return target.f32.bag_max(table, bags, out)
+    else:
+        return target.f64.bag_max(table, bags, out)
+
+
+cdef inline void add_to_rows(
+    Tile x, double scale, const int64_t *rows, char *table, int64_t stride
+) noexcept nogil:
+    if x.format == CK_F32:
+        target.f32.add_to_rows(x, scale, rows, table, stride)
+    else:
+        target.f64.add_to_rows(x, scale, rows, table, stride)
+
+
+cdef inline void row_max_keys(Tile x, Ordering ordering, key *keys) noexcept nogil:
+    if key is int32_t:
+        target.f32.row_max_keys(x, ordering, keys)
+    else:
+        target.f64.row_max_keys(x, ordering, keys)
+
+
+cdef inline void to_keys(
+    const char *values, int64_t count, Ordering ordering, key *keys
+) noexcept nogil:
+    if key is int32_t:
+        target.f32.to_keys(values, count, ordering, keys)
+    else:
+        target.f64.to_keys(values, count, ordering, keys)
+
+
+cdef inline int64_t keys_at_least(
+    const char *values, int64_t count, Ordering ordering, int64_t floor, int64_t first_index,
+    key *keys, int64_t *indices
+) noexcept nogil:
+    if key is int32_t:
+        return target.f32.keys_at_least(values, count, ordering, floor, first_index, keys, indices)
+    else:
+        return target.f64.keys_at_least(values, count, ordering, floor, first_index, keys, indices)
+
+
+cdef inline int64_t keep_largest(
+    key *keys, int64_t *indices, int64_t count, int64_t k
+) noexcept nogil:
+    if key is int32_t:
+        return target.f32.keep_largest(keys, indices, count, k)
+    else:
+        return target.f64.keep_largest(keys, indices, count, k)
+
+
+cdef inline void rank_by_counting(
+    const key *keys, int64_t count, int64_t k, int64_t *order
+) noexcept nogil:
+    if key is int32_t:
+        target.f32.rank_by_counting(keys, count, k, order)
+    else:
+        target.f64.rank_by_counting(keys, count, k, order)
+
+
+cdef inline void row_top_k_by_insertion(
+    Tile x, Ordering ordering, int64_t k, key *indices
+) noexcept nogil:
+    if key is int32_t:
+        target.f32.row_top_k_by_insertion(x, ordering, k, indices)
+    else:
+        target.f64.row_top_k_by_insertion(x, ordering, k, indices)

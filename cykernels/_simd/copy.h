@@ -1,5 +1,10 @@
-/* Copies of bytes and of strided grids. */
+/* Copies of bytes and of strided matrices. */
 #include "vec/vec.h"
+
+enum {
+    ALIGNED_ROW_BYTES = 1024, /* Shorter rows are not worth aligning: lookups in 4M x 32. */
+    WRITE_AHEAD_BYTES = 8192  /* How far ahead to prefetch a result: a mask expanded to 24 MB. */
+};
 
 /* Calls `body(size)` with a constant where the size is one that a register holds, or that of
  * three floats. */
@@ -77,21 +82,21 @@ INLINE void repeat_vector(char *dst, vec v, int64_t period, int64_t bytes) {
 }
 
 /* Fills each of the adjacent rows at `dst` with one item. */
-INLINE void fill_rows(char *dst, const ck_grid src, int64_t rows, int64_t bytes, int64_t size,
+INLINE void fill_rows(char *dst, const ck_strided src, int64_t rows, int64_t bytes, int64_t size,
                       int stream) {
     int64_t r = 0;
     /* A row's last store spills into the next rows, which are written later. */
     const int64_t spilling = stream ? 0 : rows - (VEC_BYTES + bytes - 1) / bytes;
 #define SPILL(width)                                                                \
     for (; r < spilling; r++) {                                                     \
-        const vec v = repeat_item(src.data + r * src.row_step, size);               \
+        const vec v = repeat_item(src.data + r * src.row_stride, size);               \
         for (int64_t at = 0; at < bytes; at += width) memcpy(dst + r * bytes + at, &v, width); \
     }
     if (bytes <= 16) SPILL(16)
     else if (bytes <= 32 && VEC_BYTES > 32) SPILL(VEC_BYTES / 2)
     else if (bytes < 16 * CACHE_LINE) SPILL(VEC_BYTES)
     for (; r < rows; r++) {
-        const vec v = repeat_item(src.data + r * src.row_step, size);
+        const vec v = repeat_item(src.data + r * src.row_stride, size);
         char *row = dst + r * bytes;
         int64_t at = (uintptr_t)row % size ? bytes : least(bytes, -(uintptr_t)row % CACHE_LINE);
         repeat_vector(row, v, VEC_BYTES, at);
@@ -114,28 +119,28 @@ INLINE void repeat_row(char *dst, const char *row, int64_t rows, int64_t bytes) 
 typedef enum { SPLIT_COLUMNS, JOIN_COLUMNS, REPEAT_COLUMN } reshaping;
 
 #define RESHAPE(name, type)                                                                    \
-    INLINE void name(reshaping how, char *restrict dst, const char *restrict src, int64_t pitch, \
+    INLINE void name(reshaping how, char *restrict dst, const char *restrict src, int64_t stride, \
                      int64_t rows, int cols) {                                                 \
         typedef type item __attribute__((aligned(1)));                                         \
         _Pragma("GCC ivdep") for (int64_t r = 0; r < rows; r++)                                \
             UNROLLED for (int c = 0; c < cols; c++) {                                          \
                 if (how == SPLIT_COLUMNS)                                                      \
-                    ((item *)(dst + c * pitch))[r] = ((const item *)src)[r * cols + c];        \
+                    ((item *)(dst + c * stride))[r] = ((const item *)src)[r * cols + c];        \
                 else                                                                           \
                     ((item *)dst)[r * cols + c] =                                              \
-                        ((const item *)(src + (how == JOIN_COLUMNS ? c * pitch : 0)))[r];      \
+                        ((const item *)(src + (how == JOIN_COLUMNS ? c * stride : 0)))[r];      \
             }                                                                                  \
     }
 RESHAPE(reshape32, uint32_t)
 RESHAPE(reshape64, uint64_t)
 
 /* Returns whether the shape is one of those. */
-INLINE int reshape(reshaping how, char *dst, const char *src, int64_t pitch, int64_t rows,
+INLINE int reshape(reshaping how, char *dst, const char *src, int64_t stride, int64_t rows,
                    int64_t cols, int64_t size) {
 #define RESHAPE_CASE(count)                                              \
     case count:                                                          \
-        if (size == 4) reshape32(how, dst, src, pitch, rows, count);     \
-        else reshape64(how, dst, src, pitch, rows, count);               \
+        if (size == 4) reshape32(how, dst, src, stride, rows, count);     \
+        else reshape64(how, dst, src, stride, rows, count);               \
         return 1
     if (size == 4 || size == 8) switch (cols) {
         RESHAPE_CASE(2);
@@ -146,49 +151,49 @@ INLINE int reshape(reshaping how, char *dst, const char *src, int64_t pitch, int
     return 0;
 }
 
-INLINE void copy_items(const ck_grid dst, const ck_grid src, int64_t rows, int64_t cols, int64_t size) {
+INLINE void copy_items(const ck_strided dst, const ck_strided src, int64_t rows, int64_t cols, int64_t size) {
     /* A few columns at a time, so that a transposing copy uses each cache line while it has it. */
     enum { BAND = 8 };
     int64_t col = 0;
     for (; col + BAND <= cols; col += BAND)
         for (int64_t r = 0; r < rows; r++) {
-            char *to = dst.data + r * dst.row_step + col * dst.col_step;
-            const char *from = src.data + r * src.row_step + col * src.col_step;
+            char *to = dst.data + r * dst.row_stride + col * dst.col_stride;
+            const char *from = src.data + r * src.row_stride + col * src.col_stride;
             UNROLLED for (int k = 0; k < BAND; k++)
-                copy_bytes(to + k * dst.col_step, from + k * src.col_step, size);
+                copy_bytes(to + k * dst.col_stride, from + k * src.col_stride, size);
         }
     for (; col < cols; col++)
         for (int64_t r = 0; r < rows; r++)
-            copy_bytes(dst.data + r * dst.row_step + col * dst.col_step,
-                       src.data + r * src.row_step + col * src.col_step, size);
+            copy_bytes(dst.data + r * dst.row_stride + col * dst.col_stride,
+                       src.data + r * src.row_stride + col * src.col_stride, size);
 }
 
-INLINE void copy_short_rows(const ck_grid dst, const ck_grid src, int64_t rows, int64_t bytes) {
+INLINE void copy_short_rows(const ck_strided dst, const ck_strided src, int64_t rows, int64_t bytes) {
     for (int64_t r = 0; r < rows; r++) {
-        char *to = dst.data + r * dst.row_step;
-        if (bytes >= CACHE_LINE && !src.row_step)
-            for (int64_t at = 0; at < bytes; at += CACHE_LINE) prefetch_far(to, at + CK_WRITE_AHEAD);
-        copy_bytes(to, src.data + r * src.row_step, bytes);
+        char *to = dst.data + r * dst.row_stride;
+        if (bytes >= CACHE_LINE && !src.row_stride)
+            for (int64_t at = 0; at < bytes; at += CACHE_LINE) prefetch_far(to, at + WRITE_AHEAD_BYTES);
+        copy_bytes(to, src.data + r * src.row_stride, bytes);
     }
 }
 
 /* Transposes four by four items of 4 bytes. */
-INLINE void transpose_square(char *dst, int64_t dst_pitch, const char *src, int64_t src_pitch) {
+INLINE void transpose_square(char *dst, int64_t dst_stride, const char *src, int64_t src_stride) {
     typedef float quad __attribute__((vector_size(16))); /* Only moved, so any bits will do. */
     quad v[4];
-    UNROLLED for (int k = 0; k < 4; k++) memcpy(&v[k], src + k * src_pitch, sizeof *v);
+    UNROLLED for (int k = 0; k < 4; k++) memcpy(&v[k], src + k * src_stride, sizeof *v);
 #define LOW(a, b) (quad){a[0], b[0], a[1], b[1]}
 #define HIGH(a, b) (quad){a[2], b[2], a[3], b[3]}
     const quad t[] = {LOW(v[0], v[2]), LOW(v[1], v[3]), HIGH(v[0], v[2]), HIGH(v[1], v[3])};
     const quad out[] = {LOW(t[0], t[1]), HIGH(t[0], t[1]), LOW(t[2], t[3]), HIGH(t[2], t[3])};
-    UNROLLED for (int k = 0; k < 4; k++) memcpy(dst + k * dst_pitch, &out[k], sizeof *out);
+    UNROLLED for (int k = 0; k < 4; k++) memcpy(dst + k * dst_stride, &out[k], sizeof *out);
 }
 
 /* For at least four by four. The last squares overlap those before. */
-static void transpose_words(char *dst, int64_t dst_pitch, const char *src, int64_t src_pitch,
+static void transpose_words(char *dst, int64_t dst_stride, const char *src, int64_t src_stride,
                             int64_t rows, int64_t cols) {
 #define SQUARE(r, c) \
-    transpose_square(dst + (c) * dst_pitch + 4 * (r), dst_pitch, src + (r) * src_pitch + 4 * (c), src_pitch)
+    transpose_square(dst + (c) * dst_stride + 4 * (r), dst_stride, src + (r) * src_stride + 4 * (c), src_stride)
     if (rows > cols) /* The longer side is the inner loop. */
         for (int64_t c = 0; c < cols; c += 4) {
             for (int64_t r = 0; r < rows - 4; r += 4) SQUARE(r, least(c, cols - 4));
@@ -201,48 +206,47 @@ static void transpose_words(char *dst, int64_t dst_pitch, const char *src, int64
         }
 }
 
-INLINE ck_grid transposed(ck_grid grid) { return (ck_grid){grid.data, grid.col_step, grid.row_step}; }
+INLINE ck_strided transposed(ck_strided a) { return (ck_strided){a.data, a.col_stride, a.row_stride}; }
 
 /* `cols` is the shorter side. */
-static int copy_few_columns(const ck_grid dst, const ck_grid src, int64_t rows, int64_t cols,
+static int copy_few_columns(const ck_strided dst, const ck_strided src, int64_t rows, int64_t cols,
                             int64_t size) {
-    const int to_dense = dst.col_step == size && dst.row_step == cols * size;
-    if (to_dense && src.row_step == size)
-        return src.col_step ? reshape(JOIN_COLUMNS, dst.data, src.data, src.col_step, rows, cols, size)
+    const int to_dense = dst.col_stride == size && dst.row_stride == cols * size;
+    if (to_dense && src.row_stride == size)
+        return src.col_stride ? reshape(JOIN_COLUMNS, dst.data, src.data, src.col_stride, rows, cols, size)
                             : reshape(REPEAT_COLUMN, dst.data, src.data, 0, rows, cols, size);
-    return src.col_step == size && src.row_step == cols * size && dst.row_step == size &&
-           reshape(SPLIT_COLUMNS, dst.data, src.data, dst.col_step, rows, cols, size);
+    return src.col_stride == size && src.row_stride == cols * size && dst.row_stride == size &&
+           reshape(SPLIT_COLUMNS, dst.data, src.data, dst.col_stride, rows, cols, size);
 }
 
 /* A repeated row waits only for the result's cache lines, so those are prefetched. */
-static void copy_rows(const ck_grid dst, const ck_grid src, int64_t rows, int64_t bytes, int stream) {
-    if (dst.row_step == bytes && src.row_step == bytes) bytes *= rows, rows = 1;
+static void copy_rows(const ck_strided dst, const ck_strided src, int64_t rows, int64_t bytes, int stream) {
+    if (dst.row_stride == bytes && src.row_stride == bytes) bytes *= rows, rows = 1;
 #define COPY_SHORT_ROWS(bytes) copy_short_rows(dst, src, rows, bytes)
-    if (bytes < VEC_BYTES && rows > 16 && src.row_step == 0 && dst.row_step == bytes)
+    if (bytes < VEC_BYTES && rows > 16 && src.row_stride == 0 && dst.row_stride == bytes)
         repeat_row(dst.data, src.data, rows, bytes);
-    else if (bytes < (stream ? CACHE_LINE : CK_ALIGNED_ROW)) BY_SIZE(bytes, COPY_SHORT_ROWS)
+    else if (bytes < (stream ? CACHE_LINE : ALIGNED_ROW_BYTES)) BY_SIZE(bytes, COPY_SHORT_ROWS)
     else
         for (int64_t r = 0; r < rows; r++) {
-            char *to = dst.data + r * dst.row_step;
-            copy_lines(to, src.data + r * src.row_step, bytes, stream, !stream && !src.row_step,
-                       (const char *)((uintptr_t)to + CK_WRITE_AHEAD));
+            char *to = dst.data + r * dst.row_stride;
+            copy_lines(to, src.data + r * src.row_stride, bytes, stream, !stream && !src.row_stride,
+                       (const char *)((uintptr_t)to + WRITE_AHEAD_BYTES));
         }
 }
 
-static void copy(const ck_grid *to, const ck_grid *from, int64_t rows, int64_t cols, int64_t size,
+static void copy(ck_strided dst, ck_strided src, int64_t rows, int64_t cols, int64_t size,
                  int stream) {
-    const ck_grid dst = *to, src = *from;
     const int64_t bytes = cols * size;
-    if (cols == 1 || (dst.col_step == size && src.col_step == size)) {
+    if (cols == 1 || (dst.col_stride == size && src.col_stride == size)) {
         copy_rows(dst, src, rows, bytes, stream);
     } else if (rows > cols ? copy_few_columns(dst, src, rows, cols, size)
                            : copy_few_columns(transposed(dst), transposed(src), cols, rows, size)) {
         return;
-    } else if (size == 4 && least(rows, cols) >= 4 && src.col_step == 4 && dst.row_step == 4) {
-        transpose_words(dst.data, dst.col_step, src.data, src.row_step, rows, cols);
-    } else if (size == 4 && least(rows, cols) >= 4 && src.row_step == 4 && dst.col_step == 4) {
-        transpose_words(dst.data, dst.row_step, src.data, src.col_step, cols, rows);
-    } else if (src.col_step == 0 && dst.col_step == size && (rows == 1 || dst.row_step == bytes) &&
+    } else if (size == 4 && least(rows, cols) >= 4 && src.col_stride == 4 && dst.row_stride == 4) {
+        transpose_words(dst.data, dst.col_stride, src.data, src.row_stride, rows, cols);
+    } else if (size == 4 && least(rows, cols) >= 4 && src.row_stride == 4 && dst.col_stride == 4) {
+        transpose_words(dst.data, dst.row_stride, src.data, src.col_stride, cols, rows);
+    } else if (src.col_stride == 0 && dst.col_stride == size && (rows == 1 || dst.row_stride == bytes) &&
                8 % size == 0) {
 #define FILL_ROWS(size) fill_rows(dst.data, src, rows, bytes, size, stream)
         if (size == 1) FILL_ROWS(1);
@@ -251,7 +255,7 @@ static void copy(const ck_grid *to, const ck_grid *from, int64_t rows, int64_t c
         else FILL_ROWS(8);
     } else {
         const int tall = rows > cols;
-        const ck_grid wide_dst = tall ? transposed(dst) : dst, wide_src = tall ? transposed(src) : src;
+        const ck_strided wide_dst = tall ? transposed(dst) : dst, wide_src = tall ? transposed(src) : src;
 #define COPY_ITEMS(size) copy_items(wide_dst, wide_src, least(rows, cols), tall ? rows : cols, size)
         BY_SIZE(size, COPY_ITEMS)
     }

@@ -1,5 +1,4 @@
 /* Conversions between the stored formats and the working type. */
-#include "integers.h"
 #include "vec/vec.h"
 
 /* Lets a macro or an inlined function see `value` as a constant. */
@@ -62,8 +61,17 @@ INLINE void store_as(ck_format format, char *p, int64_t n, vec v, int stream) {
     else store_n(p, n, v);
 }
 
-static void widen(const char *src, ck_format format, int64_t count, void *result) {
-    real *dst = result;
+/* The compiler vectorises this. */
+#define CONVERT_CASE(format, type, value)                \
+    case format:                                         \
+        for (int64_t i = 0; i < count; i++) {            \
+            type x;                                      \
+            memcpy(&x, src + i * sizeof x, sizeof x);    \
+            dst[i] = value;                              \
+        }                                                \
+        break
+
+static void widen(const char *src, ck_format format, int64_t count, real *dst) {
     switch (format) {
 #if CK_BITS == 32
 #define WIDEN(from) \
@@ -78,14 +86,39 @@ static void widen(const char *src, ck_format format, int64_t count, void *result
     CONVERT_CASE(CK_BOOL, uint8_t, x != 0);
     CONVERT_CASE(CK_F32, float, x);
 #endif
-    CONVERT_CASES_THAT_FIT_INT64;
+    CONVERT_CASE(CK_I8, int8_t, x);
+    CONVERT_CASE(CK_I16, int16_t, x);
+    CONVERT_CASE(CK_I32, int32_t, x);
+    CONVERT_CASE(CK_I64, int64_t, x);
+    CONVERT_CASE(CK_U8, uint8_t, x);
+    CONVERT_CASE(CK_U16, uint16_t, x);
+    CONVERT_CASE(CK_U32, uint32_t, x);
     CONVERT_CASE(CK_U64, uint64_t, x);
     default: break;
     }
 }
 
-static void narrow(const void *values, int64_t count, ck_format format, char *dst) {
-    const real *src = values;
+/* A cache line is streamed whole or not at all. These are the columns of a row's whole ones. */
+typedef struct {
+    int64_t first, end;
+} whole_lines;
+
+INLINE whole_lines find_whole_lines(const void *row, int64_t cols, int64_t itemsize) {
+    const int64_t first = least(cols, (-(uintptr_t)row % CACHE_LINE) / itemsize);
+    const int64_t end = cols - (cols - first) % (CACHE_LINE / itemsize);
+    if (end < cols) prefetch(row, end * itemsize);
+    return (whole_lines){first, end};
+}
+
+INLINE void narrow_to_half(const real *src, int64_t count, ck_format format, char *dst, int stream) {
+    const whole_lines lines = stream ? find_whole_lines(dst, count, 2) : (whole_lines){count, count};
+#define NARROW(i, n, stream) store_as(format, dst + 2 * (i), n, load_n(src + (i), n, 0), stream)
+    EACH_VECTOR(i, n, lines.first, { NARROW(i, n, 0); });
+    _Pragma("GCC unroll 4") for (int64_t i = lines.first; i < lines.end; i += LANES) NARROW(i, LANES, 1);
+    EACH_VECTOR(i, n, count - lines.end, { NARROW(lines.end + i, n, 0); });
+}
+
+static void narrow(const real *src, int64_t count, ck_format format, char *dst, int stream) {
 #define NARROW_EACH(type, convert)                       \
     for (int64_t i = 0; i < count; i++) {                \
         type x = convert(src[i]);                        \
@@ -93,9 +126,8 @@ static void narrow(const void *values, int64_t count, ck_format format, char *ds
     }
     switch (format) {
 #if CK_BITS == 32
-#define NARROW(to) EACH_VECTOR(i, n, count, { store_as(to, dst + 2 * i, n, load_n(src + i, n, 0), 0); })
-    CASE(CK_F16, NARROW);
-    CASE(CK_BF16, NARROW);
+    case CK_F16: narrow_to_half(src, count, CK_F16, dst, stream); break;
+    case CK_BF16: narrow_to_half(src, count, CK_BF16, dst, stream); break;
     case CK_F64: NARROW_EACH(double, (double)) break;
 #else
     case CK_F16: NARROW_EACH(uint16_t, to_f16) break;

@@ -1,16 +1,16 @@
-/* The maximum of each line of a block. See Note [Lines]. */
+/* The maximum of each row of a tile. */
 
 /* The lane-wise maximum of `count` vectors of `n` lanes. NaN may be kept or dropped. */
-INLINE vec sweep_maximum(const char *p, int64_t step, int64_t count, int64_t n, vec top) {
+INLINE vec lane_maxima(const char *p, int64_t stride, int64_t count, int64_t n, vec top) {
     int64_t i = 0;
     if (count >= 4) {
         vec tops[4] = {top, top, top, top};
         for (; i + 4 <= count; i += 4)
             UNROLLED for (int k = 0; k < 4; k++)
-                tops[k] = maximum(tops[k], load_n(p + (i + k) * step, n, -INFINITY));
+                tops[k] = maximum(tops[k], load_n(p + (i + k) * stride, n, -INFINITY));
         top = maximum(maximum(tops[0], tops[1]), maximum(tops[2], tops[3]));
     }
-    for (; i < count; i++) top = maximum(top, load_n(p + i * step, n, -INFINITY));
+    for (; i < count; i++) top = maximum(top, load_n(p + i * stride, n, -INFINITY));
     return top;
 }
 
@@ -24,10 +24,10 @@ INLINE vec long_row_maximum(const char *row, int64_t cols) {
     /* Aligned loads between the two ends, which they may overlap. */
     const vec ends = maximum(load(row), load(row + (cols - LANES) * REAL_BYTES));
     const int64_t skip = -(uintptr_t)row % VEC_BYTES;
-    return sweep_maximum(row + skip, VEC_BYTES, (cols * REAL_BYTES - skip) / VEC_BYTES, LANES, ends);
+    return lane_maxima(row + skip, VEC_BYTES, (cols * REAL_BYTES - skip) / VEC_BYTES, LANES, ends);
 }
 
-INLINE void row_maxima(const ck_block a, real *result) {
+INLINE void row_maxima(const block a, real *result) {
     for (int64_t first = 0; first < a.rows; first += LANES) {
         const int64_t rows = least(LANES, a.rows - first);
         vec tops[LANES];
@@ -47,7 +47,7 @@ INLINE void row_maxima(const ck_block a, real *result) {
     }
 }
 
-INLINE void column_maxima(const ck_block a, real *result) {
+INLINE void column_maxima(const block a, real *result) {
     int64_t done = 0;
     for (; done + GROUP * LANES <= a.cols; done += GROUP * LANES) { /* Whole cache lines. */
         vec tops[GROUP];
@@ -58,12 +58,12 @@ INLINE void column_maxima(const ck_block a, real *result) {
         UNROLLED for (int k = 0; k < GROUP; k++) store(result + done + k * LANES, tops[k] + 0);
     }
     EACH_VECTOR(i, n, a.cols - done, {
-        vec top = sweep_maximum(place(&a, 0, done + i), a.pitch, a.rows, n, splat(-INFINITY));
+        vec top = lane_maxima(place(&a, 0, done + i), a.stride, a.rows, n, splat(-INFINITY));
         store_n(result + done + i, n, top + 0);
     });
 }
 
-static void maxima(const ck_block *a, int across, void *result) {
-    if (across) column_maxima(*a, result);
-    else row_maxima(*a, result);
+static void row_max(ck_tile x, real *maxima) {
+    if (x.column_major) column_maxima(as_block(x), maxima);
+    else row_maxima(as_block(x), maxima);
 }

@@ -25,8 +25,7 @@ INLINE uint8_t code_of(float x, float low, float per_unit, float top) {
 }
 
 /* Returns whether the format cannot hold the row. */
-static int quantize(const void *values, int64_t width, ck_format format, char *packed) {
-    const float *restrict row = values;
+static int quantize(const float *restrict row, int64_t width, ck_format format, char *packed) {
     uint8_t *restrict dst = (uint8_t *)packed;
     float low, high;
     if (!find_range(row, width, &low, &high)) return 1;

@@ -17,21 +17,30 @@ static int is_skylake_server(void) {
 }
 #endif
 
-int ck_tuned_for_amd, ck_tuned_for_skylake;
+enum { DEFAULT, AMD, SKYLAKE };
 
-#define OFFER(name)                                                                          \
-    do {                                                                                     \
-        extern const ck_moves ck_moves_##name;                                               \
-        extern const ck_reals ck_reals32_##name, ck_reals64_##name;                          \
-        found[count++] =                                                                     \
-            (ck_target){#name, &ck_moves_##name, &ck_reals32_##name, &ck_reals64_##name};    \
+const ck_tuning ck_tunings[CK_N_TUNINGS] = {
+    [DEFAULT] = {"default", .stream_traffic = 14 << 20, .read_weight = 1},
+    [AMD] = {"amd", .prefetch_to_l2 = 1, .stream_traffic = 44 << 20, .read_weight = 3},
+    [SKYLAKE] = {"skylake", .avoid_streaming = 1, .stream_traffic = 14 << 20, .read_weight = 1},
+};
+ck_tuning ck_active_tuning;
+
+#define OFFER(name)                                                                    \
+    do {                                                                               \
+        extern const ck_copies ck_copies_##name;                                       \
+        extern const ck_arithmetic32 ck_arithmetic32_##name;                           \
+        extern const ck_arithmetic64 ck_arithmetic64_##name;                           \
+        found[count++] = (ck_target){#name, &ck_copies_##name, &ck_arithmetic32_##name, \
+                                     &ck_arithmetic64_##name};                         \
     } while (0)
 
 int ck_find_targets(ck_target *found) {
     int count = 0;
+    ck_active_tuning = ck_tunings[DEFAULT];
 #if defined(__x86_64__)
-    ck_tuned_for_amd = __builtin_cpu_is("amd") != 0;
-    ck_tuned_for_skylake = is_skylake_server();
+    if (__builtin_cpu_is("amd")) ck_active_tuning = ck_tunings[AMD];
+    if (is_skylake_server()) ck_active_tuning = ck_tunings[SKYLAKE];
     if (__builtin_cpu_supports("avx2") && __builtin_cpu_supports("fma") && has_f16c()) {
         if (__builtin_cpu_supports("avx512f") && __builtin_cpu_supports("avx512bw") &&
             __builtin_cpu_supports("avx512dq") && __builtin_cpu_supports("avx512vl"))

@@ -1,28 +1,28 @@
-/* Selection on keys: integers that order as the values do, with NaN largest and both zeros equal.
- * Arrays of keys and indices have room for one vector more than they hold. */
+/* Selection on keys: integers that order as the values do, with NaN largest and both zeros equal. */
 
 INLINE unsigned first_bits(int64_t n) { return (1u << n) - 1; }
 
 /* Unused lanes hold KEY_MIN. */
-INLINE ivec load_keys(const void *p, int64_t n, int is_float) {
+INLINE ivec load_keys(const void *p, int64_t n, ck_ordering ordering) {
     vec v = load_n(p, n, 0);
-    if (is_float) {
+    if (ordering.is_float) {
         ivec bits = (ivec)(v + 0);
         ivec ordered = bits ^ ((bits >> (CK_BITS - 1)) & KEY_MAX);
         v = choose(is_number(v), (vec)ordered, (vec)splat_key(KEY_MAX));
     }
+    v = (vec)((ivec)v ^ (key)ordering.flip);
     if (!IS_FULL(n)) v = choose(key_greater(splat_key(n), lane_numbers()), v, (vec)splat_key(KEY_MIN));
     return (ivec)v;
 }
 
-INLINE void row_key_maxima(const ck_block a, int is_float, key *keys) {
+INLINE void block_max_keys(const block a, ck_ordering ordering, key *keys) {
     for (int64_t first = 0; first < a.rows; first += LANES) {
         const int64_t rows = least(LANES, a.rows - first);
         vec tops[LANES];
         for (int64_t r = 0; r < rows; r++) {
             ivec top = splat_key(KEY_MIN);
             EACH_VECTOR(col, n, a.cols, {
-                top = key_max(top, load_keys(place(&a, first + r, col), n, is_float));
+                top = key_max(top, load_keys(place(&a, first + r, col), n, ordering));
             });
             tops[r] = (vec)top;
         }
@@ -31,23 +31,25 @@ INLINE void row_key_maxima(const ck_block a, int is_float, key *keys) {
     }
 }
 
-static void key_maxima(const ck_block *a, int is_float, void *keys) {
-    if (is_float) row_key_maxima(*a, 1, keys);
-    else row_key_maxima(*a, 0, keys);
+static void row_max_keys(ck_tile x, ck_ordering ordering, key *keys) {
+    if (ordering.is_float && !ordering.flip) block_max_keys(as_block(x), (ck_ordering){1, 0}, keys);
+    else block_max_keys(as_block(x), ordering, keys);
 }
 
-/* Appends the keys that are `floor` or more, with their indices, and returns their number. */
-static int64_t collect(const char *src, int64_t count, int is_float, int64_t floor,
-                       int64_t first_index, void *found_keys, int64_t *indices) {
-    key *keys = found_keys;
-    if (floor <= KEY_MIN) {
-        EACH_VECTOR(i, n, count, { store(keys + i, (vec)load_keys(src + i * REAL_BYTES, n, is_float)); });
+static void to_keys(const char *values, int64_t count, ck_ordering ordering, key *keys) {
+    EACH_VECTOR(i, n, count, { store(keys + i, (vec)load_keys(values + i * REAL_BYTES, n, ordering)); });
+}
+
+static int64_t keys_at_least(const char *values, int64_t count, ck_ordering ordering, key floor,
+                             int64_t first_index, key *keys, int64_t *indices) {
+    if (floor == KEY_MIN) {
+        to_keys(values, count, ordering, keys);
         for (int64_t i = 0; i < count; i++) indices[i] = first_index + i;
         return count;
     }
     int64_t found = 0;
     EACH_VECTOR(i, n, count, {
-        ivec v = load_keys(src + i * REAL_BYTES, n, is_float);
+        ivec v = load_keys(values + i * REAL_BYTES, n, ordering);
         for (unsigned hits = mask_bits(key_greater(v, splat_key(floor - 1))); hits; hits &= hits - 1) {
             keys[found] = v[__builtin_ctz(hits)];
             indices[found++] = first_index + i + __builtin_ctz(hits);
@@ -66,10 +68,9 @@ INLINE int64_t count_above(const key *keys, int64_t count, key bar) {
     return total;
 }
 
-/* Keeps the k largest keys in their order, and of equal keys the first. Returns the least kept.
- * The cut is found by halving the range of keys, so no order of the input is a bad one. */
-static int64_t keep_largest(void *candidates, int64_t *indices, int64_t count, int64_t k) {
-    key *keys = candidates, low = KEY_MAX, high = KEY_MIN;
+/* The cut is found by bisecting the range of keys, so no order of the input is a bad one. */
+static key keep_largest(key *keys, int64_t *indices, int64_t count, int64_t k) {
+    key low = KEY_MAX, high = KEY_MIN;
     for (int64_t i = 0; i < count; i++) {
         low = keys[i] < low ? keys[i] : low;
         high = keys[i] > high ? keys[i] : high;
@@ -107,11 +108,8 @@ INLINE ivec count_where(mask m, ivec counts, key step) {
     return (ivec)choose(m, (vec)(counts + step), (vec)counts);
 }
 
-/* Writes the indices of the k largest keys, largest first, by counting what beats each key.
- * `ranked` has room for k + 1. */
-static void rank(const void *candidates, const int64_t *indices, int64_t count, int64_t k,
-                 int64_t *ranked) {
-    const key *keys = candidates;
+/* A key's place is the number of keys that beat it. */
+static void rank_by_counting(const key *keys, int64_t count, int64_t k, int64_t *order) {
     for (int64_t first = 0; first < count; first += LANES) {
         const int64_t n = least(LANES, count - first);
         const ivec mine = (ivec)load_part(keys + first, n, splat(0));
@@ -127,6 +125,28 @@ static void rank(const void *candidates, const int64_t *indices, int64_t count, 
         }
         for (int64_t i = first + n; i < count; i++)
             places = count_where(key_greater(splat_key(keys[i]), mine), places, 1);
-        for (int64_t i = 0; i < n; i++) ranked[least(places[i], k)] = indices[first + i];
+        for (int64_t i = 0; i < n; i++) order[least(places[i], k)] = first + i;
     }
+}
+
+/* Each lane keeps its row's k largest keys in order, and inserts one column after another. */
+static void row_top_k_by_insertion(ck_tile x, ck_ordering ordering, int64_t k, key *indices) {
+    const block a = as_block(x);
+    EACH_VECTOR(first, n, x.n_rows, {
+        vec keys[CK_INSERTION_MAX_K], columns[CK_INSERTION_MAX_K];
+        for (int64_t col = 0; col < x.n_cols; col++) {
+            const ivec inserted = load_keys(place(&a, col, first), n, ordering);
+            vec moving = (vec)inserted, moving_column = (vec)splat_key(col);
+            for (int64_t j = 0; j < least(col, k); j++) {
+                const mask gives_way = key_greater(inserted, (ivec)keys[j]);
+                const vec old = keys[j], old_column = columns[j];
+                keys[j] = choose(gives_way, moving, old);
+                columns[j] = choose(gives_way, moving_column, old_column);
+                moving = choose(gives_way, old, moving);
+                moving_column = choose(gives_way, old_column, moving_column);
+            }
+            if (col < k) keys[col] = moving, columns[col] = moving_column;
+        }
+        for (int64_t j = 0; j < k; j++) store_n(indices + j * x.n_rows + first, n, columns[j]);
+    });
 }

@@ -21,21 +21,27 @@
 
 extern int failures;
 
-static inline double get(const ck_reals *reals, const void *values, int64_t i) {
-    return reals->size == 4 ? ((const float *)values)[i] : ((const double *)values)[i];
-}
+/* The tests are compiled once for each working type. */
+#if CK_BITS == 32
+typedef float real;
+typedef int32_t key;
+typedef ck_arithmetic32 arithmetic;
+#define REAL_FORMAT CK_F32
+#define EPSILON FLT_EPSILON
+#define SMALLEST_NORMAL FLT_MIN
+#define ARITHMETIC_OF(target) (target)->f32
+#else
+typedef double real;
+typedef int64_t key;
+typedef ck_arithmetic64 arithmetic;
+#define REAL_FORMAT CK_F64
+#define EPSILON DBL_EPSILON
+#define SMALLEST_NORMAL DBL_MIN
+#define ARITHMETIC_OF(target) (target)->f64
+#endif
 
-static inline void set(const ck_reals *reals, void *values, int64_t i, double x) {
-    if (reals->size == 4) ((float *)values)[i] = x;
-    else ((double *)values)[i] = x;
-}
-
-static inline double epsilon(const ck_reals *reals) {
-    return reals->size == 4 ? FLT_EPSILON : DBL_EPSILON;
-}
-
-static inline ck_block block_of(const ck_reals *reals, void *data, int64_t rows, int64_t cols) {
-    return (ck_block){.data = data, .pitch = cols * reals->size, .rows = rows, .cols = cols};
+static inline ck_tile tile_of(void *data, int64_t n_rows, int64_t n_cols) {
+    return (ck_tile){data, n_rows, n_cols, n_cols * sizeof(real), REAL_FORMAT};
 }
 
 /* Equal with the same sign, or both NaN. */
@@ -43,5 +49,5 @@ static inline int same(double a, double b) {
     return isnan(a) ? isnan(b) : a == b && !signbit(a) == !signbit(b);
 }
 
-typedef void test(const ck_moves *moves, const ck_reals *reals);
+typedef void test(const ck_copies *copies, const arithmetic *math);
 test exp_accuracy, log1p_accuracy, half_conversions, tails;

@@ -18,14 +18,13 @@ int main(int argc, char **argv) {
     setbuf(stdout, NULL); /* A crash then follows the name of its test. */
     int passed = 0, failed = 0;
     for (const ck_target *target = targets; target < targets + count; target++)
-        for (int bits = 32; bits <= 64; bits *= 2)
-            for (int i = 0; i < COUNT(tests); i++) {
-                printf("%-8s float%d %-7s", target->name, bits, tests[i].name);
-                failures = 0;
-                tests[i].run(target->moves, bits == 32 ? target->f32 : target->f64);
-                puts(failures ? "\nFAILED" : "ok");
-                failures ? failed++ : passed++;
-            }
+        for (int i = 0; i < COUNT(tests); i++) {
+            printf("%-8s float%d %-7s", target->name, CK_BITS, tests[i].name);
+            failures = 0;
+            tests[i].run(target->copies, ARITHMETIC_OF(target));
+            puts(failures ? "\nFAILED" : "ok");
+            failures ? failed++ : passed++;
+        }
     printf("%d passed, %d failed\n", passed, failed);
     return failed != 0;
 }

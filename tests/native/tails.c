@@ -7,8 +7,8 @@
 
 enum { LONGEST = 150, ROWS = 3, MOST_ARRAYS = 8, ROOM = 1 << 16 /* The largest size of a page. */ };
 
-static const ck_moves *moves;
-static const ck_reals *reals;
+static const ck_copies *copies;
+static const arithmetic *math;
 static int fence_at_end, arrays_in_use;
 
 /* Valid until the next check starts. */
@@ -29,110 +29,126 @@ static char *random_bytes(int64_t bytes) {
     return data;
 }
 
-static ck_block random_block(int64_t rows, int64_t cols) {
-    const ck_block block = block_of(reals, fenced(rows * cols * reals->size), rows, cols);
-    for (int64_t i = 0; i < rows * cols; i++) set(reals, block.data, i, rand() % 16 - 8);
-    return block;
+#define VALUES(tile) ((real *)(tile).data)
+
+static ck_tile random_tile(int64_t rows, int64_t cols) {
+    const ck_tile tile = tile_of(fenced(rows * cols * sizeof(real)), rows, cols);
+    for (int64_t i = 0; i < rows * cols; i++) VALUES(tile)[i] = rand() % 16 - 8;
+    return tile;
 }
 
-#define AT(block, i) get(reals, (block).data, i)
+/* ROWS runs of n adjacent values, which are the tile's rows or else its columns. */
+static ck_tile random_runs(int64_t n, int column_major) {
+    const ck_tile tile = random_tile(ROWS, n);
+    return column_major ? (ck_tile){tile.data, n, ROWS, tile.stride, tile.format, 1} : tile;
+}
 
-static void check_lines(int64_t n, int across) {
-    const int64_t lines = across ? n : ROWS, length = across ? ROWS : n;
-    const int64_t line_step = across ? 1 : n, step = across ? n : 1;
-    const ck_block a = random_block(ROWS, n), b = random_block(ROWS, n);
-    const ck_block tops = random_block(1, lines), dots = random_block(1, lines);
-    const ck_block sums = random_block(1, lines), shifted = random_block(ROWS, n);
-    reals->maxima(&a, across, tops.data);
-    reals->sums(CK_DOT, &a, &b, across, NULL, NULL, dots.data);
-    reals->map(CK_SHIFT, &a, NULL, across, tops.data, dots.data, 0, &shifted);
-    reals->sums(CK_REST, &a, NULL, across, tops.data, NULL, sums.data);
-    reals->log1p(sums.data, lines, sums.data);
-    for (int64_t line = 0; line < lines; line++) {
-        double top = -INFINITY, dot = 0, sum = 0;
-        for (int64_t k = 0, i = line * line_step; k < length; k++, i += step) {
-            top = fmax(top, AT(a, i)), dot += AT(a, i) * AT(b, i);
-            sum += exp(AT(a, i) - AT(tops, line));
-            CHECK(AT(shifted, i) == AT(a, i) - AT(tops, line) - AT(dots, line), "n = %ld", n);
+static void check_reductions(int64_t n, int column_major) {
+    const ck_tile a = random_runs(n, column_major), b = random_runs(n, column_major);
+    const ck_tile shifted = random_runs(n, column_major), no_exps = {0};
+    const int64_t row_step = column_major ? 1 : n, step = column_major ? n : 1;
+    real *tops = VALUES(random_tile(1, a.n_rows)), *dots = VALUES(random_tile(1, a.n_rows));
+    real *logs = VALUES(random_tile(1, a.n_rows)), *totals = VALUES(random_tile(1, a.n_rows));
+    math->row_max(a, tops);
+    math->row_sum(a, (ck_strided){0}, totals);
+    math->row_dot(a, b, dots);
+    math->row_shift(a, tops, dots, shifted);
+    math->row_exp_sum_minus_one(a, tops, no_exps, (ck_strided){0}, logs);
+    math->log_normalizers(tops, logs, a.n_rows, 0, logs);
+    for (int64_t row = 0; row < a.n_rows; row++) {
+        double top = -INFINITY, total = 0, dot = 0, sum = 0;
+        for (int64_t k = 0, i = row * row_step; k < a.n_cols; k++, i += step) {
+            top = fmax(top, VALUES(a)[i]), total += VALUES(a)[i], dot += VALUES(a)[i] * VALUES(b)[i];
+            sum += exp(VALUES(a)[i] - tops[row]);
+            CHECK(VALUES(shifted)[i] == VALUES(a)[i] - tops[row] - dots[row], "n = %ld", n);
         }
-        CHECK(AT(tops, line) == top && AT(dots, line) == dot, "n = %ld", n);
-        CHECK(fabs(AT(sums, line) - log(sum)) < 32 * epsilon(reals), "n = %ld", n);
+        CHECK(tops[row] == top && totals[row] == total && dots[row] == dot, "n = %ld", n);
+        CHECK(fabs(logs[row] - log(sum)) < 32 * EPSILON, "n = %ld", n);
     }
 }
 
-static void check_rows(int64_t n) { check_lines(n, 0); }
-static void check_columns(int64_t n) { check_lines(n, 1); }
+static void check_rows(int64_t n) { check_reductions(n, 0); }
+static void check_columns(int64_t n) { check_reductions(n, 1); }
 
 static void check_clip_and_mask(int64_t n) {
-    const ck_block x = random_block(1, n), z = random_block(1, n);
-    const ck_adjustment how = {.clip = 5, .scale = 2, .mask = random_block(1, n), .mask_is_bool = 1};
+    const ck_tile x = random_tile(1, n), z = random_tile(1, n);
+    const ck_masking how = {.clip = 5, .scale = 2, .mask = random_tile(1, n), .mask_is_bool = 1};
     const char *keep = random_bytes(n);
-    set(reals, x.data, n - 1, NAN);
-    reals->widen(keep, CK_BOOL, n, how.mask.data);
-    reals->adjust(&x, &how, &z);
+    VALUES(x)[n - 1] = NAN;
+    math->widen(keep, CK_BOOL, n, VALUES(how.mask));
+    math->clip_scale_mask(x, &how, z);
     for (int64_t i = 0; i < n; i++) {
-        const double kept = i == n - 1 ? NAN : 2 * fmax(-5, fmin(5, AT(x, i)));
-        CHECK(same(AT(z, i), keep[i] ? kept : -INFINITY), "n = %ld", n);
+        const double kept = i == n - 1 ? NAN : 2 * fmax(-5, fmin(5, VALUES(x)[i]));
+        CHECK(same(VALUES(z)[i], keep[i] ? kept : -INFINITY), "n = %ld", n);
     }
 }
 
 static void check_halves(int64_t n) {
     for (ck_format format = CK_F16; format <= CK_BF16; format++) {
-        const ck_block x = random_block(1, n), back = random_block(1, n);
+        const ck_tile x = random_tile(1, n), back = random_tile(1, n);
         char *halves = fenced(2 * n);
-        reals->narrow(x.data, n, format, halves);
-        reals->widen(halves, format, n, back.data);
-        CHECK(!memcmp(x.data, back.data, x.pitch), "n = %ld, format %d", n, format);
+        math->narrow(VALUES(x), n, format, halves, n % 2);
+        math->widen(halves, format, n, VALUES(back));
+        CHECK(!memcmp(x.data, back.data, x.stride), "n = %ld, format %d", n, format);
     }
 }
 
 /* The sum and the maximum of a row taken twice, when it is stored in `format`. */
-static void check_pool(const ck_block x, const char *row, ck_format format) {
-    const ck_block pooled = random_block(1, x.cols);
-    const ck_bag bag = {.target = pooled.data, .end = 2, .divisor = 1};
-    const char *rows[] = {row, row};
-    for (int maximum = 0; maximum < 2; maximum++) {
-        const ck_pooling how = {.rows = rows, .format = format, .width = x.cols, .maximum = maximum};
-        reals->pool(&how, &bag, 1);
-        for (int64_t i = 0; i < x.cols; i++)
-            CHECK(fabs(AT(pooled, i) - (2 - maximum) * AT(x, i)) < 1e-5, "width %ld, format %d",
-                  x.cols, format);
+static void check_pool(const ck_tile x, const char *row, ck_format format) {
+    const ck_tile pooled = random_tile(1, x.n_cols);
+    const ck_table table = {.data = row, .n_rows = 1, .format = format};
+    const ck_bags bags = {(int64_t[]){0, 0}, (int64_t[]){0, 2}, 1};
+    for (int is_max = 0; is_max < 2; is_max++) {
+        CHECK(!(is_max ? math->bag_max(table, bags, pooled) : math->bag_sum(table, bags, NULL, NULL, pooled)),
+              "width %ld", x.n_cols);
+        for (int64_t i = 0; i < x.n_cols; i++)
+            CHECK(fabs(VALUES(pooled)[i] - (2 - is_max) * VALUES(x)[i]) < 1e-5, "width %ld, format %d",
+                  x.n_cols, format);
     }
 }
 
 static void check_bags(int64_t n) {
-    const ck_block x = random_block(1, n);
-    check_pool(x, x.data, reals->format);
-    for (ck_format format = CK_F16; format <= CK_BF16 && reals->size == 4; format++) {
+    const ck_tile x = random_tile(1, n);
+    check_pool(x, x.data, REAL_FORMAT);
+    for (ck_format format = CK_F16; format <= CK_BF16 && CK_BITS == 32; format++) {
         char *row = fenced(2 * n);
-        reals->narrow(x.data, n, format, row);
+        math->narrow(VALUES(x), n, format, row, 0);
         check_pool(x, row, format);
     }
 }
 
 static void check_quantized_bags(int64_t n) {
-    if (reals->size != 4 || n == 1) return;
-    const ck_block x = random_block(1, n);
-    set(reals, x.data, 0, -8), set(reals, x.data, n - 1, 7); /* Each value then has a code. */
+    if (CK_BITS != 32 || n == 1) return;
+    const ck_tile x = random_tile(1, n);
+    VALUES(x)[0] = -8, VALUES(x)[n - 1] = 7; /* Each value then has a code. */
     for (ck_format format = CK_Q8; format <= (n % 2 ? CK_Q8 : CK_Q4); format++) {
         char *row = fenced(format == CK_Q8 ? n + 8 : n / 2 + 4);
-        CHECK(!reals->quantize(x.data, n, format, row), "n = %ld", n);
+        CHECK(!math->quantize(VALUES(x), n, format, row), "n = %ld", n);
         check_pool(x, row, format);
     }
 }
 
+/* The position of the largest of n values, which it then takes out. */
+static int64_t take_largest(real *values, int64_t n, int64_t step) {
+    int64_t best = 0;
+    for (int64_t i = 0; i < n; i++) best = values[i * step] > values[best * step] ? i : best;
+    values[best * step] = -INFINITY;
+    return best;
+}
+
 static void check_top_k(int64_t n) {
-    const ck_block x = random_block(1, n);
+    const ck_ordering floats = {.is_float = 1};
+    const ck_tile x = random_tile(1, n), short_rows = random_runs(n, 1);
     const int64_t k = (n + 1) / 2;
-    int64_t keys[2 * LONGEST], indices[2 * LONGEST], ranked[2 * LONGEST];
-    reals->keep_largest(keys, indices, reals->collect(x.data, n, 1, INT64_MIN, 0, keys, indices), k);
-    reals->rank(keys, indices, k, k, ranked);
-    for (int64_t place = 0; place < k; place++) {
-        int64_t best = 0;
-        for (int64_t i = 0; i < n; i++) best = AT(x, i) > AT(x, best) ? i : best;
-        CHECK(ranked[place] == best, "n = %ld, place %ld", n, place);
-        set(reals, x.data, best, -INFINITY);
-    }
+    key keys[2 * LONGEST], *columns = fenced(2 * n * sizeof(key));
+    int64_t indices[2 * LONGEST], order[2 * LONGEST];
+    math->keep_largest(keys, indices, math->keys_at_least(x.data, n, floats, INT64_MIN >> (64 - CK_BITS), 0, keys, indices), k);
+    math->rank_by_counting(keys, k, k, order);
+    for (int64_t place = 0; place < k; place++)
+        CHECK(indices[order[place]] == take_largest(VALUES(x), n, 1), "n = %ld, place %ld", n, place);
+    math->row_top_k_by_insertion(short_rows, floats, 2, columns);
+    for (int64_t i = 0; i < 2 * n; i++)
+        CHECK(columns[i] == take_largest(VALUES(short_rows) + i % n, ROWS, n), "n = %ld, place %ld", n, i);
 }
 
 static void check_copies(int64_t n) {
@@ -140,9 +156,8 @@ static void check_copies(int64_t n) {
         for (int64_t step = 0; step <= 2 * size; step += size) { /* Broadcast, adjacent, strided. */
             arrays_in_use = 0;
             const int64_t span = (n - 1) * step + size;
-            const ck_grid src = {random_bytes(span), 0, step}, dst = {fenced(n * size), 0, size};
-            moves->copy(&dst, &src, 1, n, size, n % 2);
-            moves->fence();
+            const ck_strided src = {random_bytes(span), 0, step}, dst = {fenced(n * size), 0, size};
+            copies->copy(dst, src, 1, n, size, n % 2);
             for (int64_t i = 0; i < n; i++)
                 CHECK(!memcmp(dst.data + i * size, src.data + i * step, size),
                       "n = %ld, size %ld, step %ld", n, size, step);
@@ -151,38 +166,25 @@ static void check_copies(int64_t n) {
 
 static void check_lookups(int64_t n) {
     static const char zeros[LONGEST];
-    const ck_lookup lookup = {.table = random_bytes(ROWS * n), .pitch = n, .rows = ROWS,
-                              .row_bytes = n, .padding = 1, .padded = 1};
+    const ck_table table = {.data = random_bytes(ROWS * n), .n_rows = ROWS, .stride = n};
+    const int64_t padding = 1;
     int64_t *ids = memcpy(fenced(ROWS * sizeof *ids), (int64_t[]){2, 1, 0}, ROWS * sizeof *ids);
     for (int stream = 0; stream < 2; stream++) {
         char *rows = fenced(ROWS * n);
-        CHECK(!moves->gather_rows(&lookup, ids, 0, ROWS, ROWS, rows, stream), "n = %ld", n);
-        moves->fence();
+        CHECK(!copies->gather_rows(table, n, ids, ROWS, ROWS, &padding, rows, stream), "n = %ld", n);
         for (int i = 0; i < ROWS; i++)
-            CHECK(!memcmp(rows + i * n, ids[i] == 1 ? zeros : lookup.table + ids[i] * n, n),
+            CHECK(!memcmp(rows + i * n, ids[i] == 1 ? zeros : table.data + ids[i] * n, n),
                   "n = %ld, row %d", n, i);
     }
     ids[0] = fence_at_end ? ROWS : -1;
-    CHECK(moves->gather_rows(&lookup, ids, 0, ROWS, ROWS, fenced(ROWS * n), 0), "id %ld", ids[0]);
+    CHECK(copies->gather_rows(table, n, ids, ROWS, ROWS, &padding, fenced(ROWS * n), 0), "id %ld", ids[0]);
 }
 
-static void check_picks(int64_t n) {
-    const ck_block x = random_block(1, n), picked = random_block(1, n);
-    const ck_grid src = {x.data, x.pitch, 0};
-    int64_t *ids = fenced(n * sizeof *ids);
-    for (int64_t i = 0; i < n; i++) ids[i] = n - 1 - i;
-    const ck_picking how = {reals->size, reals->size, n, .sweep = fence_at_end ? 32 : 0};
-    CHECK(!moves->pick(&how, &src, ids, 1, n, picked.data), "n = %ld", n);
-    for (int64_t i = 0; i < n; i++) CHECK(AT(picked, i) == AT(x, ids[i]), "n = %ld", n);
-    ids[n - 1] = fence_at_end ? n : -1;
-    CHECK(moves->pick(&how, &src, ids, 1, n, picked.data), "n = %ld", n);
-}
-
-void tails(const ck_moves *tested_moves, const ck_reals *tested_reals) {
+void tails(const ck_copies *tested_copies, const arithmetic *tested_math) {
     void (*const checks[])(int64_t) = {
         check_rows,  check_columns, check_clip_and_mask, check_halves,  check_bags,
-        check_top_k, check_copies,  check_quantized_bags, check_lookups, check_picks};
-    moves = tested_moves, reals = tested_reals;
+        check_top_k, check_copies,  check_quantized_bags, check_lookups};
+    copies = tested_copies, math = tested_math;
     for (fence_at_end = 0; fence_at_end < 2; fence_at_end++)
         for (int64_t n = 1; n <= LONGEST; n++)
             for (int i = 0; i < COUNT(checks) && !failures; i++) {

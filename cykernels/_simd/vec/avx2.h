@@ -46,7 +46,6 @@ INLINE void store_part(void *p, int64_t n, vec v) {
 
 INLINE void store_streaming(void *p, vec v) { _mm256_stream_si256(p, (__m256i)v); }
 INLINE void stream_half_vector(void *p, const void *v) { _mm_stream_si128(p, _mm_loadu_si128(v)); }
-INLINE void fence_streaming(void) { _mm_sfence(); }
 
 #if CK_BITS == 32
 INLINE ivec load_u8(const void *p) { return (ivec)_mm256_cvtepu8_epi32(_mm_loadl_epi64(p)); }

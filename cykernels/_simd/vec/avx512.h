@@ -60,24 +60,23 @@ INLINE vec load_bytes(const void *p, int64_t bytes) {
     return (vec)_mm512_maskz_loadu_epi8((1ull << bytes) - 1, p);
 }
 
-/* Stands in for a streaming store where those are slow. See Note [Makers]. */
+/* Stands in for a streaming store where those are slow. See ck_tuning. */
 INLINE void store_fetching_ahead(void *p, const void *v, size_t bytes) {
-    __builtin_prefetch((const void *)((uintptr_t)p + CK_SKYLAKE_WRITE_AHEAD), 0, 3);
+    enum { DISTANCE = 2048 }; /* Measured on fills and softmaxes of 8 to 100 MB. */
+    __builtin_prefetch((const void *)((uintptr_t)p + DISTANCE), 0, 3);
     memcpy(p, v, bytes);
 }
 
 /* `p` is aligned to a vector. */
 INLINE void store_streaming(void *p, vec v) {
-    if (ck_tuned_for_skylake) store_fetching_ahead(p, &v, VEC_BYTES);
+    if (ck_active_tuning.avoid_streaming) store_fetching_ahead(p, &v, VEC_BYTES);
     else _mm512_stream_si512(p, (__m512i)v);
 }
 
 INLINE void stream_half_vector(void *p, const void *v) {
-    if (ck_tuned_for_skylake) store_fetching_ahead(p, v, VEC_BYTES / 2);
+    if (ck_active_tuning.avoid_streaming) store_fetching_ahead(p, v, VEC_BYTES / 2);
     else _mm256_stream_si256(p, _mm256_loadu_si256(v));
 }
-
-INLINE void fence_streaming(void) { _mm_sfence(); }
 
 #if CK_BITS == 32
 INLINE ivec load_u8(const void *p) { return (ivec)_mm512_cvtepu8_epi32(_mm_loadu_si128(p)); }

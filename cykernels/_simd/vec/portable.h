@@ -64,5 +64,4 @@ INLINE vec odd_lanes(vec a, vec b) { return (vec){a[1], b[1]}; }
 #define HAS_STREAMING 0
 INLINE void store_streaming(void *p, vec v) { store(p, v); }
 INLINE void stream_half_vector(void *p, const void *v) { memcpy(p, v, VEC_BYTES / 2); }
-INLINE void fence_streaming(void) {}
 #endif

@@ -78,23 +78,26 @@ INLINE vec load(const void *p) {
 
 INLINE void store(void *p, vec v) { memcpy(p, &v, sizeof v); }
 
-/* Into the second cache only. One line of a row, asked for early, has its page found in time.
+/* Prefetch distances, measured on lookups and bags in tables of 4M x 32 and 50257 x 768. */
+enum { AHEAD_BYTES = 4096, AHEAD_ROWS = 16, FAR_FACTOR = 4, NARROW_ROW_BYTES = 256 };
+
+/* Into L2. Asking early for one cache line of a row gets its page looked up in time.
  * The address is only a hint, so it may lie outside every array. */
 INLINE void prefetch_far(const void *base, uint64_t offset) {
     __builtin_prefetch((const void *)((uintptr_t)base + offset), 0, 2);
 }
 
-/* For what is needed soon. See Note [Makers]. */
+/* For what is needed soon. */
 INLINE void prefetch(const void *base, uint64_t offset) {
-    if (ck_tuned_for_amd) prefetch_far(base, offset);
+    if (ck_active_tuning.prefetch_to_l2) prefetch_far(base, offset);
     else __builtin_prefetch((const void *)((uintptr_t)base + offset), 0, 3);
 }
 
-/* How many rows on to prefetch. The second cache has room for more of them. */
+/* How many rows ahead to prefetch. L2 has room for more of them. */
 INLINE int64_t rows_ahead(int64_t row_bytes) {
-    if (!ck_tuned_for_amd) return least(CK_AHEAD_ROWS, 1 + CK_AHEAD_BYTES / row_bytes);
-    if (row_bytes < CK_NARROW_ROW) return 2 * CK_AHEAD_ROWS;
-    return least(CK_AHEAD_ROWS, 1 + 4 * CK_AHEAD_BYTES / row_bytes);
+    if (!ck_active_tuning.prefetch_to_l2) return least(AHEAD_ROWS, 1 + AHEAD_BYTES / row_bytes);
+    if (row_bytes < NARROW_ROW_BYTES) return 2 * AHEAD_ROWS;
+    return least(AHEAD_ROWS, 1 + 4 * AHEAD_BYTES / row_bytes);
 }
 
 /* Another thread may be rewriting the ids, so the one that is checked must be the one used. */
@@ -115,6 +118,9 @@ INLINE void copy_short(void *dst, const void *src, int64_t bytes) {
 
 #include "half.h"
 
+/* Streaming stores need no fence here: a thread's part of a kernel ends in a locked instruction,
+ * at OpenMP's barrier or the GIL, and that drains them. */
+
 #if defined(CK_TARGET_avx512)
 #include "avx512.h"
 #elif defined(CK_TARGET_avx2)
@@ -126,7 +132,8 @@ INLINE void copy_short(void *dst, const void *src, int64_t bytes) {
 #endif
 
 /* Note [Tails]: a loop body takes its lane count `n` and is inlined twice, with LANES and with
- * what is left over. The tests below then vanish from the first copy. */
+ * what is left over. The tests below then vanish from the first copy. IS_FULL is only a hint: it
+ * is always false without optimisation, so it may choose only between equivalent ways. */
 #define IS_FULL(n) (IS_KNOWN(n) && (n) == LANES)
 
 INLINE vec load_n(const void *p, int64_t n, real fill) {

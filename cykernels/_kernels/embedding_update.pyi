@@ -1,0 +1,12 @@
+from collections.abc import Callable, Mapping
+from typing import Any
+
+from numpy.typing import NDArray
+
+from .._ops.views import View
+
+_Array = NDArray[Any]
+
+embedding_update: Mapping[
+    tuple[str, str], Callable[[View, _Array, _Array, _Array, View | None, View, float], None]
+]

@@ -1,0 +1,5 @@
+from collections.abc import Callable, Mapping
+
+from .._ops.views import View
+
+expand_grad: Mapping[tuple[str, str], Callable[[View, View], None]]

@@ -1,0 +1,5 @@
+from collections.abc import Callable, Mapping
+
+from .._ops.views import View
+
+index_sample_grad: Mapping[tuple[str, str, str], Callable[[View, View, View], bool]]

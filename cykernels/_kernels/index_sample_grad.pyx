@@ -1,0 +1,129 @@
+"""The gradient of index_sample: out[row, index[row, j]] += grad[row, j].
+
+One thread sums each tile of the result, in the order of the index, so no addition is atomic.
+"""
+
+from cython.parallel cimport prange, threadid
+
+from cykernels._kernels.ids cimport *
+from cykernels._kernels.tiles cimport *
+
+cdef enum:  # A thread's buffers.
+    GRAD, SUMS, N_BUFFERS
+
+cdef struct Plan:
+    Tiling tiling  # Of the result.
+    int64_t batch_picks
+    bint stream
+
+
+cdef inline bint add_pick(
+    real *row, int64_t stride, int64_t col, real grad, Region at, int64_t bound
+) noexcept nogil:
+    """Add to a row's sum if the tile holds it. Returns whether the index was bad."""
+    if <uint64_t>(col - at.col) < <uint64_t>at.n_cols:
+        row[(col - at.col) * stride] += grad
+        return False
+    return <uint64_t>col >= <uint64_t>bound
+
+
+cdef bint scatter_rows(
+    Tile grad, const integer[:, :, :] index, int64_t first, real *sums, Tile tile, Region at,
+    int64_t bound,
+) noexcept nogil:
+    cdef int64_t row, j
+    cdef real *row_sums
+    cdef const real *grads
+    for row in range(at.n_rows):
+        row_sums, grads = element(sums, tile, row, 0), element(<real *>grad.data, grad, row, 0)
+        for j in range(grad.n_cols):
+            if add_pick(
+                row_sums, 1, read_once(&index[at.batch, at.row + row, first + j]), grads[j], at, bound
+            ):
+                return True
+    return False
+
+
+cdef bint scatter_columns(
+    Tile grad, const integer[:, :, :] index, int64_t first, real *sums, Tile tile, Region at,
+    int64_t bound,
+) noexcept nogil:
+    """For a leading axis, where neighbouring rows are adjacent in memory."""
+    cdef int64_t row, j, stride = tile.stride // <int64_t>sizeof(real)
+    cdef const real *grads
+    for j in range(grad.n_cols):
+        grads = element(<real *>grad.data, grad, 0, j)
+        for row in range(at.n_rows):
+            if add_pick(
+                sums + row, stride, read_once(&index[at.batch, at.row + row, first + j]), grads[row],
+                at, bound,
+            ):
+                return True
+    return False
+
+
+cdef inline bint scatter_task(
+    const stored[:, :, :] grad, const integer[:, :, :] index, stored[:, :, :] out, int64_t task,
+    real[:, :, ::1] buffers, int thread, const Plan *plan,
+) noexcept nogil:
+    cdef Region at = locate(&plan.tiling, task // plan.tiling.n_chunks, task % plan.tiling.n_chunks)
+    cdef Region picks = Region(at.batch, at.row, 0, at.n_rows, 0, at.column_major)
+    cdef real *buffer = &buffers[thread, SUMS, 0]
+    cdef Tile sums = dense_tile(buffer, at), grads
+    cdef Tile in_place = output_tile(out, at, buffer, False)
+    if not plan.stream and (in_place.stride == sums.stride or (at.n_rows == 1 and not at.column_major)):
+        sums = in_place
+    zero(sums.data, at.n_rows * at.n_cols * sizeof(real), False)
+    cdef bint failed = False
+    while picks.col < index.shape[2] and not failed:
+        picks.n_cols = min(plan.batch_picks, index.shape[2] - picks.col)
+        grads = load(grad, picks, &buffers[thread, GRAD, 0])
+        if at.column_major:
+            failed = scatter_columns(grads, index, picks.col, <real *>sums.data, sums, at, out.shape[2])
+        else:
+            failed = scatter_rows(grads, index, picks.col, <real *>sums.data, sums, at, out.shape[2])
+        picks.col += picks.n_cols
+    store(sums, out, at, plan.stream)
+    return failed
+
+
+cdef Tiling plan_result_tiles(stored[:, :, :] out, int64_t n_picks, int64_t size) noexcept:
+    cdef int64_t n_rows = out.shape[1], n_cols = out.shape[2]
+    cdef bint by_columns = n_rows > 1 and out.strides[1] < out.strides[2]
+    cdef int64_t tile_rows = max(1, TILE_BYTES // (size * max(n_cols, n_picks)))
+    if by_columns:
+        tile_rows = round_up(max(1, min(MAX_TILE_BYTES // (size * n_cols), 256)), 16)
+    # Each chunk of a row reads all of the row's picks, so none is shorter than they are.
+    cdef int64_t tile_cols = max(n_picks, 2 * MAX_TILE_BYTES // size)
+    return cut_tiles(
+        out.shape, out.strides, min(tile_rows, n_rows), min(tile_cols, n_cols), by_columns
+    )
+
+
+def index_sample_grad(
+    const stored[:, :, :] grad, const integer[:, :, :] index, stored[:, :, :] out, real _working=0
+):
+    """A task is a tile of the result. Returns whether an index was bad."""
+    cdef Plan plan
+    cdef int64_t n_picks = index.shape[2], all_picks = index.shape[0] * index.shape[1] * n_picks
+    plan.stream = should_stream(n_bytes(out), n_bytes(grad) + all_picks * sizeof(integer))
+    plan.tiling = plan_result_tiles(out, n_picks, sizeof(real))
+    plan.batch_picks = min(n_picks, max(16, 2 * MAX_BATCH_IDS // plan.tiling.tile_rows))
+    cdef int64_t task, n_tasks = plan.tiling.n_blocks * plan.tiling.n_chunks
+    cdef Team team = start_team(all_picks + copy_time(n_bytes(out)), n_tasks)
+    cdef real[:, :, ::1] buffers = new_workspace(
+        team.n_threads, N_BUFFERS,
+        plan.tiling.tile_rows * max(plan.tiling.tile_cols, plan.batch_picks), sizeof(real),
+    )
+    cdef int failed = False
+    if team.is_brief:
+        for task in range(n_tasks):
+            failed |= scatter_task(grad, index, out, task, buffers, 0, &plan)
+        return failed
+    for task in prange(
+        n_tasks, nogil=True, num_threads=team.n_threads, schedule="dynamic",
+        chunksize=team.chunksize,
+    ):
+        failed |= scatter_task(grad, index, out, task, buffers, threadid(), &plan)
+    finish_team(team)
+    return failed

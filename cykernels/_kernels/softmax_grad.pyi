@@ -1,0 +1,5 @@
+from collections.abc import Callable, Mapping
+
+from .._ops.views import View
+
+softmax_grad: Mapping[tuple[str, str], Callable[[View, View, View, bool, float], None]]

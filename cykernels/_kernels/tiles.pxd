@@ -1,0 +1,233 @@
+# How a kernel reads and writes its arrays.
+#
+# A kernel sees an array as (batch, row, column), and works along the rows. A task is a `Region`:
+# a block of rows, or one chunk of their columns if they are long. load() gives a region as a
+# `Tile`, a small matrix of the working type. That is the array's own memory if it is laid out
+# suitably. Otherwise (strided, unaligned, byte-swapped, or another dtype) it is a copy in a buffer.
+#
+# Along a leading axis, and for very short rows, tiles are column-major. Each row then has one
+# lane of the CPU's vectors.
+#
+# `_ops` picks a kernel's fused types. A kernel's last parameter, `real _working`, is there only so
+# that Cython specialises it for the working type.
+from libc.stdint cimport int32_t, int64_t, uint8_t, uint64_t, uintptr_t
+
+from cykernels._runtime.threads cimport Team, copy_time, finish_team, should_stream, start_team
+from cykernels._runtime.workspace cimport new_workspace
+from cykernels._simd.api cimport *
+
+ctypedef uint8_t byte
+
+ctypedef fused stored:
+    float
+    double
+    byte  # For any other dtype, or a mix of dtypes. x[i, j] is then an element's first byte.
+
+
+cdef extern from * nogil:
+    """
+    #define dtype_of(array) ((const ck_dtype *)(array).memview->view.internal)
+    #define prefetch(address) __builtin_prefetch((const void *)(address), 0, 2)
+    """
+    const Dtype *dtype_of(...)  # Of a memoryview that was made by _ops/views.pyx.
+    void prefetch(uintptr_t address)
+
+cdef enum:
+    TILE_BYTES = 16 << 10  # A few tiles fit in L1.
+    MAX_TILE_BYTES = 256 << 10  # One fits in L2.
+    MIN_COLUMN_BYTES = 512  # Memory delivers shorter runs slowly.
+
+cdef struct Region:
+    int64_t batch, row, col, n_rows, n_cols
+    bint column_major
+
+cdef struct Tiling:  # It depends on shape and strides alone, so no result depends on the threads.
+    int64_t n_batches, n_rows, n_cols
+    int64_t tile_rows, tile_cols, tile_size
+    int64_t n_blocks, blocks_per_batch, n_chunks
+    bint column_major, batch_is_inner
+
+
+# `size` is that of the working type.
+cdef bint suits_column_major(const stored[:, :, :] x, int64_t size) noexcept
+cdef Tiling plan_tiles(
+    const stored[:, :, :] x, int64_t size, bint column_major, int64_t max_row_bytes,
+    int64_t min_column_bytes,
+) noexcept
+cdef Tiling cut_tiles(
+    const Py_ssize_t *shape, const Py_ssize_t *strides, int64_t tile_rows, int64_t tile_cols,
+    bint column_major,
+) noexcept
+
+
+cdef inline int64_t ceil_div(int64_t a, int64_t b) noexcept nogil:
+    return (a + b - 1) // b
+
+
+cdef inline int64_t round_up(int64_t a, int64_t unit) noexcept nogil:
+    return ceil_div(a, unit) * unit
+
+
+cdef inline int64_t n_bytes(const stored[:, :, :] x) noexcept:
+    return x.shape[0] * x.shape[1] * x.shape[2] * dtype_of(x).itemsize
+
+
+cdef inline Tiling plan_reduction(const stored[:, :, :] x, int64_t size) noexcept:
+    """Rows are cut up only if they overflow the cache, or are too few for the threads."""
+    cdef int64_t max_row_bytes = TILE_BYTES * (64 if x.shape[0] * x.shape[1] >= 8 else 2)
+    return plan_tiles(x, size, suits_column_major(x, size), max_row_bytes, MIN_COLUMN_BYTES)
+
+
+cdef inline Team team_for(const Tiling *tiling, double element_time) noexcept:
+    """The threads for all the tiles, at about `element_time` nanoseconds an element."""
+    return start_team(
+        (element_time * tiling.n_cols + 2) * tiling.n_rows * tiling.n_batches,
+        tiling.n_blocks * tiling.n_chunks,
+    )
+
+
+cdef inline Region locate(const Tiling *tiling, int64_t block, int64_t chunk) noexcept nogil:
+    cdef int64_t batch = 0, col = chunk * tiling.tile_cols
+    if tiling.batch_is_inner:
+        batch, block = block % tiling.n_batches, block // tiling.n_batches
+    elif tiling.n_batches > 1:
+        batch, block = block // tiling.blocks_per_batch, block % tiling.blocks_per_batch
+    return Region(
+        batch, block * tiling.tile_rows, col,
+        min(tiling.tile_rows, tiling.n_rows - block * tiling.tile_rows),
+        min(tiling.tile_cols, tiling.n_cols - col), tiling.column_major,
+    )
+
+
+cdef inline Strided address(const stored[:, :, :] x, Region at) noexcept nogil:
+    if x.shape[2] == 1:  # It may be broadcast along the row.
+        return Strided(<char *>&x[at.batch, at.row, 0], x.strides[1], 0)
+    return Strided(<char *>&x[at.batch, at.row, at.col], x.strides[1], x.strides[2])
+
+
+cdef inline Strided upcoming(
+    const stored[:, :, :] x, const Tiling *tiling, int64_t block, int64_t chunk
+) noexcept nogil:
+    """Where the tile after this one lies, for prefetching."""
+    if chunk + 1 < tiling.n_chunks:
+        return address(x, locate(tiling, block, chunk + 1))
+    return address(x, locate(tiling, min(block + 1, tiling.n_blocks - 1), 0))
+
+
+cdef inline Tile dense_tile(real *buffer, Region at) noexcept nogil:
+    return Tile(
+        <char *>buffer, at.n_rows, at.n_cols,
+        sizeof(real) * (at.n_rows if at.column_major else at.n_cols),
+        CK_F64 if real is double else CK_F32, at.column_major, False,
+    )
+
+
+cdef inline Tile buffer_tile(real *buffer, Region at) noexcept nogil:
+    """A tile for intermediate values. It is padded, so that no two rows share a cache line."""
+    cdef Tile tile = dense_tile(buffer, at)
+    tile.stride = round_up(tile.stride, 64)
+    return tile
+
+
+cdef inline new_totals(const Tiling *tiling, int64_t n_blocks, int64_t n_kinds, int64_t size):
+    """Room for `n_kinds` values for each row and chunk, of so many blocks."""
+    return new_workspace(n_blocks, n_kinds, tiling.n_chunks * tiling.tile_rows, size)
+
+
+cdef inline Tile chunk_values(real *values, const Tiling *tiling, Region at) noexcept nogil:
+    """As a tile, a value for each row and chunk, kept at values[chunk * tile_rows + row]."""
+    cdef Tile tile = buffer_tile(values, at)
+    tile.n_cols, tile.stride = tiling.n_chunks, tiling.tile_rows * sizeof(real)
+    return tile
+
+
+cdef inline void add_chunks(
+    real *chunk_sums, const Tiling *tiling, int64_t block, real *sums
+) noexcept nogil:
+    cdef Tile parts = chunk_values(chunk_sums, tiling, locate(tiling, block, 0))
+    row_sum(parts, Strided(parts.data, 0, 0), sums)
+
+
+cdef inline real *element(real *data, Tile tile, int64_t row, int64_t col) noexcept nogil:
+    """Where an element lies, in a tile whose `data` is given with its type."""
+    if tile.column_major:
+        return <real *>(<char *>data + col * tile.stride) + row
+    return <real *>(<char *>data + row * tile.stride) + col
+
+
+cdef inline bint use_in_place(Tile *tile, Strided array, const Dtype *dtype) noexcept nogil:
+    """Point the tile at the array, if that holds what the tile would."""
+    cdef bint by_columns = tile.column_major
+    if dtype.format != tile.format or dtype.swapped or not dtype.aligned or (
+        (array.row_stride if by_columns else array.col_stride) != dtype.itemsize
+        and (tile.n_rows if by_columns else tile.n_cols) > 1
+    ):
+        return False
+    tile.data, tile.stride = array.data, array.col_stride if by_columns else array.row_stride
+    return True
+
+
+cdef inline Tile read_tile(Strided src, const Dtype *dtype, Tile buffer) noexcept nogil:
+    if not use_in_place(&buffer, src, dtype):
+        pack(src, dtype, buffer)
+    return buffer
+
+
+cdef inline Tile load(const stored[:, :, :] x, Region at, real *buffer) noexcept nogil:
+    """A region's values in the working type."""
+    return read_tile(address(x, at), dtype_of(x), dense_tile(buffer, at))
+
+
+cdef inline Tile output_tile(
+    stored[:, :, :] out, Region at, real *buffer, bint stream
+) noexcept nogil:
+    """Where to compute a region of the result. Pass it to store() afterwards."""
+    cdef Tile buffered = dense_tile(buffer, at), tile = buffered
+    if not use_in_place(&tile, address(out, at), dtype_of(out)):
+        return buffered
+    cdef int64_t n_runs = tile.n_cols if tile.column_major else tile.n_rows
+    tile.stream = stream and streams_well(
+        tile.data, tile.stride if n_runs > 1 else 0, buffered.stride
+    )
+    # Short rows that adjoin are best streamed from the buffer, as one run.
+    return buffered if stream and not tile.stream and tile.stride == buffered.stride else tile
+
+
+cdef inline void store(Tile tile, stored[:, :, :] out, Region at, bint stream) noexcept nogil:
+    if tile.data != address(out, at).data:
+        unpack(tile, address(out, at), dtype_of(out), stream)
+
+
+cdef inline void store_row_values(real *values, byte[:, :] out, Region at) noexcept nogil:
+    """Write one value for each of a region's rows."""
+    unpack(
+        dense_tile(values, Region(0, 0, 0, 1, at.n_rows, False)),
+        Strided(<char *>&out[at.batch, at.row], 0, out.strides[1]), dtype_of(out), False,
+    )
+
+
+cdef inline Tile load_rows(
+    const stored[:, :] x, int64_t row, int64_t n_rows, real *buffer
+) noexcept nogil:
+    """load() for whole rows of a matrix."""
+    return read_tile(
+        Strided(<char *>&x[row, 0], x.strides[0], x.strides[1]), dtype_of(x),
+        dense_tile(buffer, Region(0, 0, 0, n_rows, x.shape[1], False)),
+    )
+
+
+cdef inline Tile output_rows(
+    stored[:, :] out, int64_t row, int64_t n_rows, real *buffer, bint stream
+) noexcept nogil:
+    """output_tile() for whole rows of a matrix. A result that streams goes through `buffer`."""
+    cdef Tile tile = dense_tile(buffer, Region(0, 0, 0, n_rows, out.shape[1], False))
+    if not stream:
+        use_in_place(&tile, Strided(<char *>&out[row, 0], out.strides[0], out.strides[1]), dtype_of(out))
+    return tile
+
+
+cdef inline void store_rows(Tile tile, stored[:, :] out, int64_t row, bint stream) noexcept nogil:
+    """store() for whole rows of a matrix."""
+    cdef Strided dst = Strided(<char *>&out[row, 0], out.strides[0], out.strides[1])
+    if tile.data != dst.data:
+        unpack(tile, dst, dtype_of(out), stream)

@@ -1,0 +1,49 @@
+"""Keeps calls on one thread while the cores are oversubscribed. Times are in nanoseconds."""
+
+cimport cython
+from libc.stdint cimport int64_t
+
+cdef enum:
+    FIRST_BALANCE = 300_000  # Covers waking a thread.
+    MAX_BALANCE = 3_000_000  # Covers a stray delay, but not delays on call after call.
+    MAX_PAUSE_PER_LOSS = 50  # Trying threads again then costs 2% of the time.
+    MAX_PAUSE = 500_000_000
+
+
+@cython.final
+cdef class Backoff:
+    """Each threaded call adds the time that it saved to a balance, or subtracts what it lost.
+
+    When the balance runs out, threads pause for a multiple of the loss. The multiple starts at 0,
+    so that one stray delay costs nothing, and it grows for as long as the losses go on.
+
+    What one thread would have taken is the kernel's estimate times `slowness`, which is learnt
+    from the calls made during a pause. So work that is slow for another reason, such as page
+    faults, soon gets its threads back.
+    """
+
+    def __cinit__(self):
+        self.reset()
+
+    cpdef bint is_active(self, int64_t now) noexcept:
+        return now < self.paused_until
+
+    cpdef void record(self, double work, int n_threads, int64_t started, int64_t ended) noexcept:
+        """Note a call that was estimated at `work`, and could have used several threads."""
+        if n_threads == 1:
+            self.slowness += (max((ended - started) / work, 1) - self.slowness) / 4
+            return
+        self.balance += self.slowness * work - (ended - started)
+        if self.balance > MAX_BALANCE:
+            self.balance, self.pause_per_loss = MAX_BALANCE, self.pause_per_loss // 2
+        elif self.balance < 0:
+            self.paused_until = ended + <int64_t>min(
+                (FIRST_BALANCE - self.balance) * self.pause_per_loss, MAX_PAUSE
+            )
+            self.n_pauses += self.pause_per_loss > 0
+            self.balance = FIRST_BALANCE
+            self.pause_per_loss = min(3 * self.pause_per_loss + 1, MAX_PAUSE_PER_LOSS)
+
+    cpdef void reset(self) noexcept:
+        self.balance, self.pause_per_loss, self.paused_until = FIRST_BALANCE, 0, 0
+        self.slowness = 2
