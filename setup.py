@@ -124,6 +124,7 @@ setup(
             "boundscheck": CHECKED,
             "initializedcheck": CHECKED,
             "wraparound": False,
+            "infer_types": True,
             "cdivision": True,
             "auto_pickle": False,
             "freethreading_compatible": True,

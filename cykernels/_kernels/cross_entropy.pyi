@@ -12,7 +12,7 @@ def label_weight_sum(
 ) -> float: ...
 
 cross_entropy: Mapping[
-    tuple[str, str],
+    str,
     Callable[
         [
             View,

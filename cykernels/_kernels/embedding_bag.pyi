@@ -3,6 +3,6 @@ from collections.abc import Callable, Mapping
 from .._ops.views import View
 
 embedding_bag: Mapping[
-    tuple[str, str, str],
-    Callable[[View, View, View | None, View | None, View, int, int | None, int], bool],
+    str,
+    Callable[[View, View | None, View | None, View, View, int, int | None, int], bool],
 ]

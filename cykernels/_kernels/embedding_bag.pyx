@@ -206,8 +206,8 @@ cdef Pooling plan_pooling(
 
 
 def embedding_bag(
-    const stored[:, :] table, const integer[:] ids, const byte[:] weights,
-    const int64_t[::1] starts, stored[:, :] out, int bits, padding, int mode, real _working=0,
+    const integer[:] ids, const int64_t[::1] starts, const byte[:] weights,
+    const stored[:, :] table, stored[:, :] out, int bits, padding, int mode, real _working=0,
 ):
     """A task is a range of bags. Returns whether an id was bad.
 

@@ -7,6 +7,4 @@ from .._ops.views import View
 
 _Array = NDArray[Any]
 
-embedding_grad: Mapping[
-    tuple[str, str], Callable[[View, _Array, _Array, _Array, View | None, View], None]
-]
+embedding_grad: Mapping[str, Callable[[View, _Array, _Array, _Array, View | None, View], None]]

@@ -8,5 +8,5 @@ from .._ops.views import View
 _Array = NDArray[Any]
 
 embedding_update: Mapping[
-    tuple[str, str], Callable[[View, _Array, _Array, _Array, View | None, View, float], None]
+    str, Callable[[View, _Array, _Array, _Array, View | None, View, float], None]
 ]

@@ -2,4 +2,4 @@ from collections.abc import Callable, Mapping
 
 from .._ops.views import View
 
-expand_grad: Mapping[tuple[str, str], Callable[[View, View], None]]
+expand_grad: Mapping[str, Callable[[View, View], None]]

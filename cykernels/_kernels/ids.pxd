@@ -14,6 +14,7 @@ cdef extern from * nogil:
 
 cdef enum:
     MAX_BATCH_IDS = 2048
+    AHEAD_BYTES = 4096  # How far ahead a stream of ids is prefetched.
     IN_CACHE_TABLE_BYTES = 512 << 10  # Such a table needs no prefetching: bags in 1000 x 64.
 
 cdef struct IdRange:

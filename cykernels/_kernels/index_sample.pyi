@@ -2,4 +2,4 @@ from collections.abc import Callable, Mapping
 
 from .._ops.views import View
 
-index_sample: Mapping[tuple[str, str], Callable[[View, View, View], bool]]
+index_sample: Mapping[str, Callable[[View, View, View], bool]]

@@ -17,7 +17,6 @@ ctypedef fused item:
     byte  # For any other size or alignment. x[i, j] is then an element's first byte.
 
 cdef enum:
-    AHEAD_BYTES = 4096
     AHEAD_PICKS = 32
     IN_CACHE_BYTES = 512 << 10
 
@@ -26,7 +25,7 @@ cdef struct Plan:
     Team team
     int64_t itemsize
     bint scattered  # Whether the picks are few and far between, in an array beyond the cache.
-    int64_t sweep_bytes  # Otherwise, how much of a later row to prefetch for every 8 picks.
+    int64_t sweep_bytes  # Otherwise, how much of a later row to prefetch for every 16 picks.
 
 
 cdef inline bint pick(
@@ -49,29 +48,35 @@ cdef inline uintptr_t start_of(const item[:, :, :] x, int64_t batch, int64_t row
     return <uintptr_t>&x[batch, 0, 0] + row * x.strides[1]
 
 
+cdef inline void prefetch_span(uintptr_t start, int64_t n_bytes) noexcept nogil:
+    cdef int64_t offset
+    for offset in range(0, n_bytes, 64):
+        prefetch(start + offset)
+
+
 cdef bint sample_rows(
     const item[:, :, :] x, const integer[:, :, :] index, item[:, :, :] out, Region at,
     const Plan *plan,
 ) noexcept nogil:
-    """For picks that touch most of each row, so that the rows can be prefetched in order."""
-    cdef int64_t row, j, k, end = at.col + at.n_cols
-    cdef int64_t itemsize = plan.itemsize, sweep_bytes = plan.sweep_bytes
-    cdef int64_t distance = max(x.strides[1], AHEAD_BYTES) + at.col // 8 * sweep_bytes
-    cdef uintptr_t ahead
+    """For contiguous rows that are in cache, or so densely picked that they are fetched whole."""
+    cdef uint64_t bound = x.shape[2], col
+    cdef int64_t row, first, j, sweep = plan.sweep_bytes
+    cdef int64_t distance = max(x.strides[1], AHEAD_BYTES) + at.col // 16 * sweep
+    cdef const item *values
+    cdef const integer *picks
+    cdef item *result
     for row in range(at.row, at.row + at.n_rows):
-        ahead, j = start_of(x, at.batch, row) + distance, at.col
-        while j + 8 <= end:
-            if sweep_bytes:
-                prefetch(ahead)
-                prefetch(ahead + 64)
-                ahead += sweep_bytes
-            for k in range(8):
-                if pick(x, index, out, at.batch, row, j + k, itemsize):
+        values, picks = &x[at.batch, row, 0], &index[at.batch, row, at.col]
+        result = &out[at.batch, row, at.col]
+        for first in range(0, at.n_cols, 16):
+            if sweep:
+                prefetch_span(<uintptr_t>values + distance + first // 16 * sweep, sweep)
+                prefetch_span(<uintptr_t>(picks + first) + AHEAD_BYTES, 16 * sizeof(integer))
+            for j in range(first, min(first + 16, at.n_cols)):
+                col = read_once(&picks[j])
+                if col >= bound:
                     return True
-            j += 8
-        for j in range(j, end):
-            if pick(x, index, out, at.batch, row, j, itemsize):
-                return True
+                result[j] = values[col]
     return False
 
 
@@ -79,7 +84,7 @@ cdef bint sample_scattered(
     const item[:, :, :] x, const integer[:, :, :] index, item[:, :, :] out, Region at,
     const Plan *plan,
 ) noexcept nogil:
-    """For picks that each miss the cache. The one AHEAD_PICKS later is prefetched."""
+    """For picks that each miss the cache, or strided rows. The one AHEAD_PICKS later is prefetched."""
     cdef int64_t row, j, itemsize = plan.itemsize
     cdef int64_t later_row = at.row + (at.col + AHEAD_PICKS) // index.shape[2]
     cdef int64_t later_j = (at.col + AHEAD_PICKS) % index.shape[2]
@@ -123,7 +128,9 @@ cdef inline bint sample_task(
     return sample_rows(x, index, out, at, plan)
 
 
-cdef Plan plan_tasks(const item[:, :, :] x, const integer[:, :, :] index) noexcept:
+cdef Plan plan_tasks(
+    const item[:, :, :] x, const integer[:, :, :] index, item[:, :, :] out
+) noexcept:
     cdef Plan plan
     plan.itemsize = dtype_of(x).itemsize
     cdef int64_t n_rows = index.shape[1], n_picks = index.shape[2], all_rows = index.shape[0] * n_rows
@@ -142,8 +149,10 @@ cdef Plan plan_tasks(const item[:, :, :] x, const integer[:, :, :] index) noexce
         tile_cols = min(n_picks, <int64_t>MAX_BATCH_IDS)
         tile_rows = min(n_rows, MAX_BATCH_IDS // tile_cols)
     plan.tiling = cut_tiles(index.shape, index.strides, tile_rows, tile_cols, by_columns)
-    plan.scattered = not (dense or in_cache)
-    plan.sweep_bytes = 0 if in_cache else (8 * row_bytes - 1) // n_picks + 1
+    plan.scattered = not (dense or in_cache) or not (
+        x.strides[2] == out.strides[2] == sizeof(item) and index.strides[2] == sizeof(integer)
+    ) or plan.itemsize != sizeof(item)
+    plan.sweep_bytes = 0 if in_cache else (16 * row_bytes - 1) // n_picks + 1
     plan.team = start_team(
         all_rows * (0.7 * n_picks + copy_time(min(row_bytes, 64 * n_picks))),
         plan.tiling.n_blocks * plan.tiling.n_chunks,
@@ -153,7 +162,7 @@ cdef Plan plan_tasks(const item[:, :, :] x, const integer[:, :, :] index) noexce
 
 def index_sample(const item[:, :, :] x, const integer[:, :, :] index, item[:, :, :] out):
     """A task is a tile of the index. Returns whether an index was bad."""
-    cdef Plan plan = plan_tasks(x, index)
+    cdef Plan plan = plan_tasks(x, index, out)
     cdef int64_t task, n_tasks = plan.tiling.n_blocks * plan.tiling.n_chunks
     cdef int failed = False
     if plan.team.is_brief:

@@ -31,15 +31,18 @@ cdef bint scatter_rows(
     Tile grad, const integer[:, :, :] index, int64_t first, real *sums, Tile tile, Region at,
     int64_t bound,
 ) noexcept nogil:
-    cdef int64_t row, j
+    cdef int64_t row, j, step = index.strides[2] // <int64_t>sizeof(integer)
     cdef real *row_sums
     cdef const real *grads
+    cdef const integer *picks
     for row in range(at.n_rows):
         row_sums, grads = element(sums, tile, row, 0), element(<real *>grad.data, grad, row, 0)
+        picks = &index[at.batch, at.row + row, first]
         for j in range(grad.n_cols):
-            if add_pick(
-                row_sums, 1, read_once(&index[at.batch, at.row + row, first + j]), grads[j], at, bound
-            ):
+            if j & 7 == 0:
+                prefetch(<uintptr_t>&picks[j * step] + AHEAD_BYTES)
+                prefetch(<uintptr_t>&grads[j] + AHEAD_BYTES)
+            if add_pick(row_sums, 1, read_once(&picks[j * step]), grads[j], at, bound):
                 return True
     return False
 
@@ -101,7 +104,7 @@ cdef Tiling plan_result_tiles(stored[:, :, :] out, int64_t n_picks, int64_t size
 
 
 def index_sample_grad(
-    const stored[:, :, :] grad, const integer[:, :, :] index, stored[:, :, :] out, real _working=0
+    const integer[:, :, :] index, const stored[:, :, :] grad, stored[:, :, :] out, real _working=0
 ):
     """A task is a tile of the result. Returns whether an index was bad."""
     cdef Plan plan

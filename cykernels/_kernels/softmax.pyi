@@ -2,6 +2,4 @@ from collections.abc import Callable, Mapping
 
 from .._ops.views import View
 
-softmax: Mapping[
-    tuple[str, str], Callable[[View, View | None, View | None, View, bool, float, float], None]
-]
+softmax: Mapping[str, Callable[[View, View | None, View | None, View, bool, float, float], None]]

@@ -2,4 +2,4 @@ from collections.abc import Callable, Mapping
 
 from .._ops.views import View
 
-softmax_grad: Mapping[tuple[str, str], Callable[[View, View, View, bool, float], None]]
+softmax_grad: Mapping[str, Callable[[View, View, View, bool, float], None]]

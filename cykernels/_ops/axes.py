@@ -8,7 +8,7 @@ from .._runtime.arrays import empty
 from .arguments import FLOAT32, FLOAT64, Array
 from .views import View, can_merge, choose_types, first_axes_to_reduce, row_views
 
-Reduction = Mapping[tuple[str, str], Callable[[View, View], None]]
+Reduction = Mapping[str, Callable[[View, View], None]]
 
 
 def reduce_axes(kernel: Reduction, x: Array, axes: int, wide: bool, result: Array) -> None:
@@ -23,17 +23,15 @@ def reduce_axes(kernel: Reduction, x: Array, axes: int, wide: bool, result: Arra
         kernel[choose_types(wide, rows)](rows, out)
 
 
-def along_axes(fill: Callable[..., None], axes: int, result: Array, *inputs: Array | None) -> None:
-    """Call ``fill(axes, result, *inputs)``, on transposed copies if the axes cannot merge."""
-    if not axes & (axes - 1) or can_merge(axes, result, *inputs):
-        fill(axes, result, *inputs)
-        return
+def with_axes_last(
+    function: Callable[..., Array], axes: int, result: Array, **inputs: Array | None
+) -> None:
+    """Fill `result` by calling `function` on copies in which `axes` come last, and so can merge."""
     order = sorted(range(result.ndim), key=lambda axis: axes >> axis & 1)
-    copies = [
-        None if each is None else np.broadcast_to(each, result.shape).transpose(order).copy()
-        for each in inputs
-    ]
-    moved = result.transpose(order)
-    transposed = moved if moved.flags.c_contiguous else empty(moved.shape, result.dtype)
-    fill((1 << result.ndim) - (1 << result.ndim - axes.bit_count()), transposed, *copies)
-    moved[...] = transposed
+    copies = {
+        name: None
+        if array is None
+        else np.broadcast_to(array, result.shape).transpose(order).copy()
+        for name, array in inputs.items()
+    }
+    result.transpose(order)[...] = function(**copies, axis=tuple(range(-axes.bit_count(), 0)))

@@ -1,17 +1,13 @@
 """Rows of a table by id."""
 
-from typing import Any, SupportsIndex
+from typing import SupportsIndex
 
 from numpy.typing import ArrayLike
 
-from .._kernels import embedding as kernel
-from .arguments import FLOAT32, Array, as_array, movable
-from .id_arrays import flat_ids
-from .ids import as_ids, check_ids, padding_row, report_bad_id, require_table
-from .pooling import pool
+from .arguments import Array
+from .ids import as_ids, padding_row
+from .look_up import as_table, look_up
 from .quantize import QuantizedTable
-from .results import deliver, result_for
-from .views import lookup_views
 
 
 def embedding(
@@ -55,41 +51,3 @@ def embedding(
         padding_idx = padding_row("embedding", padding_idx, table.shape[0])
     ids = as_ids("embedding", "ids", ids)
     return look_up("embedding", ids, table, padding_idx, ids.shape, out)
-
-
-def as_table(op: str, weight: Any) -> Array | QuantizedTable:
-    if isinstance(weight, QuantizedTable):
-        return weight
-    table = as_array(op, "weight", weight)
-    if table.ndim != 2:
-        require_table(op, table.shape)
-    return table
-
-
-def look_up(
-    op: str,
-    ids: Array,
-    table: Array | QuantizedTable,
-    padding: int | None,
-    leading_shape: tuple[int, ...],
-    out: Array | None,
-) -> Array:
-    rows, width = table.shape
-    if isinstance(table, QuantizedTable):
-        data, bits, dtype = table.data, table.bits, FLOAT32
-    else:
-        data, bits, dtype = table, 0, movable(op, "weight", table.dtype)
-    result = result_for(op, out, (*leading_shape, width), dtype, ids, data)
-    filled = result.nbytes
-    if result is out or not filled:
-        check_ids(op, "ids", ids, rows, padding)
-    if not filled:
-        return deliver(result, out)
-    if bits:  # A quantised row is decoded as the sum of a bag that holds it alone.
-        failed = pool(data, ids, result, bits=bits, padding=padding)
-    else:
-        numbers, (source, target) = flat_ids(ids), lookup_views(data, result)
-        failed = kernel.embedding[numbers.ctype](numbers, source, target, padding)
-    if failed:
-        report_bad_id(op, "ids", ids, rows, padding)
-    return deliver(result, out)

@@ -7,9 +7,9 @@ from numpy.typing import ArrayLike, DTypeLike
 
 from .arguments import FLOAT32, FLOAT64, Array, computed_dtype, requested_dtype
 from .bags import as_bags
-from .embedding import as_table
 from .ids import padding_row
 from .lod import LoDTensor
+from .look_up import as_table
 from .pooling import pool
 from .quantize import QuantizedTable
 from .results import deliver, result_for

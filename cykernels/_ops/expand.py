@@ -1,24 +1,21 @@
 """Copies of an array broadcast to a larger shape, and their gradient."""
 
-from collections.abc import Iterable, Mapping, Set
+from collections.abc import Iterable
 from typing import Any, SupportsIndex
 
 from numpy.typing import ArrayLike
 
-from .._kernels import expand as kernel
 from .._kernels.expand_grad import expand_grad as sum_kernel
 from .arguments import (
     FLOAT64,
     Array,
     as_array,
-    as_integer,
     computed_dtype,
-    movable,
     require_broadcast,
 )
 from .axes import reduce_axes
 from .results import deliver, result_for
-from .views import expand_views
+from .stretch import as_sizes, expanded_shape, stretch, stretched_axes
 
 Shape = SupportsIndex | Iterable[SupportsIndex]
 
@@ -47,10 +44,7 @@ def expand(x: ArrayLike, shape: Shape, *, out: Array | None = None) -> Array:
            [2, 2, 2]])
     """
     x = as_array("expand", "x", x)
-    target = _as_shape("expand", "shape", shape)
-    if target and min(target) < 0:
-        target = _fill_in(target, x.shape)
-    return _stretch("expand", x, target, out)
+    return stretch("expand", x, expanded_shape(shape, x), out)
 
 
 def expand_as(x: ArrayLike, y: Any, *, out: Array | None = None) -> Array:
@@ -64,7 +58,7 @@ def expand_as(x: ArrayLike, y: Any, *, out: Array | None = None) -> Array:
     """
     op = "expand_as"
     shape = y.shape if hasattr(y, "shape") else as_array(op, "y", y).shape
-    return _stretch(op, as_array(op, "x", x), _as_sizes(op, "y.shape", shape, 0), out)
+    return stretch(op, as_array(op, "x", x), as_sizes(op, "y.shape", shape, 0), out)
 
 
 def expand_as_v2(x: ArrayLike, target_shape: Shape, *, out: Array | None = None) -> Array:
@@ -79,12 +73,12 @@ def expand_as_v2(x: ArrayLike, target_shape: Shape, *, out: Array | None = None)
            [7, 7]])
     """
     op = "expand_as_v2"
-    x, target = as_array(op, "x", x), _as_sizes(op, "target_shape", target_shape, 1)
+    x, target = as_array(op, "x", x), as_sizes(op, "target_shape", target_shape, 1)
     if not x.ndim:
         raise ValueError(f"{op}: x has rank 0; it must have rank 1 or more")
     if len(target) > 6:
         raise ValueError(f"{op}: target_shape has rank {len(target)}; it must have rank 6 or less")
-    return _stretch(op, x, target, out)
+    return stretch(op, x, target, out)
 
 
 def expand_grad(grad: ArrayLike, shape: Shape, *, out: Array | None = None) -> Array:
@@ -111,56 +105,13 @@ def expand_grad(grad: ArrayLike, shape: Shape, *, out: Array | None = None) -> A
            [3.]])
     """
     op = "expand_grad"
-    grad, sizes = as_array(op, "grad", grad), _as_sizes(op, "shape", shape, 0)
+    grad, sizes = as_array(op, "grad", grad), as_sizes(op, "shape", shape, 0)
     dtype = computed_dtype(op, "grad", grad.dtype)
     require_broadcast(op, "x", sizes, grad.shape)
     result = result_for(op, out, sizes, dtype, grad)
     if grad.size:
-        padded = (1,) * (grad.ndim - len(sizes)) + sizes
-        axes = sum(1 << axis for axis, size in enumerate(padded) if size == 1)
+        padded, axes = stretched_axes(sizes, grad.ndim)
         reduce_axes(sum_kernel, grad, axes, dtype is FLOAT64, result.reshape(padded))
     else:
         result.fill(0)
-    return deliver(result, out)
-
-
-def _as_shape(op: str, name: str, shape: Any) -> tuple[int, ...]:
-    if type(shape) is tuple:
-        for size in shape:
-            if type(size) is not int:
-                break
-        else:
-            return shape
-    if isinstance(shape, Set | Mapping | str | bytes):
-        raise TypeError(f"{op}: {name} is {shape!r}; it must be a sequence of integers")
-    if not isinstance(shape, Iterable) or getattr(shape, "ndim", 1) == 0:
-        return (as_integer(op, name, shape),)
-    return tuple(as_integer(op, f"{name}[{axis}]", size) for axis, size in enumerate(shape))
-
-
-def _as_sizes(op: str, name: str, shape: Any, least: int) -> tuple[int, ...]:
-    sizes = _as_shape(op, name, shape)
-    for size in sizes:
-        if size < least:
-            raise ValueError(f"{op}: {name} is {sizes}; each size must be {least} or more")
-    return sizes
-
-
-def _fill_in(target: tuple[int, ...], own: tuple[int, ...]) -> tuple[int, ...]:
-    added = len(target) - len(own)
-    for axis, size in enumerate(target):
-        if size < (0 if axis < added else -1):
-            raise ValueError(
-                f"expand: dimension {axis} of shape {target} is {size}; it must be 0 or more, "
-                f"or -1 for a dimension that x, of shape {own}, has"
-            )
-    return tuple(own[axis - added] if size < 0 else size for axis, size in enumerate(target))
-
-
-def _stretch(op: str, x: Array, target: tuple[int, ...], out: Array | None) -> Array:
-    require_broadcast(op, "x", x.shape, target)
-    result = result_for(op, out, target, movable(op, "x", x.dtype), x)
-    if result.nbytes:
-        for source, place in expand_views(x, result):
-            kernel.expand(source, place, x.nbytes)
     return deliver(result, out)

@@ -5,10 +5,9 @@ from cpython.long cimport PyLong_AsLongLongAndOverflow, PyLong_CheckExact
 from libc.stdint cimport INT64_MAX, int32_t, int64_t
 
 from cykernels._kernels.ids cimport IdRange, id_range, in_range, integer, is_padding
+from cykernels._ops.views cimport View, flat_view, typed
 
 import numpy as np
-
-from cykernels._ops.views import flat_view, typed
 
 cnp.import_array()
 
@@ -33,7 +32,7 @@ cpdef cnp.ndarray as_int32_or_int64(cnp.ndarray ids):
     return ids if is_native_signed(ids, 4) else as_int64(ids)
 
 
-cpdef flat_ids(cnp.ndarray ids):
+cpdef View flat_ids(cnp.ndarray ids):
     return typed(flat_view(as_int32_or_int64(ids)))
 
 

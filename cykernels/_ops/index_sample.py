@@ -4,7 +4,6 @@ from typing import SupportsIndex
 
 from numpy.typing import ArrayLike
 
-from .._kernels import index_sample as kernel
 from .._kernels import index_sample_grad as grad_kernel
 from .arguments import (
     FLOAT64,
@@ -13,13 +12,13 @@ from .arguments import (
     as_axis,
     as_size,
     computed_dtype,
-    movable,
     require_shape,
 )
 from .id_arrays import as_int32_or_int64
 from .ids import as_ids, check_ids, report_bad_id
+from .pick import pick
 from .results import deliver, result_for
-from .views import choose_item, choose_types, row_views, typed
+from .views import choose_types, row_views, typed
 
 _MAX_FLOAT32_TERMS = 4096  # More picks than this could all meet in one sum, so they use float64.
 
@@ -56,34 +55,7 @@ def index_sample(
     array([[30],
            [40]])
     """
-    op = "index_sample"
-    x, index = as_array(op, "x", x), as_ids(op, "index", index)
-    axis = as_axis(op, axis, x.ndim)
-    shape, x_shape = index.shape, x.shape
-    if (
-        len(shape) != len(x_shape)
-        or shape[:axis] != x_shape[:axis]
-        or shape[axis + 1 :] != x_shape[axis + 1 :]
-    ):
-        raise ValueError(
-            f"{op}: index has shape {shape} and x has shape {x_shape}; they must have the same "
-            f"rank and agree in every dimension but {axis}"
-        )
-    result = result_for(op, out, shape, movable(op, "x", x.dtype), x, index)
-    filled = result.nbytes
-    if result is out or not filled or not x_shape[axis]:
-        check_ids(op, "index", index, x_shape[axis])
-    if filled and pick(x, index, axis, result):
-        report_bad_id(op, "index", index, x_shape[axis])
-    return deliver(result, out)
-
-
-def pick(x: Array, index: Array, axis: int, result: Array) -> bool:
-    """Fill `result`, which is not empty. Returns whether an index was bad."""
-    for picks, items, out in row_views((as_int32_or_int64(index), x, result), (), 1 << axis):
-        if kernel.index_sample[choose_item(items, out), typed(picks).ctype](items, picks, out):
-            return True
-    return False
+    return pick("index_sample", x, index, axis, out)
 
 
 def index_sample_grad(
@@ -133,7 +105,7 @@ def index_sample_grad(
         return deliver(result, out)
     wide = dtype is FLOAT64 or index.shape[axis] > _MAX_FLOAT32_TERMS
     for sums, grads, picks in row_views((result, grad, as_int32_or_int64(index)), (), 1 << axis):
-        stored, real = choose_types(wide, grads, sums)
-        if grad_kernel.index_sample_grad[stored, typed(picks).ctype, real](grads, picks, sums):
+        types = f"{typed(picks).ctype}|{choose_types(wide, grads, sums)}"
+        if grad_kernel.index_sample_grad[types](picks, grads, sums):
             report_bad_id(op, "index", index, size)
     return deliver(result, out)

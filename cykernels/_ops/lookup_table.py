@@ -6,9 +6,9 @@ import numpy as np
 from numpy.typing import ArrayLike
 
 from .arguments import FLOAT64, INT64, Array, as_array, native_float
-from .embedding import as_table, look_up
 from .ids import as_ids, bad_id_error, place_name, skipped_id
 from .lod import LoDTensor
+from .look_up import as_table, look_up
 
 Padding = SupportsIndex | None
 

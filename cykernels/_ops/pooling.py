@@ -22,12 +22,12 @@ def pool(
 ) -> bool:
     """Fill `result`, which is not empty, with a row for each bag. Returns whether an id was bad."""
     rows, out, numbers = matrix_view(table), matrix_view(result), flat_ids(ids)
-    stored, real = choose_types(wide, rows, out)
-    return embedding_bag[stored, numbers.ctype, real](
-        rows,
+    kernel = embedding_bag[f"{numbers.ctype}|{choose_types(wide, rows, out)}"]
+    return kernel(
         numbers,
-        flat_view(weights),
         typed(flat_view(starts)),
+        flat_view(weights),
+        rows,
         out,
         bits,
         padding,

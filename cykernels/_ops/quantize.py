@@ -117,11 +117,12 @@ def quantize(weight: ArrayLike, bits: SupportsIndex = 8) -> QuantizedTable:
         data.fill(0)
         return QuantizedTable(data, bits)
     values, refused = matrix_view(table), np.empty(rows, np.uint8)
-    kernel.quantize[choose_types(False, values)[0]](values, bits, data, refused)
+    choose_types(False, values)
+    kernel.quantize[values.ctype](values, bits, data, refused)
     if refused.any():
         raise ValueError(
-            f"{op}: row {refused.argmax()} of weight cannot be stored in {bits} bits; its values must be "
-            f"finite, and its scale and bias must fit in {'float32' if bits == 8 else 'float16'}"
+            f"{op}: row {refused.argmax()} of weight cannot be stored in {bits} bits; its values "
+            f"must be finite, and its scale and bias must fit in float{4 * bits}"
         )
     return QuantizedTable(data, bits)
 

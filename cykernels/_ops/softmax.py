@@ -1,34 +1,22 @@
 """Softmax, its logarithmic relatives, and their gradients."""
 
 import math
-from typing import Any
 
-import numpy as np
 from numpy.typing import ArrayLike, DTypeLike
 
 from .._kernels import logsumexp as logsumexp_kernel
-from .._kernels import softmax as kernel
-from .._kernels import softmax_grad as grad_kernel
 from .arguments import (
     FLOAT64,
-    FLOAT_NAMES,
     Array,
     Axes,
     as_array,
     as_flag,
-    as_number,
-    as_scale,
     axis_bits,
     computed_dtype,
-    native_float,
-    needs_float64,
-    requested_dtype,
-    require_broadcast,
-    require_shape,
 )
-from .axes import along_axes, reduce_axes
-from .results import deliver, result_for, unless_replaced
-from .views import choose_types, row_views, typed
+from .axes import reduce_axes
+from .normalize import differentiate, normalize
+from .results import deliver, result_for
 
 
 def softmax(
@@ -77,7 +65,7 @@ def softmax(
     array([[1. , 0. ],
            [0.5, 0.5]])
     """
-    return _normalize("softmax", False, x, axis, scale, mask, causal, clip, dtype, out)
+    return normalize("softmax", False, x, axis, scale, mask, causal, clip, dtype, out)
 
 
 def log_softmax(
@@ -100,62 +88,7 @@ def log_softmax(
     >>> ck.log_softmax([0.0, -40.0])
     array([-4.24835426e-18, -4.00000000e+01])
     """
-    return _normalize("log_softmax", True, x, axis, scale, mask, causal, clip, dtype, out)
-
-
-def _normalize(
-    op: str,
-    log: bool,
-    x: Any,
-    axis: Axes,
-    scale: float,
-    mask: Any,
-    causal: bool,
-    clip: float | None,
-    dtype: DTypeLike | None,
-    out: Array | None,
-) -> Array:
-    x = as_array(op, "x", x)
-    result_dtype = computed_dtype(op, "x", x.dtype)
-    axes = axis_bits(op, axis, x.ndim)
-    wide = result_dtype is FLOAT64
-    if dtype is not None:
-        result_dtype = requested_dtype(op, dtype)
-        wide = wide or result_dtype is FLOAT64
-    if type(scale) is not float or scale != 1:
-        scale = as_scale(op, scale)
-        wide = wide or needs_float64(scale)
-    if clip is None:
-        clip = math.inf
-    else:
-        clip = as_number(op, "clip", clip)
-        if not clip > 0:
-            raise ValueError(f"{op}: clip is {clip}; it must be positive")
-        wide = wide or (clip < math.inf and needs_float64(clip))
-    if mask is not None:
-        mask = as_array(op, "mask", mask)
-        if mask.dtype.kind != "b" and native_float(mask.dtype) is None:
-            raise TypeError(f"{op}: mask has dtype {mask.dtype}; it must be bool or {FLOAT_NAMES}")
-        require_broadcast(op, "mask", mask.shape, x.shape)
-    causal = as_flag(op, "causal", causal)
-    if causal and axes != axis_bits(op, -1, x.ndim):
-        raise ValueError(f"{op}: axis is {axis}; with causal=True it must be the last axis")
-    avoided = None if out is None else unless_replaced(x, out)
-    result = result_for(op, out, x.shape, result_dtype, avoided, mask)
-    keys_seen = None
-    if causal and x.size:
-        queries, keys = (1, 1, *x.shape)[-2:]
-        keys_seen = np.arange(keys - queries + 1, keys + 1, dtype=np.int64).reshape(x.shape[-2:-1])
-
-    def fill(axes: int, result: Array, x: Array, mask: Array | None) -> None:
-        for rows, masks, y, n_visible in row_views((x, mask, result), (keys_seen,), axes):
-            kernel.softmax[choose_types(wide, rows, y)](
-                rows, masks, typed(n_visible), y, log, clip, scale
-            )
-
-    if x.size:
-        along_axes(fill, axes, result, x, mask)
-    return deliver(result, out)
+    return normalize("log_softmax", True, x, axis, scale, mask, causal, clip, dtype, out)
 
 
 def logsumexp(
@@ -227,7 +160,7 @@ def softmax_grad(
     >>> ck.softmax_grad([1.0, 0.0], [0.5, 0.5])
     array([ 0.25, -0.25])
     """
-    return _differentiate("softmax_grad", False, grad, y, axis, scale, out)
+    return differentiate("softmax_grad", False, grad, y, axis, scale, out)
 
 
 def log_softmax_grad(
@@ -243,24 +176,4 @@ def log_softmax_grad(
     >>> ck.log_softmax_grad([1.0, 0.0], np.log([0.5, 0.5]))
     array([ 0.5, -0.5])
     """
-    return _differentiate("log_softmax_grad", True, grad, y, axis, scale, out)
-
-
-def _differentiate(
-    op: str, log: bool, grad: Any, y: Any, axis: Axes, scale: float, out: Array | None
-) -> Array:
-    grad, y = as_array(op, "grad", grad), as_array(op, "y", y)
-    dtype, y_dtype = computed_dtype(op, "grad", grad.dtype), computed_dtype(op, "y", y.dtype)
-    require_shape(op, "grad", grad.shape, y.shape)
-    axes, scale = axis_bits(op, axis, y.ndim), as_scale(op, scale)
-    avoided = () if out is None else (unless_replaced(grad, out), unless_replaced(y, out))
-    result = result_for(op, out, y.shape, dtype, *avoided)
-    wide = dtype is FLOAT64 or y_dtype is FLOAT64 or needs_float64(scale)
-
-    def fill(axes: int, result: Array, grad: Array, y: Array) -> None:
-        for views in row_views((grad, y, result), (), axes):
-            grad_kernel.softmax_grad[choose_types(wide, *views)](*views, log, scale)
-
-    if y.size:
-        along_axes(fill, axes, result, grad, y)
-    return deliver(result, out)
+    return differentiate("log_softmax_grad", True, grad, y, axis, scale, out)

@@ -6,7 +6,7 @@ from numpy.typing import ArrayLike
 
 from .._kernels import top_k as kernel
 from .arguments import FLOAT_NAMES, INT64, Array, as_array, as_axis, as_integer, native_float
-from .index_sample import pick
+from .pick import fill_with_picks
 from .results import deliver, result_for
 from .views import choose_types, row_views, typed
 
@@ -50,8 +50,8 @@ def top_k(x: ArrayLike, k: SupportsIndex, axis: SupportsIndex = -1) -> tuple[Arr
     if indices.size:
         wide = x.itemsize == 8
         for rows, out in row_views((x, indices), (), 1 << axis):
-            stored = choose_types(wide, rows)[0]
-            kernel.top_k[stored, "int64_t" if wide else "int32_t"](rows, typed(out))
-        if pick(x, indices, axis, values):
+            choose_types(wide, rows)
+            kernel.top_k[rows.ctype + ("|int64_t" if wide else "|int32_t")](rows, typed(out))
+        if fill_with_picks(x, indices, axis, values):
             raise ValueError(f"{op}: x changed during the call")
     return deliver(values, None), indices

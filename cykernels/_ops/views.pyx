@@ -19,15 +19,11 @@ from cykernels._simd.tables cimport (
     Format,
 )
 
-import numpy as np
-
 cnp.import_array()
 
 cdef enum:
     MAX_OPERANDS = 6
     SMALL_MATRIX = 256  # A tile of fewer elements costs more to set up than to compute.
-    EXPAND_RANK = 6
-    SHORT_RUNS_BYTES = 256
 
 cdef struct Axis:  # One or more coalesced axes.
     int64_t length
@@ -42,23 +38,6 @@ cdef class View:
 
     NumPy's own views take longer to make than a small kernel runs, and cannot export bfloat16.
     """
-
-    cdef object owner
-    cdef char *data
-    cdef int ndim
-    cdef Py_ssize_t shape[EXPAND_RANK + 1]
-    cdef Py_ssize_t strides[EXPAND_RANK + 1]
-    cdef Dtype dtype
-    cdef const char *exported_format
-    cdef Py_ssize_t exported_size
-    cdef readonly str ctype  # The name by which a kernel's fused type is chosen.
-
-    cdef inline void add_axis(self, Py_ssize_t length, Py_ssize_t stride) noexcept:
-        self.shape[self.ndim], self.strides[self.ndim] = length, stride
-        self.ndim += 1
-
-    cdef inline void export_as(self, str ctype, const char *format) noexcept:
-        self.ctype, self.exported_format, self.exported_size = ctype, format, self.dtype.itemsize
 
     def __getbuffer__(self, Py_buffer *buffer, int _flags):
         buffer.obj, buffer.buf, buffer.readonly = self, self.data, False
@@ -115,30 +94,32 @@ cpdef View typed(View view):
     return view
 
 
-def choose_types(bint wide, *views):
-    """The types `stored` and `real` for a kernel that computes, in double if `wide`.
+cpdef str choose_types(bint wide, View first, View second=None, View third=None):
+    """The signature "stored|real" of a kernel that computes, in double if `wide`.
 
     If all the views hold the working type, they are exported as that.
     """
     cdef View view
-    for view in views:
+    for view in (first, second, third):
         if view is not None and (
             view.dtype.format != (CK_F64 if wide else CK_F32)
             or view.dtype.swapped or not view.dtype.aligned
         ):
-            return ("byte", "double") if wide else ("byte", "float")
-    for view in views:
+            return "byte|double" if wide else "byte|float"
+    for view in (first, second, third):
         typed(view)
-    return ("double", "double") if wide else ("float", "float")
+    return "double|double" if wide else "float|float"
 
 
-def choose_item(View x, View out):
+cpdef str choose_item(View x, View out):
     """The type `item` for a kernel that copies elements. The views are exported as that."""
     cdef int64_t size = x.dtype.itemsize, offsets = <int64_t>x.data | <int64_t>out.data
     cdef View view
     for axis in range(x.ndim):
         offsets |= x.strides[axis]
-    for view in () if offsets & (size - 1) else (x, out):
+    if offsets & (size - 1):
+        return x.ctype
+    for view in (x, out):
         if size == 2:
             view.export_as("uint16_t", "H")
         elif size == 4:
@@ -173,16 +154,6 @@ cpdef View matrix_view(cnp.ndarray array):
     view.add_axis(n_rows, array.strides[0] if array.ndim == 2 else n_cols * size)
     view.add_axis(n_cols, array.strides[1] if array.ndim == 2 and n_cols > 1 else size)
     return view
-
-
-def lookup_views(cnp.ndarray table, cnp.ndarray result):
-    """A table as (row, column, byte), and a contiguous result as (row, byte)."""
-    cdef View rows = matrix_view(table), out = new_view(result)
-    cdef int64_t row_bytes = rows.shape[1] * rows.dtype.itemsize
-    rows.add_axis(rows.dtype.itemsize, 1)
-    out.add_axis(cnp.PyArray_NBYTES(result) // row_bytes, row_bytes)
-    out.add_axis(row_bytes, 1)
-    return rows, out
 
 
 cdef inline int64_t stride_from_end(cnp.ndarray array, int place) noexcept:
@@ -270,14 +241,14 @@ cdef void add_columns(View view, cnp.ndarray array, int ndim, uint64_t axes) noe
     view.add_axis(length, stride)
 
 
-def row_views(tuple arrays, tuple per_row, uint64_t axes):
+cpdef list row_views(tuple arrays, tuple per_row, uint64_t axes):
     """View arrays as (batch, row, column), where the columns run along `axes`, which can merge.
 
     The other `arrays` broadcast to the first, except that each has its own number of columns.
     Those in `per_row` lack `axes` or have size 1 along them, and become (batch, row).
     Any but the first may be None.
 
-    Returns a list with a tuple of views for each time that the kernel must be called: once,
+    Returns a list of views for each time that the kernel must be called: once,
     unless the remaining axes cannot be coalesced into two.
     """
     cdef cnp.ndarray first = <cnp.ndarray>arrays[0]
@@ -285,6 +256,7 @@ def row_views(tuple arrays, tuple per_row, uint64_t axes):
     cdef int count = coalesce(arrays, per_row, axes, kept)
     cdef int64_t n_calls = 1, n_cols = 1, rest
     cdef View view
+    cdef int i, operand
     for axis in range(first.ndim):
         n_cols *= first.shape[axis] if axes >> axis & 1 else 1
     order_axes(kept, count, n_cols)
@@ -296,9 +268,10 @@ def row_views(tuple arrays, tuple per_row, uint64_t axes):
         n_calls *= kept[i].length
 
     cdef list calls = []
-    cdef tuple operands = arrays + per_row, views
+    cdef tuple operands = arrays + per_row
+    cdef list views
     for call in range(n_calls):
-        views = tuple([None if each is None else new_view(<cnp.ndarray>each) for each in operands])
+        views = [None if each is None else new_view(each) for each in operands]
         for operand in range(len(views)):
             view, rest = <View>views[operand], call
             if view is None:
@@ -312,42 +285,3 @@ def row_views(tuple arrays, tuple per_row, uint64_t axes):
                 add_columns(view, <cnp.ndarray>view.owner, first.ndim, axes)
         calls.append(views)
     return calls
-
-
-cdef View broadcast_view(cnp.ndarray x, cnp.ndarray like):
-    """`x` stretched to the shape of `like`, with its axes coalesced, or None if too many remain."""
-    cdef int64_t lengths[65]
-    cdef int64_t strides[65]
-    cdef int64_t itemsize = cnp.PyArray_ITEMSIZE(x), stride
-    cdef int count = 0, first = 0, own
-    for axis in reversed(range(like.ndim)):
-        own = axis - like.ndim + x.ndim
-        stride = x.strides[own] if own >= 0 and x.shape[own] > 1 else 0
-        if count and stride == strides[count - 1] * lengths[count - 1]:
-            lengths[count - 1] *= like.shape[axis]
-        elif like.shape[axis] > 1:
-            lengths[count], strides[count] = like.shape[axis], stride
-            count += 1
-    # A short contiguous run becomes one element, so that each copy covers one more axis.
-    if count > 2 and strides[0] == itemsize and itemsize * lengths[0] * lengths[1] <= SHORT_RUNS_BYTES:
-        itemsize, first = itemsize * lengths[0], 1
-    if count - first > EXPAND_RANK:
-        return None
-    cdef View view = new_view(x)
-    for axis in reversed(range(first, first + EXPAND_RANK)):
-        view.add_axis(lengths[axis] if axis < count else 1, strides[axis] if axis < count else 0)
-    view.add_axis(itemsize, 1)
-    return view
-
-
-def expand_views(cnp.ndarray x, cnp.ndarray result):
-    """A list of pairs: `x` stretched to the shape of the contiguous `result`, and its bytes.
-
-    There is one pair, unless more than EXPAND_RANK axes are left after coalescing.
-    """
-    cdef View source = broadcast_view(x, result), out = new_view(result)
-    if source is None:
-        parts = zip(np.broadcast_to(x, (<object>result).shape), result)
-        return [pair for part, place in parts for pair in expand_views(part, place)]
-    out.add_axis(cnp.PyArray_NBYTES(result), 1)
-    return [(source, out)]

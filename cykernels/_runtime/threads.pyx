@@ -5,8 +5,6 @@ slower when other threads hold the cores, most often those of NumPy's BLAS, whic
 matrix product. `backoff` notices that, and then keeps calls on one thread for a while.
 """
 
-import os
-
 from libc.stdint cimport int64_t
 from posix.time cimport CLOCK_MONOTONIC, clock_gettime, timespec
 

@@ -1,21 +1,23 @@
 """Ids, padding ids and tables, and the error for an id out of range."""
 
-from typing import Any, NoReturn
+cimport numpy as cnp
 
 import numpy as np
 
-from .arguments import INT64, Array, as_array, as_integer
+from .arguments import INT64, as_array, as_integer
 from .id_arrays import first_bad_id
 
+cnp.import_array()
 
-def as_ids(op: str, name: str, value: Any, *, too_large: type[Exception] = IndexError) -> Array:
-    ids = value if type(value) is np.ndarray else as_array(op, name, value)
-    if ids.dtype.kind in "iu":
+
+def as_ids(op, name, value, *, too_large=IndexError):
+    ids = value if cnp.PyArray_CheckExact(value) else as_array(op, name, value)
+    if cnp.PyArray_ISINTEGER(ids):
         return ids
     if isinstance(value, list | tuple | range | int):
         # NumPy finds no integer dtype for an empty list, or for integers beyond 64 bits.
         items = np.array(value, object)
-        if all(type(item) is int for item in items.flat):
+        if all([type(item) is int for item in items.flat]):
             for position, item in enumerate(items.flat):
                 if not -(2**63) <= item < 2**63:
                     place = place_name(name, position, items.shape)
@@ -24,22 +26,22 @@ def as_ids(op: str, name: str, value: Any, *, too_large: type[Exception] = Index
     raise TypeError(f"{op}: {name} has dtype {ids.dtype}; it must have an integer dtype")
 
 
-def require_table(op: str, shape: tuple[int, ...]) -> None:
+def require_table(op, shape):
     if len(shape) != 2:
         raise ValueError(f"{op}: weight has shape {shape}; it must be 2-D, (rows, width)")
 
 
-def padding_row(op: str, padding_idx: Any, rows: int) -> int | None:
+def padding_row(op, padding_idx, rows):
     """The row that `padding_idx` names. A negative one counts from the end."""
     if padding_idx is None:
         return None
     row = as_integer(op, "padding_idx", padding_idx)
     if not -rows <= row < rows:
         raise ValueError(f"{op}: padding_idx is {row}, outside the valid range [{-rows}, {rows})")
-    return row % rows
+    return row + rows if row < 0 else row
 
 
-def skipped_id(op: str, name: str, value: Any) -> int | None:
+def skipped_id(op, name, value):
     """A value that is compared with each id as it stands."""
     if value is None:
         return None
@@ -49,24 +51,22 @@ def skipped_id(op: str, name: str, value: Any) -> int | None:
     return number
 
 
-def place_name(name: str, position: int, shape: tuple[int, ...]) -> str:
+def place_name(name, position, shape):
     """Such as "ids[1, 2]", for a position in C order."""
     return f"{name}[{', '.join(map(str, np.unravel_index(position, shape))) or '()'}]"
 
 
-def bad_id_error(op: str, place: str, value: object, bound: int) -> IndexError:
+def bad_id_error(op, place, value, bound):
     return IndexError(f"{op}: {place} is {value}, outside the valid range [0, {bound})")
 
 
-def check_ids(op: str, name: str, ids: Array, bound: int, padding: int | None = None) -> None:
+def check_ids(op, name, ids, bound, padding=None):
     position = first_bad_id(ids, bound, padding)
     if position >= 0:
         raise bad_id_error(op, place_name(name, position, ids.shape), ids.flat[position], bound)
 
 
-def report_bad_id(
-    op: str, name: str, ids: Array, bound: int, padding: int | None = None
-) -> NoReturn:
+def report_bad_id(op, name, ids, bound, padding=None):
     """Raise for a kernel that met a bad id. Its threads cannot tell which is the first."""
     check_ids(op, name, ids, bound, padding)
     raise IndexError(f"{op}: {name} changed during the call, and left the range [0, {bound})")

@@ -1,4 +1,11 @@
-"""Checks that turn what a caller passed into what a kernel takes. `op` names the caller."""
+"""Checks that turn what a caller passed into what a kernel takes. `op` names the caller.
+
+They are compiled because in Python they would take longer than a small kernel.
+"""
+
+cimport numpy as cnp
+from libc.math cimport INFINITY
+from libc.stdint cimport uint64_t
 
 import math
 import numbers
@@ -9,18 +16,20 @@ import numpy as np
 from numpy.exceptions import AxisError
 from numpy.typing import NDArray
 
+cnp.import_array()
+
 Array = NDArray[Any]
 DType = np.dtype[Any]
 Axes = SupportsIndex | tuple[SupportsIndex, ...] | None
 
 FLOAT32, FLOAT64, INT64 = np.dtype(np.float32), np.dtype(np.float64), np.dtype(np.int64)
 FLOAT_NAMES = "float16, bfloat16, float32, float64"
-_FLOATS: dict[type, DType] = {t: np.dtype(t) for t in (np.float16, np.float32, np.float64)}
+cdef dict _FLOATS = {t: np.dtype(t) for t in (np.float16, np.float32, np.float64)}
 
 
-def as_array(op: str, name: str, value: Any) -> Array:
+cpdef cnp.ndarray as_array(op, name, value):
     """`value` as a plain ndarray, without a copy unless it is a list."""
-    if type(value) is np.ndarray:
+    if cnp.PyArray_CheckExact(value):
         return value
     if isinstance(value, np.ndarray):
         refuse_masked(op, name, value)
@@ -38,7 +47,7 @@ def as_array(op: str, name: str, value: Any) -> Array:
         raise ValueError(f"{op}: {name} is not an array: {error}") from error
 
 
-def refuse_masked(op: str, name: str, value: Array) -> None:
+def refuse_masked(op, name, value):
     if isinstance(value, np.ma.MaskedArray):
         raise TypeError(
             f"{op}: {name} is a numpy.ma array, whose mask would be ignored; pass its "
@@ -46,8 +55,8 @@ def refuse_masked(op: str, name: str, value: Array) -> None:
         )
 
 
-def movable(op: str, name: str, dtype: DType) -> DType:
-    if dtype.hasobject:
+cpdef cnp.dtype movable(op, name, cnp.dtype dtype):
+    if not cnp.PyDataType_ISNUMBER(dtype) and dtype.hasobject:
         raise TypeError(
             f"{op}: {name} has dtype {dtype}, which holds pointers; convert it to a fixed-size "
             "dtype with astype"
@@ -55,19 +64,19 @@ def movable(op: str, name: str, dtype: DType) -> DType:
     return dtype
 
 
-def native_float(dtype: DType) -> DType | None:
+cpdef native_float(cnp.dtype dtype):
     """`dtype` in native byte order, or None if it is not a float that the kernels take."""
-    known = _FLOATS.get(dtype.type)
+    known = _FLOATS.get(<object>dtype.typeobj)
     if known is None and dtype.type.__name__ == "bfloat16":
         return np.dtype(dtype.type)
     return known
 
 
-def computed_dtype(op: str, name: str, dtype: DType) -> DType:
+cpdef cnp.dtype computed_dtype(op, name, cnp.dtype dtype):
     """The dtype of what is computed from an array of `dtype`."""
-    known = _FLOATS.get(dtype.type)
+    known = _FLOATS.get(<object>dtype.typeobj)
     if known is None:
-        known = FLOAT64 if dtype.kind in "iub" else native_float(dtype)
+        known = FLOAT64 if dtype.kind in b"iub" else native_float(dtype)
     if known is None:
         raise TypeError(
             f"{op}: {name} has dtype {dtype}; the supported dtypes are {FLOAT_NAMES}, integers "
@@ -76,7 +85,7 @@ def computed_dtype(op: str, name: str, dtype: DType) -> DType:
     return known
 
 
-def requested_dtype(op: str, dtype: Any) -> DType:
+def requested_dtype(op, dtype):
     try:
         known = native_float(np.dtype(dtype))
     except (TypeError, ValueError):
@@ -86,20 +95,20 @@ def requested_dtype(op: str, dtype: Any) -> DType:
     return known
 
 
-def needs_float64(factor: float) -> bool:
+cpdef bint needs_float64(double factor) noexcept:
     """Whether float32 would turn `factor` into 0 or infinity, or lose its digits."""
     return factor != 0 and not 1.2e-38 < abs(factor) < 3.4e38
 
 
-def as_flag(op: str, name: str, value: Any) -> bool:
+cpdef bint as_flag(op, name, value) except -1:
     if type(value) is bool:
         return value
     if isinstance(value, int | np.integer | np.bool_) and value in (0, 1):
-        return bool(value)
+        return value == 1
     raise TypeError(f"{op}: {name} is {value!r}; it must be True or False")
 
 
-def as_integer(op: str, name: str, value: Any) -> int:
+cpdef as_integer(op, name, value):
     if type(value) is int:
         return value
     if not isinstance(value, bool | np.bool_):
@@ -110,14 +119,14 @@ def as_integer(op: str, name: str, value: Any) -> int:
     raise TypeError(f"{op}: {name} is {value!r}; it must be an integer")
 
 
-def as_size(op: str, name: str, value: Any) -> int:
+def as_size(op, name, value):
     size = as_integer(op, name, value)
     if not 0 <= size < 2**63:
         raise ValueError(f"{op}: {name} is {size}; it must lie in [0, 2**63)")
     return size
 
 
-def as_number(op: str, name: str, value: Any) -> float:
+cpdef as_number(op, name, value):
     if type(value) is float:
         return value
     if isinstance(value, np.ndarray | np.generic) and value.ndim == 0:
@@ -130,52 +139,53 @@ def as_number(op: str, name: str, value: Any) -> float:
         return -math.inf if value < 0 else math.inf
 
 
-def as_scale(op: str, value: Any) -> float:
+cpdef double as_scale(op, value) except -1:
     scale = as_number(op, "scale", value)
-    if not 0 < scale < math.inf:
+    if not 0 < <double>scale < INFINITY:
         raise ValueError(f"{op}: scale is {scale}; it must be finite and positive")
     return scale
 
 
-def as_choice(op: str, name: str, value: Any, choices: tuple[str, ...]) -> int:
+def as_choice(op, name, value, choices):
     if not isinstance(value, str) or value not in choices:
         raise ValueError(f"{op}: {name} is {value!r}; it must be one of {choices}")
     return choices.index(value)
 
 
-def as_axis(op: str, axis: Any, ndim: int) -> int:
-    number = axis if type(axis) is int else as_integer(op, "axis", axis)
+cpdef int as_axis(op, axis, int ndim) except -1:
+    number = as_integer(op, "axis", axis)
     if not -ndim <= number < ndim:
         raise AxisError(number, ndim, op)
-    return number % ndim
+    return (<int>number + ndim) % ndim
 
 
-def axis_bits(op: str, axis: Axes, ndim: int) -> int:
+cpdef uint64_t axis_bits(op, axis, int ndim) except? 0:
     """A bit for each of the axes. A 0-d array counts as having one."""
     ndim = ndim or 1
     if axis is None:
-        return (1 << ndim) - 1
+        return ~(<uint64_t>0) >> (64 - ndim)
     if not isinstance(axis, tuple):
-        return 1 << as_axis(op, axis, ndim)
+        return (<uint64_t>1) << as_axis(op, axis, ndim)
     distinct = {as_axis(op, each, ndim) for each in axis}
     if len(distinct) < len(axis):
         raise ValueError(f"{op}: axis is {axis}; it must name no axis twice")
-    return sum(1 << each for each in distinct)
+    return sum([1 << each for each in distinct])
 
 
-def require_shape(op: str, name: str, shape: tuple[int, ...], wanted: tuple[int, ...]) -> None:
+def require_shape(op, name, shape, wanted):
     if shape != wanted:
         raise ValueError(f"{op}: {name} has shape {shape}; it must have shape {wanted}")
 
 
-def require_broadcast(op: str, name: str, shape: tuple[int, ...], to: tuple[int, ...]) -> None:
+cpdef require_broadcast(op, name, tuple shape, tuple to):
     added = len(to) - len(shape)
     if added < 0:
         raise ValueError(
             f"{op}: {name} has shape {shape}, of rank {len(shape)}, and cannot stretch to {to}, "
             f"of the lower rank {len(to)}"
         )
-    for axis, size in enumerate(shape, added):
+    for axis in range(added, len(to)):
+        size = shape[axis - added]
         if size != 1 and size != to[axis]:
             raise ValueError(
                 f"{op}: {name} has shape {shape} and cannot stretch to {to}: dimension {axis} "

@@ -1,23 +1,30 @@
 """Where a kernel writes, and how that reaches the caller's `out`."""
 
-from typing import Any
+cimport numpy as cnp
+
+from cykernels._runtime.arrays cimport empty
 
 import numpy as np
 
-from .._runtime.arrays import empty
-from .arguments import Array, DType, refuse_masked, require_shape
+from .arguments import refuse_masked, require_shape
+
+cnp.import_array()
 
 
-def result_for(op: str, out: Any, shape: tuple[int, ...], dtype: DType, *inputs: Any) -> Array:
+def result_for(op, out, shape, dtype, *inputs):
     """A C-ordered array that shares nothing with `inputs`: `out` itself if it is one."""
+    return result_avoiding(op, out, shape, dtype, inputs)
+
+
+cdef cnp.ndarray result_avoiding(op, out, tuple shape, cnp.dtype dtype, tuple inputs):
     if out is not None:
         check_out(op, out, shape, dtype if dtype.isnative else dtype.newbyteorder("="))
         if (
             out.flags.carray
             and dtype.isnative
-            and not any(each is not None and np.may_share_memory(out, each) for each in inputs)
+            and not any([each is not None and np.may_share_memory(out, each) for each in inputs])
         ):
-            return out  # type: ignore[no-any-return]
+            return out
     try:
         return empty(shape, dtype)
     except (MemoryError, OverflowError, ValueError) as error:
@@ -26,7 +33,7 @@ def result_for(op: str, out: Any, shape: tuple[int, ...], dtype: DType, *inputs:
         raise MemoryError(f"{op}: no room for a result of shape {shape}, dtype {dtype}") from None
 
 
-def check_out(op: str, out: Any, shape: tuple[int, ...], dtype: DType) -> None:
+def check_out(op, out, shape, dtype):
     if not isinstance(out, np.ndarray):
         raise TypeError(f"{op}: out is a {type(out).__name__}; it must be a numpy.ndarray")
     if type(out) is not np.ndarray:
@@ -38,7 +45,7 @@ def check_out(op: str, out: Any, shape: tuple[int, ...], dtype: DType) -> None:
         raise ValueError(f"{op}: out is read-only; it must be writable")
 
 
-def unless_replaced(x: Array, out: Any) -> Array | None:
+def unless_replaced(x, out):
     """`x` as an input that `out` must avoid, unless each element of `out` is its own of `x`."""
     same_places = out is x or (
         isinstance(out, np.ndarray)
@@ -47,9 +54,11 @@ def unless_replaced(x: Array, out: Any) -> Array | None:
     return None if same_places else x
 
 
-def deliver(result: Array, out: Array | None) -> Array:
+cpdef deliver(cnp.ndarray result, out):
     if out is None:
-        return result if result.dtype.isnative else result.astype(result.dtype.newbyteorder("="))
+        if cnp.PyArray_ISNUMBER(result) and cnp.PyArray_ISNOTSWAPPED(result) or result.dtype.isnative:
+            return result
+        return result.astype(result.dtype.newbyteorder("="))
     if result is not out:
         out[...] = result
     return out

@@ -1,0 +1,14 @@
+from typing import Any
+
+from .arguments import Array
+from .quantize import QuantizedTable
+
+def as_table(op: str, weight: Any) -> Array | QuantizedTable: ...
+def look_up(
+    op: str,
+    ids: Array,
+    table: Array | QuantizedTable,
+    padding: int | None,
+    leading_shape: tuple[int, ...],
+    out: Array | None,
+) -> Array: ...

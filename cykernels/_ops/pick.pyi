@@ -1,0 +1,6 @@
+from typing import Any
+
+from .arguments import Array
+
+def fill_with_picks(x: Array, index: Array, axis: int, result: Array) -> bool: ...
+def pick(op: str, items: Any, positions: Any, any_axis: Any, out: Array | None) -> Array: ...

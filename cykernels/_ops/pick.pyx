@@ -1,0 +1,40 @@
+"""The checks of index_sample, and the call of its kernel."""
+
+cimport numpy as cnp
+from libc.stdint cimport uint64_t
+
+from cykernels._ops.arguments cimport as_array, as_axis, movable, shape_of
+from cykernels._ops.id_arrays cimport as_int32_or_int64
+from cykernels._ops.results cimport deliver, result_avoiding
+from cykernels._ops.views cimport View, choose_item, row_views, typed
+
+from .._kernels.index_sample import index_sample
+from .ids import as_ids, check_ids, report_bad_id
+
+cnp.import_array()
+
+
+cpdef bint fill_with_picks(cnp.ndarray x, cnp.ndarray index, int axis, cnp.ndarray result) except -1:
+    """Fill `result`, which is not empty. Returns whether an index was bad."""
+    cdef View picks, items, out
+    for picks, items, out in row_views((as_int32_or_int64(index), x, result), (), (<uint64_t>1) << axis):
+        if index_sample[f"{choose_item(items, out)}|{typed(picks).ctype}"](items, picks, out):
+            return True
+    return False
+
+
+def pick(op, items, positions, any_axis, out):
+    cdef cnp.ndarray x = as_array(op, "x", items), index = as_ids(op, "index", positions)
+    axis = as_axis(op, any_axis, x.ndim)
+    for other in range(x.ndim):
+        if index.ndim != x.ndim or (other != axis and index.shape[other] != x.shape[other]):
+            raise ValueError(
+                f"{op}: index has shape {shape_of(index)} and x has shape {shape_of(x)}; they must "
+                f"have the same rank and agree in every dimension but {axis}"
+            )
+    result = result_avoiding(op, out, shape_of(index), movable(op, "x", x.descr), (x, index))
+    if result is out or not cnp.PyArray_NBYTES(result) or not x.shape[axis]:
+        check_ids(op, "index", index, x.shape[axis])
+    if cnp.PyArray_NBYTES(result) and fill_with_picks(x, index, axis, result):
+        report_bad_id(op, "index", index, x.shape[axis])
+    return deliver(result, out)
