@@ -7,7 +7,7 @@ With p = softmax(logits), a row's label y, class weights w, and smoothing e over
 """
 
 from cython.parallel cimport prange, threadid
-from libc.math cimport NAN
+from libc.math cimport NAN, isnan
 
 from cykernels._kernels.ids cimport *
 from cykernels._kernels.logsumexp cimport *
@@ -50,9 +50,10 @@ cdef inline void write_gradient(
     for row in range(at.n_rows):
         label = read_once(&labels[at.batch, at.row + row])
         grad = upstream[at.batch, at.row + row] * plan.upstream_scale
-        total = (1 - plan.smoothing) * label_weight(label, plan) if is_counted(label, plan.classes) else 0
-        total += even * plan.weight_sum
-        factors[row] = grad * total / (1 + <double>sums[row]) if logs[row] == logs[row] else NAN
+        total = even * plan.weight_sum
+        if is_counted(label, plan.classes):
+            total += (1 - plan.smoothing) * label_weight(label, plan)
+        factors[row] = NAN if isnan(logs[row]) else grad * total / (1 + <double>sums[row])
         even_shares[row] = grad * even
 
     cdef Tile result = output_tile(out, at, &buffers[thread, OUTPUT, 0], plan.stream)
@@ -84,6 +85,7 @@ cdef inline bint write_losses(
     """`z` holds the rows whole, or has no data. Returns whether a label was bad."""
     cdef int64_t row, label
     cdef real logit
+    cdef Region one
     cdef double loss, total = 0, even = plan.smoothing / plan.tiling.n_cols
     for row in range(at.n_rows):
         label, loss = read_once(&labels[at.batch, at.row + row]), 0
@@ -91,7 +93,8 @@ cdef inline bint write_losses(
             if z.data:
                 logit = element(<real *>z.data, z, row, label)[0]
             else:
-                logit = (<real *>load(x, Region(at.batch, at.row + row, label, 1, 1, False), &logit).data)[0]
+                one = Region(at.batch, at.row + row, label, 1, 1, False)
+                logit = (<real *>load(x, one, &logit).data)[0]
             loss = (1 - plan.smoothing) * label_weight(label, plan) * (
                 <double>maxima[row] - logit + logs[row]
             )
@@ -194,8 +197,6 @@ cdef int cross_entropy_long_rows(
     cdef real *smoothing_sums = &buffers[0, SMOOTHING_SUMS, 0]
     cdef int64_t task, block
     cdef int failed = False
-    cdef Tile no_rows
-    no_rows.data = NULL
     with nogil:
         reduce_long_rows(x, totals, buffers, tiling, plan.team)
         for block in range(tiling.n_blocks):
@@ -216,13 +217,15 @@ cdef int cross_entropy_long_rows(
             if plan.smoothing:
                 add_chunks(&totals[block, CHUNK_SUMS, 0], tiling, block, smoothing_sums)
             failed |= write_losses(
-                x, no_rows, &totals[block, ROW_MAXIMA, 0], &totals[block, CHUNK_WEIGHTS, 0],
+                x, no_tile(), &totals[block, ROW_MAXIMA, 0], &totals[block, CHUNK_WEIGHTS, 0],
                 smoothing_sums, labels, losses, &loss_sums[block], locate(tiling, block, 0), plan,
             )
     return failed
 
 
-def label_weight_sum(const int64_t[:] labels, int64_t n_classes, ignored, const double[::1] weights):
+def label_weight_sum(
+    const int64_t[:] labels, int64_t n_classes, ignored, const double[::1] weights
+):
     """The divisor of a mean."""
     cdef IdRange classes = id_range(n_classes, ignored)
     cdef double total = 0

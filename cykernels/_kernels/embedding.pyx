@@ -31,7 +31,8 @@ cdef inline bint gather_contiguous_rows(
         table.shape[0] * row_bytes <= IN_CACHE_TABLE_BYTES,
     )
     return gather_rows(
-        rows, row_bytes, ids, count, n_known, &plan.valid.padding if plan.valid.has_padding else NULL,
+        rows, row_bytes, ids, count, n_known,
+        &plan.valid.padding if plan.valid.has_padding else NULL,
         dst, plan.stream and not plan.buffered,
     )
 

@@ -16,7 +16,9 @@ cdef enum:
     MAX_BUFFER_BYTES = 128 << 10
 
 
-cdef inline int64_t bag_start(const int64_t[::1] starts, int64_t bag, const Pooling *how) noexcept nogil:
+cdef inline int64_t bag_start(
+    const int64_t[::1] starts, int64_t bag, const Pooling *how
+) noexcept nogil:
     return bag * how.bag_size if starts is None else starts[bag]
 
 
@@ -24,7 +26,9 @@ cdef inline double divisor(int64_t count, Mode mode) noexcept nogil:
     return 1 if not count or mode == SUM or mode == MAX else count if mode == MEAN else sqrt(count)
 
 
-cdef inline void copy_row(const stored[:, :] table, int64_t id, real *dst, const Pooling *how) noexcept nogil:
+cdef inline void copy_row(
+    const stored[:, :] table, int64_t id, real *dst, const Pooling *how
+) noexcept nogil:
     if how.format == CK_Q8 or how.format == CK_Q4:
         copy(
             Strided(<char *>dst, 0, 1), Strided(<char *>&table[id, 0], 0, table.strides[1]), 1,
@@ -39,7 +43,8 @@ cdef inline void copy_row(const stored[:, :] table, int64_t id, real *dst, const
 
 cdef inline bint pool_batch(
     const stored[:, :] table, const integer[:] all_ids, const byte[:] all_weights, int64_t first_id,
-    int64_t *starts, Tile out, bint divides, real[:, :, ::1] buffers, int thread, const Pooling *how,
+    int64_t *starts, Tile out, bint divides, real[:, :, ::1] buffers, int thread,
+    const Pooling *how,
 ) noexcept nogil:
     """Pool bags whose `starts` count from `first_id`. Afterwards, `starts` omits padding ids."""
     cdef int64_t n_ids = starts[out.n_rows], n_kept = 0, i = 0, bag, id
@@ -50,7 +55,8 @@ cdef inline bint pool_batch(
     cdef real *divisors = NULL
     if all_weights is not None and n_ids:
         weights = <real *>read_tile(
-            Strided(<char *>&all_weights[first_id], 0, all_weights.strides[0]), dtype_of(all_weights),
+            Strided(<char *>&all_weights[first_id], 0, all_weights.strides[0]),
+            dtype_of(all_weights),
             buffer_tile(kept_weights, Region(0, 0, 0, 1, n_ids, False)),
         ).data
     cdef int64_t row_size = max(how.width, table.shape[1])
@@ -110,7 +116,9 @@ cdef bint pool_long_bag(
             for j in range(how.width if starts[i + 1] > starts[i] else 0):
                 if how.mode != MAX:
                     total[j] += partial[i * how.width + j]
-                elif not count or not (partial[i * how.width + j] <= total[j] or total[j] != total[j]):
+                elif not count or not (
+                    partial[i * how.width + j] <= total[j] or total[j] != total[j]
+                ):
                     total[j] = partial[i * how.width + j]
             count += starts[i + 1] - starts[i]
         start += n_ids
@@ -126,7 +134,8 @@ cdef bint pool_bags(
 ) noexcept nogil:
     """Fill `out` with up to `batch_bags` bags from `first` on. Returns whether an id was bad."""
     cdef int64_t *batch_starts = <int64_t *>&buffers[thread, STARTS, 0]
-    cdef int64_t last = first + out.n_rows, run = min(how.batch_ids, <int64_t>MAX_RUN), start, end, n
+    cdef int64_t last = first + out.n_rows, run = min(how.batch_ids, <int64_t>MAX_RUN)
+    cdef int64_t start, end, n
     cdef bint failed = False
     while first < last and not failed:
         start, n, batch_starts[0] = bag_start(starts, first, how), 0, 0
@@ -138,7 +147,9 @@ cdef bint pool_bags(
             batch_starts[n] = end
         out.n_rows = max(n, 1)
         if n:
-            failed = pool_batch(table, ids, weights, start, batch_starts, out, True, buffers, thread, how)
+            failed = pool_batch(
+                table, ids, weights, start, batch_starts, out, True, buffers, thread, how
+            )
         else:
             failed = pool_long_bag(
                 table, ids, weights, start, start + end, <real *>out.data, buffers, thread, how
@@ -170,7 +181,9 @@ cdef inline bint pool_task(
     if starts is not None:
         bag, end = first_bag(starts, task, n_tasks), first_bag(starts, task + 1, n_tasks)
     while bag < end:
-        pooled = output_rows(out, bag, min(end - bag, how.batch_bags), &buffers[thread, POOLED, 0], stream)
+        pooled = output_rows(
+            out, bag, min(end - bag, how.batch_bags), &buffers[thread, POOLED, 0], stream
+        )
         if pool_bags(table, ids, weights, starts, bag, pooled, buffers, thread, how):
             return True
         store_rows(pooled, out, bag, stream)
@@ -196,8 +209,12 @@ cdef Pooling plan_pooling(
         how.in_place = False
     cdef int64_t row_size = max(how.width, table.shape[1])
     cdef int64_t buffer_rows = max(1, MAX_BUFFER_BYTES // (row_size * size))
-    how.bag_size, how.batch_bags = n_ids // n_bags, min(n_bags, buffer_rows, <int64_t>MAX_BATCH_BAGS)
-    how.batch_ids = max(1, min(n_ids, <int64_t>MAX_BATCH_IDS, n_ids if how.in_place else buffer_rows))
+    how.bag_size, how.batch_bags = n_ids // n_bags, min(
+        n_bags, buffer_rows, <int64_t>MAX_BATCH_BAGS
+    )
+    how.batch_ids = max(
+        1, min(n_ids, <int64_t>MAX_BATCH_IDS, n_ids if how.in_place else buffer_rows)
+    )
     how.buffer_size = max(
         max(how.batch_ids, how.batch_bags + 1, how.width) * 8 // size,
         row_size * max(how.batch_bags, 0 if how.in_place else how.batch_ids),
@@ -216,9 +233,7 @@ def embedding_bag(
     cdef int64_t n_ids = ids.shape[0], n_bags = out.shape[0]
     cdef Pooling how = plan_pooling(table, bits, n_ids, n_bags, sizeof(real))
     how.valid, how.mode = id_range(table.shape[0], padding), <Mode>mode
-    cdef bint stream = should_stream(
-        n_bags * out.strides[0], n_ids * table.shape[1] * dtype_of(table).itemsize
-    )
+    cdef bint stream = should_stream(n_bags * how.width * dtype_of(out).itemsize, 0)
     cdef Team team = start_team(pooling_time(&how, n_ids + n_bags), n_bags)
     cdef int64_t task, n_tasks = ceil_div(n_bags, team.chunksize)
     cdef real[:, :, ::1] buffers

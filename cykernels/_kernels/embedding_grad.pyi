@@ -8,3 +8,4 @@ from .._ops.views import View
 _Array = NDArray[Any]
 
 embedding_grad: Mapping[str, Callable[[View, _Array, _Array, _Array, View | None, View], None]]
+accumulate: Mapping[str, Callable[[View, View, _Array, int | None], bool]]

@@ -10,3 +10,4 @@ _Array = NDArray[Any]
 embedding_update: Mapping[
     str, Callable[[View, _Array, _Array, _Array, View | None, View, float], None]
 ]
+add_accumulated: Mapping[str, Callable[[_Array, float, View], None]]

@@ -35,7 +35,8 @@ cdef inline void update_task(
     cdef Tile sums
     while bag < end:
         sums = dense_tile(
-            &buffers[thread, POOLED, 0], Region(0, 0, 0, min(end - bag, how.batch_bags), how.width, False)
+            &buffers[thread, POOLED, 0],
+            Region(0, 0, 0, min(end - bag, how.batch_bags), how.width, False),
         )
         pool_bags(grad, sources, factors, starts, bag, sums, buffers, thread, how)
         add_to_table(sums, scale, &rows[bag], table, &buffers[thread, TARGET_ROW, 0])
@@ -59,6 +60,40 @@ def embedding_update(
         return
     for task in prange(n_tasks, nogil=True, num_threads=team.n_threads, schedule="dynamic"):
         update_task(
-            grad, rows, starts, sources, factors, scale, table, task, n_tasks, buffers, threadid(), &how
+            grad, rows, starts, sources, factors, scale, table, task, n_tasks, buffers, threadid(),
+            &how,
         )
+    finish_team(team)
+
+
+cdef inline void add_row(
+    const double[:, :, ::1] sums, double scale, stored[:, :] table, int64_t row, real *buffer
+) noexcept nogil:
+    cdef Tile values = no_tile()
+    cdef int64_t col, part
+    cdef double total
+    for col in range(table.shape[1]):
+        total = 0
+        for part in range(sums.shape[0]):
+            total += sums[part, row, col]
+        if total == 0:  # A row without ids keeps its bits, and its page stays clean.
+            continue
+        if stored is real:
+            table[row, col] += scale * total
+        else:
+            values = values if values.data else load_rows(table, row, 1, buffer)
+            (<real *>values.data)[col] += scale * total
+    if values.data:
+        store_rows(values, table, row, False)
+
+
+def add_accumulated(
+    const double[:, :, ::1] sums, double scale, stored[:, :] table, real _working=0
+):
+    """Update a table from what embedding_grad's accumulate() gave. A task is a row."""
+    cdef int64_t row, n_rows = table.shape[0], width = table.shape[1]
+    cdef Team team = start_team(2.0 * sums.shape[0] * n_rows * width, n_rows)
+    cdef real[:, :, ::1] buffers = new_workspace(team.n_threads, 1, width, sizeof(real))
+    for row in prange(n_rows, nogil=True, num_threads=team.n_threads, schedule="static"):
+        add_row(sums, scale, table, row, &buffers[threadid(), 0, 0])
     finish_team(team)

@@ -66,10 +66,14 @@ cdef inline void expand_task(
         return
     cdef char *buffer = <char *>&buffers[thread, 0, 0]
     fill(buffer, src, x.shape, x.strides, plan.axis, length, plan, False)
-    copy(Strided(dst, 0, 1), Strided(buffer, 0, 1), 1, length * plan.out_strides[plan.axis], 1, True)
+    copy(
+        Strided(dst, 0, 1), Strided(buffer, 0, 1), 1, length * plan.out_strides[plan.axis], 1, True
+    )
 
 
-cdef Plan plan_tasks(const byte[:, :, :, :, :, :, :] x, byte[::1] out, int64_t source_bytes) noexcept:
+cdef Plan plan_tasks(
+    const byte[:, :, :, :, :, :, :] x, byte[::1] out, int64_t source_bytes
+) noexcept:
     cdef Plan plan
     cdef int64_t itemsize = x.shape[RANK]
     plan.out_strides[RANK], plan.axis = 1, RANK - 1

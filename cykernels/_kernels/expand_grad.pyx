@@ -12,8 +12,7 @@ cdef inline void sum_tile(
     const stored[:, :, :] grad, const Tiling *tiling, int64_t block, int64_t chunk, real *buffer,
     real *sums,
 ) noexcept nogil:
-    cdef Tile tile = load(grad, locate(tiling, block, chunk), buffer)
-    row_sum(tile, upcoming(grad, tiling, block, chunk), sums)
+    row_sum(load(grad, locate(tiling, block, chunk), buffer), sums)
 
 
 cdef inline void sum_block(

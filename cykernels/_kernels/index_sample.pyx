@@ -23,35 +23,8 @@ cdef enum:
 cdef struct Plan:
     Tiling tiling  # Of the index.
     Team team
-    int64_t itemsize
     bint scattered  # Whether the picks are few and far between, in an array beyond the cache.
     int64_t sweep_bytes  # Otherwise, how much of a later row to prefetch for every 16 picks.
-
-
-cdef inline bint pick(
-    const item[:, :, :] x, const integer[:, :, :] index, item[:, :, :] out, int64_t batch,
-    int64_t row, int64_t j, int64_t itemsize,
-) noexcept nogil:
-    """Returns whether the index was bad."""
-    cdef int64_t col = read_once(&index[batch, row, j])
-    if <uint64_t>col >= <uint64_t>x.shape[2]:
-        return True
-    if item is byte and itemsize > 1:
-        memcpy(&out[batch, row, j], &x[batch, row, col], itemsize)
-    else:
-        out[batch, row, j] = x[batch, row, col]
-    return False
-
-
-cdef inline uintptr_t start_of(const item[:, :, :] x, int64_t batch, int64_t row) noexcept nogil:
-    """The address of a row, which may lie past the last one."""
-    return <uintptr_t>&x[batch, 0, 0] + row * x.strides[1]
-
-
-cdef inline void prefetch_span(uintptr_t start, int64_t n_bytes) noexcept nogil:
-    cdef int64_t offset
-    for offset in range(0, n_bytes, 64):
-        prefetch(start + offset)
 
 
 cdef bint sample_rows(
@@ -84,35 +57,44 @@ cdef bint sample_scattered(
     const item[:, :, :] x, const integer[:, :, :] index, item[:, :, :] out, Region at,
     const Plan *plan,
 ) noexcept nogil:
-    """For picks that each miss the cache, or strided rows. The one AHEAD_PICKS later is prefetched."""
-    cdef int64_t row, j, itemsize = plan.itemsize
-    cdef int64_t later_row = at.row + (at.col + AHEAD_PICKS) // index.shape[2]
-    cdef int64_t later_j = (at.col + AHEAD_PICKS) % index.shape[2]
+    """For contiguous rows whose picks each miss the cache. A later pick is prefetched."""
+    cdef uint64_t bound = x.shape[2], col
+    cdef int64_t n_picks = index.shape[2], row, j, n_prefetched
+    cdef int64_t rows_ahead = ceil_div(AHEAD_PICKS, n_picks) if n_picks < 8 * AHEAD_PICKS else 0
+    cdef int64_t ahead = rows_ahead * n_picks if rows_ahead else <int64_t>AHEAD_PICKS
+    cdef const item *values
+    cdef const integer *picks
+    cdef item *result
+    cdef uintptr_t later
     for row in range(at.row, at.row + at.n_rows):
+        values, picks = &x[at.batch, row, 0], &index[at.batch, row, 0]
+        result, later = &out[at.batch, row, 0], <uintptr_t>values + rows_ahead * x.strides[1]
+        n_prefetched = (index.shape[1] - row) * n_picks - ahead
         for j in range(at.col, at.col + at.n_cols):
-            if later_row < index.shape[1]:
-                prefetch(
-                    start_of(x, at.batch, later_row)
-                    + <uintptr_t>index[at.batch, later_row, later_j] * x.strides[2]
-                )
-            later_j += 1
-            if later_j == index.shape[2]:
-                later_row, later_j = later_row + 1, 0
-            if pick(x, index, out, at.batch, row, j, itemsize):
+            if j < n_prefetched:
+                prefetch(later + <uintptr_t>picks[j + ahead] * sizeof(item))
+            col = read_once(&picks[j])
+            if col >= bound:
                 return True
+            result[j] = values[col]
     return False
 
 
-cdef bint sample_columns(
+cdef bint sample_strided(
     const item[:, :, :] x, const integer[:, :, :] index, item[:, :, :] out, Region at,
-    const Plan *plan,
+    int64_t itemsize,
 ) noexcept nogil:
-    """For a leading axis, where neighbouring rows are adjacent in memory, or for very few picks."""
-    cdef int64_t row, j, itemsize = plan.itemsize
+    """For any strides and element size. The inner loop runs down the rows, for a leading axis."""
+    cdef int64_t row, j, col
     for j in range(at.col, at.col + at.n_cols):
         for row in range(at.row, at.row + at.n_rows):
-            if pick(x, index, out, at.batch, row, j, itemsize):
+            col = read_once(&index[at.batch, row, j])
+            if <uint64_t>col >= <uint64_t>x.shape[2]:
                 return True
+            if item is byte and itemsize > 1:
+                memcpy(&out[at.batch, row, j], &x[at.batch, row, col], itemsize)
+            else:
+                out[at.batch, row, j] = x[at.batch, row, col]
     return False
 
 
@@ -122,7 +104,7 @@ cdef inline bint sample_task(
 ) noexcept nogil:
     cdef Region at = locate(&plan.tiling, task // plan.tiling.n_chunks, task % plan.tiling.n_chunks)
     if at.column_major:
-        return sample_columns(x, index, out, at, plan)
+        return sample_strided(x, index, out, at, dtype_of(x).itemsize)
     if plan.scattered:
         return sample_scattered(x, index, out, at, plan)
     return sample_rows(x, index, out, at, plan)
@@ -132,26 +114,23 @@ cdef Plan plan_tasks(
     const item[:, :, :] x, const integer[:, :, :] index, item[:, :, :] out
 ) noexcept:
     cdef Plan plan
-    plan.itemsize = dtype_of(x).itemsize
-    cdef int64_t n_rows = index.shape[1], n_picks = index.shape[2], all_rows = index.shape[0] * n_rows
-    cdef int64_t row_bytes = x.shape[2] * plan.itemsize, tile_rows, tile_cols
+    cdef int64_t n_rows = index.shape[1], n_picks = index.shape[2], size = dtype_of(x).itemsize
+    cdef int64_t all_rows = index.shape[0] * n_rows, row_bytes = x.shape[2] * size
     cdef bint in_cache = <double>all_rows * row_bytes <= IN_CACHE_BYTES
-    cdef bint dense = x.strides[2] == plan.itemsize and (
-        row_bytes <= min(max(64, 16 * n_picks), <int64_t>IN_CACHE_BYTES)
-    )
-    cdef bint by_columns = n_rows >= 8 and (
-        abs(index.strides[1]) < abs(index.strides[2]) or (n_picks < 4 and (dense or in_cache))
-    )
+    cdef int64_t index_size = sizeof(integer), item_size = sizeof(item)
+    cdef bint contiguous = size == item_size == x.strides[2] and (
+        n_picks == 1 or (out.strides[2] == size and index.strides[2] == index_size)
+    ) and (n_rows == 1 or index.strides[1] == n_picks * index_size)
+    # A loop over very few picks costs more than they do, so those too go down the rows.
+    cdef bint by_columns = not contiguous or (n_picks < 4 and (in_cache or row_bytes <= 16))
+    cdef int64_t tile_rows = min(n_rows, max(1, MAX_BATCH_IDS // n_picks))
     if by_columns:
-        tile_rows = min(n_rows, 256)
-        tile_cols = min(n_picks, MAX_BATCH_IDS // tile_rows)
-    else:
-        tile_cols = min(n_picks, <int64_t>MAX_BATCH_IDS)
-        tile_rows = min(n_rows, MAX_BATCH_IDS // tile_cols)
+        tile_rows = min(n_rows, 256 if n_picks < 4 or abs(out.strides[1]) == size else 8)
+    cdef int64_t tile_cols = min(n_picks, MAX_BATCH_IDS // tile_rows)
     plan.tiling = cut_tiles(index.shape, index.strides, tile_rows, tile_cols, by_columns)
-    plan.scattered = not (dense or in_cache) or not (
-        x.strides[2] == out.strides[2] == sizeof(item) and index.strides[2] == sizeof(integer)
-    ) or plan.itemsize != sizeof(item)
+    plan.scattered = not in_cache and (
+        row_bytes > min(16 * n_picks, IN_CACHE_BYTES) or n_picks < 16
+    )
     plan.sweep_bytes = 0 if in_cache else (16 * row_bytes - 1) // n_picks + 1
     plan.team = start_team(
         all_rows * (0.7 * n_picks + copy_time(min(row_bytes, 64 * n_picks))),

@@ -14,53 +14,45 @@ cdef enum:  # A thread's buffers.
 cdef struct Plan:
     Tiling tiling  # Of the result.
     int64_t batch_picks
-    bint stream
-
-
-cdef inline bint add_pick(
-    real *row, int64_t stride, int64_t col, real grad, Region at, int64_t bound
-) noexcept nogil:
-    """Add to a row's sum if the tile holds it. Returns whether the index was bad."""
-    if <uint64_t>(col - at.col) < <uint64_t>at.n_cols:
-        row[(col - at.col) * stride] += grad
-        return False
-    return <uint64_t>col >= <uint64_t>bound
+    bint stream, contiguous
 
 
 cdef bint scatter_rows(
-    Tile grad, const integer[:, :, :] index, int64_t first, real *sums, Tile tile, Region at,
-    int64_t bound,
+    Tile grad, const integer[:, :, :] index, int64_t first, real *sums, Tile tile, Region at
 ) noexcept nogil:
-    cdef int64_t row, j, step = index.strides[2] // <int64_t>sizeof(integer)
+    """For whole rows and a contiguous index. Returns whether an index was bad."""
+    cdef uint64_t bound = at.n_cols, col
+    cdef int64_t row, start, j
     cdef real *row_sums
     cdef const real *grads
     cdef const integer *picks
     for row in range(at.n_rows):
         row_sums, grads = element(sums, tile, row, 0), element(<real *>grad.data, grad, row, 0)
         picks = &index[at.batch, at.row + row, first]
-        for j in range(grad.n_cols):
-            if j & 7 == 0:
-                prefetch(<uintptr_t>&picks[j * step] + AHEAD_BYTES)
-                prefetch(<uintptr_t>&grads[j] + AHEAD_BYTES)
-            if add_pick(row_sums, 1, read_once(&picks[j * step]), grads[j], at, bound):
-                return True
+        for start in range(0, grad.n_cols, 16):
+            prefetch_span(<uintptr_t>&picks[start] + AHEAD_BYTES, 16 * sizeof(integer))
+            prefetch_span(<uintptr_t>&grads[start] + AHEAD_BYTES, 16 * sizeof(real))
+            for j in range(start, min(start + 16, grad.n_cols)):
+                col = read_once(&picks[j])
+                if col >= bound:
+                    return True
+                row_sums[col] += grads[j]
     return False
 
 
-cdef bint scatter_columns(
+cdef bint scatter_strided(
     Tile grad, const integer[:, :, :] index, int64_t first, real *sums, Tile tile, Region at,
-    int64_t bound,
+    uint64_t bound,
 ) noexcept nogil:
-    """For a leading axis, where neighbouring rows are adjacent in memory."""
-    cdef int64_t row, j, stride = tile.stride // <int64_t>sizeof(real)
-    cdef const real *grads
+    """For any tile. The inner loop runs down the rows, as suits a leading axis."""
+    cdef int64_t row, j, col
+    cdef real *grads = <real *>grad.data
     for j in range(grad.n_cols):
-        grads = element(<real *>grad.data, grad, 0, j)
         for row in range(at.n_rows):
-            if add_pick(
-                sums + row, stride, read_once(&index[at.batch, at.row + row, first + j]), grads[row],
-                at, bound,
-            ):
+            col = read_once(&index[at.batch, at.row + row, first + j])
+            if <uint64_t>(col - at.col) < <uint64_t>at.n_cols:
+                element(sums, tile, row, col - at.col)[0] += element(grads, grad, row, j)[0]
+            elif <uint64_t>col >= bound:
                 return True
     return False
 
@@ -74,17 +66,21 @@ cdef inline bint scatter_task(
     cdef real *buffer = &buffers[thread, SUMS, 0]
     cdef Tile sums = dense_tile(buffer, at), grads
     cdef Tile in_place = output_tile(out, at, buffer, False)
-    if not plan.stream and (in_place.stride == sums.stride or (at.n_rows == 1 and not at.column_major)):
+    if not plan.stream and (
+        in_place.stride == sums.stride or (at.n_rows == 1 and not at.column_major)
+    ):
         sums = in_place
     zero(sums.data, at.n_rows * at.n_cols * sizeof(real), False)
     cdef bint failed = False
     while picks.col < index.shape[2] and not failed:
         picks.n_cols = min(plan.batch_picks, index.shape[2] - picks.col)
         grads = load(grad, picks, &buffers[thread, GRAD, 0])
-        if at.column_major:
-            failed = scatter_columns(grads, index, picks.col, <real *>sums.data, sums, at, out.shape[2])
+        if at.column_major or plan.tiling.n_chunks > 1 or not plan.contiguous:
+            failed = scatter_strided(
+                grads, index, picks.col, <real *>sums.data, sums, at, out.shape[2]
+            )
         else:
-            failed = scatter_rows(grads, index, picks.col, <real *>sums.data, sums, at, out.shape[2])
+            failed = scatter_rows(grads, index, picks.col, <real *>sums.data, sums, at)
         picks.col += picks.n_cols
     store(sums, out, at, plan.stream)
     return failed
@@ -96,6 +92,7 @@ cdef Tiling plan_result_tiles(stored[:, :, :] out, int64_t n_picks, int64_t size
     cdef int64_t tile_rows = max(1, TILE_BYTES // (size * max(n_cols, n_picks)))
     if by_columns:
         tile_rows = round_up(max(1, min(MAX_TILE_BYTES // (size * n_cols), 256)), 16)
+        tile_rows = ceil_div(n_rows, ceil_div(n_rows, tile_rows))
     # Each chunk of a row reads all of the row's picks, so none is shorter than they are.
     cdef int64_t tile_cols = max(n_picks, 2 * MAX_TILE_BYTES // size)
     return cut_tiles(
@@ -110,6 +107,7 @@ def index_sample_grad(
     cdef Plan plan
     cdef int64_t n_picks = index.shape[2], all_picks = index.shape[0] * index.shape[1] * n_picks
     plan.stream = should_stream(n_bytes(out), n_bytes(grad) + all_picks * sizeof(integer))
+    plan.contiguous = n_picks == 1 or index.strides[2] == <int64_t>sizeof(integer)
     plan.tiling = plan_result_tiles(out, n_picks, sizeof(real))
     plan.batch_picks = min(n_picks, max(16, 2 * MAX_BATCH_IDS // plan.tiling.tile_rows))
     cdef int64_t task, n_tasks = plan.tiling.n_blocks * plan.tiling.n_chunks

@@ -12,10 +12,9 @@ cdef inline void reduce_tile(
     const stored[:, :, :] x, const Tiling *tiling, int64_t block, int64_t chunk, real *buffer,
     real *maxima, real *sums,
 ) noexcept nogil:
-    cdef Tile z = load(x, locate(tiling, block, chunk), buffer), no_exps = z
-    no_exps.data = NULL
+    cdef Tile z = load(x, locate(tiling, block, chunk), buffer)
     row_max(z, maxima)
-    row_exp_sum_minus_one(z, maxima, no_exps, upcoming(x, tiling, block, chunk), sums)
+    row_exp_sum_minus_one(z, maxima, no_tile(), upcoming(x, tiling, block, chunk), sums)
 
 
 cdef inline void logsumexp_block(

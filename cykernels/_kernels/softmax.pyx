@@ -17,7 +17,7 @@ cdef enum:
     MAX_KEPT_BYTES = 2 << 20  # Longer rows compute exp twice, instead of keeping it.
 
 cdef enum:  # A thread's buffers.
-    INPUT, MASK, LOGITS, EXPS, OUTPUT, MAXIMA, SUMS, N_BUFFERS
+    STAGED, MASK, LOGITS, EXPS, MAXIMA, SUMS, N_BUFFERS  # STAGED is for x, and then for the result.
 
 cdef enum:  # What is noted about a block of long rows.
     CHUNK_MAXIMA, CHUNK_SUMS, CHUNK_FACTORS, ROW_MAXIMA, ROW_SUMS, N_TOTALS
@@ -27,6 +27,7 @@ cdef struct Plan:
     Team team
     double clip, scale
     bint log, masked, stream
+    bint exps_in_result  # Then the result's cache misses overlap with the computing of exp.
 
 
 cdef inline Region visible_part(const int64_t[:, :] n_visible, Region at) noexcept nogil:
@@ -50,7 +51,7 @@ cdef inline Tile load_logits(
     if n_visible is not None:
         masking.n_visible, masking.first_col = &n_visible[at.batch, at.row], at.col
         masking.visible_step = n_visible.strides[1] // 8
-    cdef Tile values = load(x, at, &buffers[thread, INPUT, 0])
+    cdef Tile values = load(x, at, &buffers[thread, STAGED, 0])
     if not plan.masked and plan.scale == 1 and plan.clip == INFINITY:
         return values
     if mask is not None:
@@ -61,25 +62,29 @@ cdef inline Tile load_logits(
     return z
 
 
-cdef inline Tile tile_like(real *buffer, Tile z) noexcept nogil:
-    return buffer_tile(buffer, Region(0, 0, 0, z.n_rows, z.n_cols, z.column_major))
-
-
-cdef inline void write_result(
-    Tile values, const real *maxima, const real *factors, stored[:, :, :] out, Region at,
-    real *buffer, const Plan *plan,
+cdef inline Tile tile_for_exps(
+    Tile y, int64_t n_cols, real *buffer, const Plan *plan
 ) noexcept nogil:
-    """Write exps * factors or, for the logarithm, (z - maxima) - factors."""
-    cdef Tile y = output_tile(out, at, buffer, plan.stream), part = y
-    part.n_cols = values.n_cols
+    """Where the first `n_cols` exponentials of the result's tile `y` wait to be scaled."""
+    if not plan.exps_in_result:
+        y = buffer_tile(buffer, Region(0, 0, 0, y.n_rows, n_cols, y.column_major))
+    y.n_cols = n_cols
+    return y
+
+
+cdef inline void normalize(
+    Tile values, const real *maxima, const real *factors, Tile y, const Plan *plan
+) noexcept nogil:
+    """y = exps * factors or, for the logarithm, (z - maxima) - factors."""
+    cdef Tile hidden = y  # By causality.
+    y.n_cols = values.n_cols
     if plan.log:
-        row_shift(values, maxima, factors, part)
+        row_shift(values, maxima, factors, y)
     else:
-        row_scale(values, factors, part)
-    if values.n_cols < y.n_cols:  # Causality hides the rest.
-        part.data, part.n_cols = y.data + values.n_cols * sizeof(real), y.n_cols - values.n_cols
-        row_fill(-INFINITY if plan.log else 0, factors, part)
-    store(y, out, at, plan.stream)
+        row_scale(values, factors, y)
+    if y.n_cols < hidden.n_cols:
+        hidden.data, hidden.n_cols = y.data + y.n_cols * sizeof(real), hidden.n_cols - y.n_cols
+        row_fill(-INFINITY if plan.log else 0, factors, hidden)
 
 
 cdef inline void softmax_block(
@@ -90,16 +95,19 @@ cdef inline void softmax_block(
     cdef Strided ahead = upcoming(x, &plan.tiling, block, 0)
     cdef real *maxima = &buffers[thread, MAXIMA, 0]
     cdef real *sums = &buffers[thread, SUMS, 0]
-    cdef Tile z = load_logits(x, mask, n_visible, at, buffers, thread, plan)
-    cdef Tile exps = tile_like(<real *>NULL if plan.log else &buffers[thread, EXPS, 0], z)
+    cdef Tile z = load_logits(x, mask, n_visible, at, buffers, thread, plan), exps
+    cdef Tile y = output_tile(out, at, &buffers[thread, STAGED, 0], plan.stream)
     row_max(z, maxima)
     if plan.log:
-        row_exp_sum_minus_one(z, maxima, exps, ahead, sums)
+        row_exp_sum_minus_one(z, maxima, no_tile(), ahead, sums)
         log_normalizers(maxima, sums, at.n_rows, plan.masked, sums)
+        normalize(z, maxima, sums, y, plan)
     else:
+        exps = tile_for_exps(y, z.n_cols, &buffers[thread, EXPS, 0], plan)
         row_exp_sum(z, maxima, exps, ahead, sums)
         reciprocal(sums, at.n_rows, 0 if plan.masked else NAN, sums)
-    write_result(z if plan.log else exps, maxima, sums, out, at, &buffers[thread, OUTPUT, 0], plan)
+        normalize(exps, maxima, sums, y, plan)
+    store(y, out, at, plan.stream)
 
 
 cdef void softmax_rows(
@@ -123,21 +131,21 @@ cdef void softmax_rows(
 
 cdef inline void reduce_chunk(
     const stored[:, :, :] x, const byte[:, :, :] mask, const int64_t[:, :] n_visible,
-    int64_t block, int64_t chunk, real[:, :, ::1] totals, real[:, :, ::1] kept, int64_t slot,
-    real[:, :, ::1] buffers, int thread, const Plan *plan,
+    stored[:, :, :] out, int64_t block, int64_t chunk, real[:, :, ::1] totals,
+    real[:, :, ::1] kept, int64_t slot, real[:, :, ::1] buffers, int thread, const Plan *plan,
 ) noexcept nogil:
+    cdef Region at = locate(&plan.tiling, block, chunk)
     cdef Strided ahead = upcoming(x, &plan.tiling, block, chunk)
     cdef real *maxima = &totals[slot, CHUNK_MAXIMA, chunk * plan.tiling.tile_rows]
     cdef real *sums = &totals[slot, CHUNK_SUMS, chunk * plan.tiling.tile_rows]
-    cdef real *exps = &buffers[thread, EXPS, 0] if kept is None else &kept[slot, chunk, 0]
-    cdef Tile z = load_logits(
-        x, mask, n_visible, locate(&plan.tiling, block, chunk), buffers, thread, plan
-    )
+    cdef real *buffer = &buffers[thread, EXPS, 0] if kept is None else &kept[slot, chunk, 0]
+    cdef Tile z = load_logits(x, mask, n_visible, at, buffers, thread, plan)
+    cdef Tile y = output_tile(out, at, buffer, plan.stream)
     row_max(z, maxima)
     if plan.log:
-        row_exp_sum_minus_one(z, maxima, tile_like(<real *>NULL, z), ahead, sums)
+        row_exp_sum_minus_one(z, maxima, no_tile(), ahead, sums)
     else:
-        row_exp_sum(z, maxima, tile_like(exps, z), ahead, sums)
+        row_exp_sum(z, maxima, tile_for_exps(y, z.n_cols, buffer, plan), ahead, sums)
 
 
 cdef inline void merge_chunks(
@@ -164,23 +172,22 @@ cdef inline void normalize_chunk(
     real[:, :, ::1] kept, int64_t slot, real[:, :, ::1] buffers, int thread, const Plan *plan,
 ) noexcept nogil:
     cdef Region at = locate(&plan.tiling, block, chunk)
-    cdef real *output = &buffers[thread, OUTPUT, 0]
+    cdef Tile y = output_tile(out, at, &buffers[thread, STAGED, 0], plan.stream), z, exps
     cdef int64_t first = chunk * plan.tiling.tile_rows
-    cdef Tile z, exps
+    cdef real *buffer = &buffers[thread, EXPS, 0] if kept is None else &kept[slot, chunk, 0]
     if plan.log:
         z = load_logits(x, mask, n_visible, at, buffers, thread, plan)
-        write_result(z, &totals[slot, ROW_MAXIMA, 0], &totals[slot, ROW_SUMS, 0], out, at, output, plan)
-        return
-    if kept is None:
-        z = load_logits(x, mask, n_visible, at, buffers, thread, plan)
-        exps = tile_like(&buffers[thread, EXPS, 0], z)
-        row_exp_sum(
-            z, &totals[slot, CHUNK_MAXIMA, first], exps, upcoming(x, &plan.tiling, block, chunk),
-            &buffers[thread, SUMS, 0],
-        )
+        normalize(z, &totals[slot, ROW_MAXIMA, 0], &totals[slot, ROW_SUMS, 0], y, plan)
     else:
-        exps = buffer_tile(&kept[slot, chunk, 0], visible_part(n_visible, at))
-    write_result(exps, <real *>NULL, &totals[slot, CHUNK_FACTORS, first], out, at, output, plan)
+        exps = tile_for_exps(y, visible_part(n_visible, at).n_cols, buffer, plan)
+        if kept is None and not plan.exps_in_result:  # There was no room to keep them.
+            row_exp_sum(
+                load_logits(x, mask, n_visible, at, buffers, thread, plan),
+                &totals[slot, CHUNK_MAXIMA, first], exps, upcoming(x, &plan.tiling, block, chunk),
+                &buffers[thread, SUMS, 0],
+            )
+        normalize(exps, <real *>NULL, &totals[slot, CHUNK_FACTORS, first], y, plan)
+    store(y, out, at, plan.stream)
 
 
 cdef void softmax_long_rows(
@@ -197,7 +204,9 @@ cdef void softmax_long_rows(
     ):
         thread = threadid()
         for chunk in range(plan.tiling.n_chunks):
-            reduce_chunk(x, mask, n_visible, block, chunk, totals, kept, thread, buffers, thread, plan)
+            reduce_chunk(
+                x, mask, n_visible, out, block, chunk, totals, kept, thread, buffers, thread, plan
+            )
         merge_chunks(block, totals, thread, plan)
         for chunk in range(plan.tiling.n_chunks):
             normalize_chunk(
@@ -217,7 +226,7 @@ cdef void softmax_few_long_rows(
         for task in prange(n_tasks, num_threads=plan.team.n_threads, schedule="static"):
             block = task // n_chunks
             reduce_chunk(
-                x, mask, n_visible, block, task % n_chunks, totals, kept, block, buffers,
+                x, mask, n_visible, out, block, task % n_chunks, totals, kept, block, buffers,
                 threadid(), plan,
             )
         for block in range(plan.tiling.n_blocks):
@@ -228,6 +237,17 @@ cdef void softmax_few_long_rows(
                 x, mask, n_visible, out, block, task % n_chunks, totals, kept, block, buffers,
                 threadid(), plan,
             )
+
+
+cdef bint can_hold_exps(stored[:, :, :] out, const Tiling *tiling, bint stream, int size) noexcept:
+    """Whether the tiles that output_tile() gives are neither streamed nor reused too early."""
+    cdef int64_t run = tiling.tile_rows if tiling.column_major else tiling.tile_cols
+    cdef bint in_place = dtype_of(out).format == (CK_F32 if size == 4 else CK_F64) and (
+        out.strides[1 if tiling.column_major else 2] == size
+    )
+    if run < 64 and run % 16:  # Short rows that share a vector would stall on each other's stores.
+        return False
+    return not stream if in_place else tiling.n_chunks == 1 and dtype_of(out).itemsize == 2
 
 
 def softmax(
@@ -249,12 +269,14 @@ def softmax(
     cdef bint few = tiling.n_blocks < 4 * n_threads and tiling.n_blocks % n_threads
     cdef int64_t n_slots = tiling.n_blocks if few else n_threads
     cdef real[:, :, ::1] buffers, totals, kept = None
+    plan.exps_in_result = can_hold_exps(out, tiling, plan.stream, sizeof(real))
     buffers = new_workspace(n_threads, N_BUFFERS, tiling.tile_size, sizeof(real))
     if tiling.n_chunks == 1:
         softmax_rows(x, mask, n_visible, out, buffers, &plan)
     else:
         totals = new_totals(tiling, n_slots, N_TOTALS, sizeof(real))
-        if not log and tiling.n_chunks * tiling.tile_size * sizeof(real) <= MAX_KEPT_BYTES:
+        kept_bytes = tiling.n_chunks * tiling.tile_size * sizeof(real)
+        if not (log or plan.exps_in_result) and kept_bytes <= MAX_KEPT_BYTES:
             kept = new_workspace(n_slots, tiling.n_chunks, tiling.tile_size, sizeof(real))
         if few:
             softmax_few_long_rows(x, mask, n_visible, out, totals, kept, buffers, &plan)

@@ -39,13 +39,10 @@ cdef inline Inputs sum_tile(
     real[:, :, ::1] buffers, int thread, const Plan *plan,
 ) noexcept nogil:
     cdef Inputs tiles = load_inputs(y, grad, locate(&plan.tiling, block, chunk), buffers, thread)
-    cdef Strided ahead[2]
-    ahead[0] = upcoming(y, &plan.tiling, block, chunk)
-    ahead[1] = upcoming(grad, &plan.tiling, block, chunk)
     if plan.log:
-        row_sum_unmasked(tiles.y, tiles.grad, ahead, sums)
+        row_sum_unmasked(tiles.y, tiles.grad, sums)
     else:
-        row_dot_nonzero(tiles.y, tiles.grad, ahead, sums)
+        row_dot_nonzero(tiles.y, tiles.grad, sums)
     return tiles
 
 
@@ -66,7 +63,9 @@ cdef inline void softmax_grad_block(
 ) noexcept nogil:
     cdef real *sums = &buffers[thread, SUMS, 0]
     cdef Inputs tiles = sum_tile(y, grad, block, 0, sums, buffers, thread, plan)
-    write_gradient(tiles, sums, out, locate(&plan.tiling, block, 0), &buffers[thread, OUTPUT, 0], plan)
+    write_gradient(
+        tiles, sums, out, locate(&plan.tiling, block, 0), &buffers[thread, OUTPUT, 0], plan
+    )
 
 
 cdef void softmax_grad_rows(
@@ -121,7 +120,7 @@ def softmax_grad(
     cdef Plan plan
     cdef bint in_place = &out[0, 0, 0] == &grad[0, 0, 0] or &out[0, 0, 0] == &y[0, 0, 0]
     plan.scale, plan.log, plan.tiling = scale, log, plan_reduction(grad, sizeof(real))
-    plan.stream = not in_place and should_stream(n_bytes(out), 2 * n_bytes(grad))
+    plan.stream = not in_place and should_stream(n_bytes(out), n_bytes(grad))
     plan.team = team_for(&plan.tiling, (0.12 if log else 0.06) * sizeof(real))
     cdef real[:, :, ::1] buffers
     buffers = new_workspace(plan.team.n_threads, N_BUFFERS, plan.tiling.tile_size, sizeof(real))

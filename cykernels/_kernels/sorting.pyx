@@ -51,7 +51,7 @@ cdef void sort_positions(
     """Sort by the leading bits that vary, and then each run of keys that those leave tied."""
     cdef int64_t i, j, position
     cdef key low = keys[order[0]] ^ flip, high = low, value
-    cdef bint is_sorted = True
+    cdef bint is_sorted = True, is_reversed = True
     if count <= MAX_INSERTION_SORT:
         for i in range(1, count):
             position, j = order[i], i
@@ -63,8 +63,11 @@ cdef void sort_positions(
     for i in range(count):
         value = keys[order[i]] ^ flip
         is_sorted &= value >= high
+        is_reversed &= i == 0 or value < low
         low, high = min(low, value), max(high, value)
-    if is_sorted:
+    for i in range(count // 2 if is_reversed else 0):
+        order[i], order[count - 1 - i] = order[count - 1 - i], order[i]
+    if is_sorted or is_reversed:
         return
 
     # Each word holds a key's leading bits above its position, so a pass moves 8 bytes for each.
@@ -99,4 +102,6 @@ cdef void argsort(
     for i in range(count):
         order[i] = i
     if count:
-        sort_positions(keys, <key>(-1 if descending else 0), order, count, bit_length(count), spare, counters)
+        sort_positions(
+            keys, <key>(-1 if descending else 0), order, count, bit_length(count), spare, counters
+        )

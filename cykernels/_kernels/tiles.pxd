@@ -68,6 +68,12 @@ cdef inline int64_t round_up(int64_t a, int64_t unit) noexcept nogil:
     return ceil_div(a, unit) * unit
 
 
+cdef inline void prefetch_span(uintptr_t start, int64_t n_bytes) noexcept nogil:
+    cdef int64_t offset
+    for offset in range(0, n_bytes, 64):
+        prefetch(start + offset)
+
+
 cdef inline int64_t n_bytes(const stored[:, :, :] x) noexcept:
     return x.shape[0] * x.shape[1] * x.shape[2] * dtype_of(x).itemsize
 
@@ -122,6 +128,10 @@ cdef inline Tile dense_tile(real *buffer, Region at) noexcept nogil:
     )
 
 
+cdef inline Tile no_tile() noexcept nogil:
+    return Tile(NULL, 0, 0, 0, CK_OPAQUE, False, False)
+
+
 cdef inline Tile buffer_tile(real *buffer, Region at) noexcept nogil:
     """A tile for intermediate values. It is padded, so that no two rows share a cache line."""
     cdef Tile tile = dense_tile(buffer, at)
@@ -144,8 +154,7 @@ cdef inline Tile chunk_values(real *values, const Tiling *tiling, Region at) noe
 cdef inline void add_chunks(
     real *chunk_sums, const Tiling *tiling, int64_t block, real *sums
 ) noexcept nogil:
-    cdef Tile parts = chunk_values(chunk_sums, tiling, locate(tiling, block, 0))
-    row_sum(parts, Strided(parts.data, 0, 0), sums)
+    row_sum(chunk_values(chunk_sums, tiling, locate(tiling, block, 0)), sums)
 
 
 cdef inline real *element(real *data, Tile tile, int64_t row, int64_t col) noexcept nogil:
@@ -222,7 +231,9 @@ cdef inline Tile output_rows(
     """output_tile() for whole rows of a matrix. A result that streams goes through `buffer`."""
     cdef Tile tile = dense_tile(buffer, Region(0, 0, 0, n_rows, out.shape[1], False))
     if not stream:
-        use_in_place(&tile, Strided(<char *>&out[row, 0], out.strides[0], out.strides[1]), dtype_of(out))
+        use_in_place(
+            &tile, Strided(<char *>&out[row, 0], out.strides[0], out.strides[1]), dtype_of(out)
+        )
     return tile
 
 

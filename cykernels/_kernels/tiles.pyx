@@ -8,6 +8,8 @@ cdef enum:
     MAX_COLUMN_BYTES = 4096
     MIN_CHUNK_COLS = 128  # Of a column-major tile. Each chunk leaves a partial result.
 
+cdef Tiling latest
+
 
 cdef bint suits_column_major(const stored[:, :, :] x, int64_t size) noexcept:
     # Short rows are worth transposing. Measured on softmax of n x 2 to n x 33: float32 is quick
@@ -38,6 +40,8 @@ cdef Tiling plan_tiles(
     """
     cdef int64_t n_rows = x.shape[1], n_cols = x.shape[2], tile_rows, tile_cols = n_cols
     if column_major:
+        if n_cols * min_column_bytes > 8 * MAX_TILE_BYTES:  # No width keeps these rows in cache.
+            min_column_bytes *= 4
         tile_rows = min(max(TILE_BYTES // n_cols, min_column_bytes), MAX_COLUMN_BYTES) // size
         tile_rows = even_part(n_rows, tile_rows - tile_rows % UNIT)
         tile_cols = even_part(
@@ -55,6 +59,7 @@ cdef Tiling cut_tiles(
     const Py_ssize_t *shape, const Py_ssize_t *strides, int64_t tile_rows, int64_t tile_cols,
     bint column_major,
 ) noexcept:
+    global latest
     cdef Tiling tiling
     tiling.n_batches, tiling.n_rows, tiling.n_cols = shape[0], shape[1], shape[2]
     tiling.tile_rows, tiling.tile_cols, tiling.column_major = tile_rows, tile_cols, column_major
@@ -66,4 +71,10 @@ cdef Tiling cut_tiles(
     tiling.n_blocks = tiling.n_batches * tiling.blocks_per_batch
     tiling.n_chunks = ceil_div(tiling.n_cols, tile_cols)
     tiling.batch_is_inner = shape[0] > 1 and abs(strides[0]) < abs(strides[1])
+    latest = tiling
     return tiling
+
+
+def last_tiling():
+    """For tests: how the latest call was cut up."""
+    return latest

@@ -63,10 +63,12 @@ cdef inline int64_t find_candidates(
     cdef Tile part = Tile(NULL, 0, size, size * sizeof(key), plan.format, False, False)
     while start < length:
         count = min(plan.tiling.tile_cols, length - start)
-        part.data, part.n_rows = part_of_row(x, whole, at, start, count, buffer, plan), count // size
+        part.data = part_of_row(x, whole, at, start, count, buffer, plan)
+        part.n_rows = count // size
         row_max_keys(part, plan.ordering, maxima + start // size)
         if count % size:
-            part.data, part.n_rows, part.n_cols = part.data + part.n_rows * part.stride, 1, count % size
+            part.data += part.n_rows * part.stride
+            part.n_rows, part.n_cols = 1, count % size
             row_max_keys(part, plan.ordering, maxima + plan.n_segments - 1)
         start += count
     for i in range(plan.n_segments):
@@ -76,7 +78,8 @@ cdef inline int64_t find_candidates(
         start = segments[i] * size
         count = min(size, length - start)
         found += keys_at_least(
-            part_of_row(x, whole, at, start, count, buffer, plan), count, plan.ordering, floor, start,
+            part_of_row(x, whole, at, start, count, buffer, plan), count, plan.ordering, floor,
+            start,
             &key_buffers[thread, KEYS, found], &index_buffers[thread, INDICES, found],
         )
     return found
@@ -106,7 +109,10 @@ cdef inline void select_row(
     else:
         if out.strides[2] == 8:  # A long result is sorted where it lies, to save memory.
             order = &out[at.batch, at.row, 0]
-        argsort(keys, k, True, order, &index_buffers[thread, SPARE, 0], &index_buffers[thread, COUNTERS, 0])
+        argsort(
+            keys, k, True, order, &index_buffers[thread, SPARE, 0],
+            &index_buffers[thread, COUNTERS, 0],
+        )
     for i in range(k):
         out[at.batch, at.row, i] = order[i] if all_listed else indices[order[i]]
 
@@ -157,7 +163,7 @@ cdef inline void top_k_task(
 cdef void plan_tasks(Plan *plan, const stored[:, :, :] x, int64_t size) noexcept:
     cdef int64_t n_rows = x.shape[1], length = x.shape[2], k = plan.k
     # Balances the number of maxima against the k segments that are read again.
-    plan.segment = round_up(<int64_t>(2 * sqrt(length / <double>k)), 64 // size)
+    plan.segment = round_up(<int64_t>(2 * sqrt(length / <double>k)), target.f32.lanes * 4 // size)
     if length < 2 * k * plan.segment:
         plan.segment = length
     plan.n_segments = ceil_div(length, plan.segment)
@@ -166,7 +172,7 @@ cdef void plan_tasks(Plan *plan, const stored[:, :, :] x, int64_t size) noexcept
     if abs(x.strides[1]) < abs(x.strides[2]):  # Rows that share cache lines are loaded together.
         tile_rows = max(tile_rows, min(16, 16 * MAX_TILE_BYTES // (length * size)))
     cdef double row_time = 40 + 15 * k + copy_time(length * size)
-    if length * k <= MAX_INSERTION_STEPS and length <= 64 and k <= CK_INSERTION_MAX_K and n_rows >= 4:
+    if length * max(k, 4) <= MAX_INSERTION_STEPS and k <= CK_INSERTION_MAX_K and n_rows >= 4:
         plan.tiling, row_time = plan_tiles(x, size, True, 0, 256), 2 + 0.3 * length * (k + 1)
     else:
         tile_rows = min(tile_rows, n_rows)
@@ -182,7 +188,8 @@ def top_k(const stored[:, :, :] x, int64_t[:, :, :] out, key _working=0):
     plan.k, plan.ordering = out.shape[2], Ordering(format != CK_I32 and format != CK_I64, 0)
     plan.format = format if not plan.ordering.is_float else CK_F32 if key is int32_t else CK_F64
     plan_tasks(&plan, x, sizeof(key))
-    cdef int64_t block, n_listed = max(min(x.shape[2], plan.k * plan.segment), plan.n_segments) + SLACK
+    cdef int64_t n_candidates = min(x.shape[2], plan.k * plan.segment), block
+    cdef int64_t n_listed = max(n_candidates, plan.n_segments) + SLACK
     cdef key[:, :, ::1] key_buffers = new_workspace(
         plan.team.n_threads, N_KEY_BUFFERS, max(n_listed, plan.tiling.tile_size), sizeof(key), True
     )

@@ -66,9 +66,10 @@ cpdef cnp.dtype movable(op, name, cnp.dtype dtype):
 
 cpdef native_float(cnp.dtype dtype):
     """`dtype` in native byte order, or None if it is not a float that the kernels take."""
-    known = _FLOATS.get(<object>dtype.typeobj)
-    if known is None and dtype.type.__name__ == "bfloat16":
-        return np.dtype(dtype.type)
+    scalar_type = <object>dtype.typeobj
+    known = _FLOATS.get(scalar_type)
+    if known is None and scalar_type.__name__ == "bfloat16":
+        return np.dtype(scalar_type)
     return known
 
 

@@ -52,11 +52,12 @@ def cross_entropy(
     weight : array_like, optional
         A weight for each class.
     ignore_index : int, default -100
-        A label whose row adds exactly 0, whatever it holds.
+        A row with this label adds exactly 0, even if its logits are NaN.
     label_smoothing : float, default 0.0
         The share of the target, in [0, 1], that is spread evenly over the classes.
     reduction : {"mean", "sum", "none"}
-        The mean divides by the weight of the labels that count, and is NaN if there are none.
+        The mean divides by the total weight of the labels that are not ignored. It is NaN if all
+        are ignored.
 
     Returns
     -------

@@ -34,23 +34,23 @@ def embedding_bag(
     Parameters
     ----------
     ids : array_like, list of lists or LoDTensor
-        2-D with a bag a row, 1-D with `offsets`, a list of bags, or a `LoDTensor` of shape (N,)
-        or (N, 1), whose last level gives the bags.
+        2-D with a bag in each row, 1-D with `offsets`, a list of bags, or a `LoDTensor` of shape
+        (N,) or (N, 1), whose last level gives the bags.
     weight : array_like or QuantizedTable, shape (V, D)
         The table: float16, bfloat16, float32 or float64. Integers and bools count as float64.
     offsets : array_like of int, optional
-        Where each bag starts in 1-D `ids`. They start at 0 and never fall.
+        Where each bag starts in 1-D `ids`. They start at 0 and never decrease.
     mode : {"mean", "sum", "max", "sqrt"}
-        ``"sqrt"`` is the sum over the root of the count. In ``"max"``, NaN wins.
+        ``"sqrt"`` divides the sum by the square root of the count. ``"max"`` propagates NaN.
     per_sample_weights : array_like, optional
         A factor for each id's row, laid out as `ids` is. The divisor stays the count. Not for
         ``"max"``.
     padding_idx : int, optional
-        An id that counts for nothing. A negative one counts from the end.
+        An id that is skipped, and not counted. A negative one counts from the end.
     include_last_offset : bool, default False
         Whether `offsets` ends with ``len(ids)``.
     dtype : dtype, optional
-        The result's. By default the table's, and float32 for a quantised table.
+        The dtype of the result. By default that of the table, or float32 if it is quantised.
     out : ndarray, optional
         Where to put the result.
 

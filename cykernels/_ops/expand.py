@@ -35,7 +35,7 @@ def expand(x: ArrayLike, shape: Shape, *, out: Array | None = None) -> Array:
     Returns
     -------
     ndarray
-        A real, writable array, unlike `numpy.broadcast_to`'s view.
+        A writable copy, unlike `numpy.broadcast_to`'s view.
 
     Examples
     --------

@@ -18,8 +18,8 @@ class LoDTensor:
         The rows of all sequences, one after another. An array is not copied.
     lod : list of lists of int
         Offsets for each level, outermost first. Each level has two entries or more, starts at 0
-        and never falls. The last ends at ``len(data)``, and each other at the next one's number
-        of sequences. ``[]`` is no grouping.
+        and never decreases. The last level ends at ``len(data)``. Any other ends at the number of
+        sequences in the next level. ``[]`` is no grouping.
 
     Examples
     --------

@@ -6,10 +6,12 @@ from cykernels._ops.arguments cimport as_array, movable, shape_of
 from cykernels._ops.id_arrays cimport flat_ids
 from cykernels._ops.results cimport deliver, result_avoiding
 from cykernels._ops.views cimport View, matrix_view, new_view
+from cykernels._runtime.arrays cimport empty
 
 from .._kernels.embedding import embedding
 from .arguments import FLOAT32
 from .ids import check_ids, report_bad_id, require_table
+from .panels import column_panels, is_worth_panels
 from .pooling import pool
 from .quantize import QuantizedTable
 
@@ -27,6 +29,13 @@ def as_table(op, weight):
 
 cdef bint copy_rows(cnp.ndarray ids, cnp.ndarray table, padding, cnp.ndarray result) except -1:
     """Returns whether an id was bad."""
+    if not cnp.PyArray_IS_C_CONTIGUOUS(table) and is_worth_panels(table, cnp.PyArray_SIZE(ids)):
+        for columns, panel in column_panels(table.view(f"V{cnp.PyArray_ITEMSIZE(table)}")):
+            part = empty(shape_of(result)[:result.ndim - 1] + (panel.shape[1],), panel.dtype)
+            if copy_rows(ids, panel, padding, part):
+                return True
+            result.view(panel.dtype)[..., columns] = part
+        return False
     cdef View numbers = flat_ids(ids), rows = matrix_view(table), out = new_view(result)
     row_bytes = rows.shape[1] * rows.dtype.itemsize
     rows.add_axis(rows.dtype.itemsize, 1)

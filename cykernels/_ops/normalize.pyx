@@ -24,7 +24,7 @@ cnp.import_array()
 
 cdef keys_seen(tuple shape):
     """How many keys each query sees under a causal mask."""
-    queries, keys = shape[len(shape) - 2] if len(shape) > 1 else 1, shape[len(shape) - 1] if shape else 1
+    *_, queries, keys = (1, 1) + shape
     seen = np.arange(keys - queries + 1, keys + 1, dtype=np.int64)
     return seen if len(shape) > 1 else seen.reshape(())
 
@@ -54,7 +54,9 @@ def normalize(op, bint log, logits, axis, scale, mask, causal, clip, dtype, out)
     result = result_avoiding(op, out, shape_of(x), result_dtype, avoided)
 
     if axes & (axes - 1) and not can_merge(axes, result, x, mask):
-        again = partial(normalize, op, log, scale=scale, causal=False, clip=clip, dtype=dtype, out=None)
+        again = partial(
+            normalize, op, log, scale=scale, causal=False, clip=clip, dtype=dtype, out=None
+        )
         with_axes_last(again, axes, result, logits=x, mask=mask)
     elif cnp.PyArray_SIZE(x):
         per_row = (keys_seen(shape_of(x)) if is_causal else None,)

@@ -14,10 +14,14 @@ from .ids import as_ids, check_ids, report_bad_id
 cnp.import_array()
 
 
-cpdef bint fill_with_picks(cnp.ndarray x, cnp.ndarray index, int axis, cnp.ndarray result) except -1:
+cpdef bint fill_with_picks(
+    cnp.ndarray x, cnp.ndarray index, int axis, cnp.ndarray result
+) except -1:
     """Fill `result`, which is not empty. Returns whether an index was bad."""
     cdef View picks, items, out
-    for picks, items, out in row_views((as_int32_or_int64(index), x, result), (), (<uint64_t>1) << axis):
+    for picks, items, out in row_views(
+        (as_int32_or_int64(index), x, result), (), (<uint64_t>1) << axis
+    ):
         if index_sample[f"{choose_item(items, out)}|{typed(picks).ctype}"](items, picks, out):
             return True
     return False

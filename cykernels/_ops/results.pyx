@@ -41,8 +41,26 @@ def check_out(op, out, shape, dtype):
     if out.dtype != dtype:
         raise TypeError(f"{op}: out has dtype {out.dtype}; it must have dtype {dtype}")
     require_shape(op, "out", out.shape, shape)
-    if not out.flags.writeable:
-        raise ValueError(f"{op}: out is read-only; it must be writable")
+    require_writable(op, "out", out)
+
+
+def require_writable(op, name, array):
+    if not array.flags.writeable:
+        raise ValueError(f"{op}: {name} is read-only; it must be writable")
+    if not array.flags.forc and overlaps_itself(np.asarray(array)):
+        raise ValueError(
+            f"{op}: {name} has strides {array.strides}, so some of its elements share memory; "
+            "each must have its own, as in a copy"
+        )
+
+
+cdef bint overlaps_itself(array) except -1:
+    # Two elements that overlap first differ in some axis, and can be shifted to the start of it.
+    for _ in range(array.ndim):
+        if np.shares_memory(array[:1], array[1:]):
+            return True
+        array = array[0]
+    return False
 
 
 def unless_replaced(x, out):
@@ -56,7 +74,8 @@ def unless_replaced(x, out):
 
 cpdef deliver(cnp.ndarray result, out):
     if out is None:
-        if cnp.PyArray_ISNUMBER(result) and cnp.PyArray_ISNOTSWAPPED(result) or result.dtype.isnative:
+        is_native = cnp.PyArray_ISNUMBER(result) and cnp.PyArray_ISNOTSWAPPED(result)
+        if is_native or result.dtype.isnative:
             return result
         return result.astype(result.dtype.newbyteorder("="))
     if result is not out:

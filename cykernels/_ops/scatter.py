@@ -8,7 +8,9 @@ from numpy.typing import ArrayLike
 
 from .._kernels import embedding_grad as grad_kernel
 from .._kernels import embedding_update as update_kernel
+from .._kernels.expand_grad import expand_grad
 from .._kernels.grouping import group_ids
+from .._runtime.arrays import empty
 from .arguments import (
     FLOAT64,
     FLOAT_NAMES,
@@ -22,18 +24,21 @@ from .arguments import (
     needs_float64,
     require_shape,
 )
+from .axes import reduce_axes
 from .bags import Bags, as_bags
 from .embedding_bag import BagLike
 from .id_arrays import flat_ids
 from .ids import as_ids, padding_row, require_table
+from .panels import in_c_order
 from .pooling import pool
 from .quantize import QuantizedTable
-from .results import deliver, result_for
+from .results import deliver, require_writable, result_for
 from .views import choose_types, flat_view, matrix_view
 
 Padding = SupportsIndex | None
 Groups = tuple[Array, Array, Array, Array | None]
 _COUNT_POWERS = {"sum": 0.0, "sqrt": 0.5, "mean": 1.0}
+_MAX_NARROW_WIDTH, _IDS_PER_PART, _MAX_PARTS = 16, 4096, 8
 
 
 @overload
@@ -75,7 +80,7 @@ def embedding_grad(
     num_rows : int
         V, the table's number of rows.
     padding_idx : int, optional
-        A row that gets nothing.
+        A row whose gradient stays zero.
     sparse : bool, default False
         Give only the rows that were looked up, at a cost that does not depend on V.
     out : ndarray, optional
@@ -160,7 +165,8 @@ def embedding_update(
 ) -> None:
     """Add ``scale * embedding_grad(...)`` to a table in place, without building the gradient.
 
-    The cost does not depend on the table's size. A call that raises changes nothing.
+    The cost does not depend on the table's size. An error leaves the table as it was. After a
+    KeyboardInterrupt, it is either as it was or fully updated.
 
     Parameters
     ----------
@@ -220,6 +226,27 @@ def _as_row_gradients(op: str, value: Any, bags: Bags, mode: str | None) -> Arra
     return grad
 
 
+def _with_contiguous_rows(grad: Array) -> Array:
+    """Rows are read in the order of their ids, so scattered ones would miss the cache each time."""
+    return in_c_order(grad) if abs(grad.strides[-1]) > 64 and grad.shape[-1] > 1 else grad
+
+
+def _accumulate(
+    op: str, grad: Array, bags: Bags, mode: str | None, n_rows: int, padding_idx: Padding
+) -> Array | None:
+    """Float64 sums of shape (parts, V, D), if the table is too small to be worth a sort."""
+    n_ids, size = bags.ids.size, n_rows * grad.shape[-1]
+    if mode is not None or grad.shape[-1] > _MAX_NARROW_WIDTH or not 0 < size <= 2 * n_ids:
+        return None
+    n_parts = min(max(n_ids // max(4 * size, _IDS_PER_PART), 1), _MAX_PARTS)
+    sums, ids = empty((n_parts, n_rows, grad.shape[-1]), FLOAT64), flat_ids(bags.ids)
+    padding, grads = padding_row(op, padding_idx, n_rows), matrix_view(grad)
+    types = choose_types(computed_dtype(op, "grad", grad.dtype) is FLOAT64, grads)
+    if grad_kernel.accumulate[f"{ids.ctype}|{types}"](ids, grads, sums, padding):
+        bags.report_bad_id(op, n_rows)
+    return sums
+
+
 def _group(op: str, bags: Bags, mode: str | None, rows: int, padding_idx: Padding) -> Groups:
     if mode == "max":
         raise ValueError(f"{op}: mode is 'max'; it must be one of {tuple(_COUNT_POWERS)}")
@@ -248,7 +275,15 @@ def _gradient(
     dtype, sparse = computed_dtype(op, "grad", grad.dtype), as_flag(op, "sparse", sparse)
     if sparse and out is not None:
         raise ValueError(f"{op}: sparse=True gives two arrays, so out must be None")
+    if (
+        not sparse
+        and (parts := _accumulate(op, grad, bags, mode, num_rows, padding_idx)) is not None
+    ):
+        result = result_for(op, out, parts.shape[1:], dtype)
+        reduce_axes(expand_grad, parts, 1, True, result)
+        return deliver(result, out)
     rows, starts, sources, factors = _group(op, bags, mode, num_rows, padding_idx)
+    grad = _with_contiguous_rows(grad)
     result = result_for(op, out, (len(rows) if sparse else num_rows, grad.shape[-1]), dtype, grad)
     if not (rows.size and result.size):
         result.fill(0)
@@ -270,8 +305,7 @@ def _as_updatable(op: str, weight: Any) -> Array:
     if native_float(table.dtype) is None:
         raise TypeError(f"{op}: weight has dtype {table.dtype}; it must be one of {FLOAT_NAMES}")
     require_table(op, table.shape)
-    if not table.flags.writeable:
-        raise ValueError(f"{op}: weight is read-only; it must be writable")
+    require_writable(op, "weight", table)
     return table
 
 
@@ -283,7 +317,15 @@ def _update(
     dtype, scale = computed_dtype(op, "grad", grad.dtype), as_number(op, "scale", scale)
     if not math.isfinite(scale):
         raise ValueError(f"{op}: scale is {scale}; it must be finite")
+    # Each way ends in one kernel, which nothing interrupts, so the update is all or nothing.
+    if (parts := _accumulate(op, grad, bags, mode, len(table), padding_idx)) is not None:
+        target = matrix_view(table)
+        update_kernel.add_accumulated[choose_types(table.itemsize == 8, target)](
+            parts, scale, target
+        )
+        return
     rows, starts, sources, factors = _group(op, bags, mode, len(table), padding_idx)
+    grad = _with_contiguous_rows(grad)
     if rows.size and table.size:
         if np.may_share_memory(table, grad):
             grad = grad.copy()

@@ -24,7 +24,8 @@ _OPS = [
 def set_num_threads(n: SupportsIndex) -> None:
     """Let each call use at most `n` threads, from 1 to 1024. Results do not depend on it.
 
-    A forked child, and a build without OpenMP, keep to one thread.
+    The setting holds for this process: a forked child starts with one thread, and may call this
+    too. A build without OpenMP always uses one thread.
     """
     count = as_integer("set_num_threads", "n", n)
     if not 1 <= count <= _MOST_THREADS:
@@ -60,7 +61,7 @@ def show_config() -> None:
     print(f"SIMD target: {dispatch.current_target()} (this CPU has {available})")
     print(f"OpenMP:      {threads.openmp_runtime()}")
     print(f"threads:     {get_num_threads()}")
-    print(f"busy cores:  went serial {pauses} times{', and is now' if paused else ''}")
+    print(f"busy cores:  threads paused {pauses} times{', and are now' if paused else ''}")
     print(f"buffer pool: {pooled / 2**20:.1f} of {limit / 2**20:.1f} MiB")
     for names, dtypes, devices in _OPS:
         print(f"{names.replace(' ', ', ')}\n    {devices}: {dtypes}")

@@ -49,7 +49,7 @@ def softmax(
     clip : float, optional
         First clamp `x` to ``[-clip, clip]``.
     dtype : dtype, optional
-        The result's. The arithmetic is at least that wide, and at least float32.
+        The dtype of the result. The arithmetic is at least as precise, and at least float32.
     out : ndarray, optional
         Where to put the result. It may be `x`.
 
@@ -81,7 +81,8 @@ def log_softmax(
 ) -> Array:
     """The logarithm of `softmax`, with the same parameters. Dropped places are -inf.
 
-    Results near 0 keep their digits, and probabilities too small for the dtype their size.
+    It is more accurate than ``log(softmax(x))``, both for probabilities close to 1 and for those so
+    small that they would round to 0.
 
     Examples
     --------
@@ -110,7 +111,7 @@ def logsumexp(
     Returns
     -------
     ndarray
-        -inf for nothing or for all -inf, and +inf for a row with +inf and no NaN.
+        An empty row, or one of nothing but -inf, gives -inf. One with +inf and no NaN gives +inf.
 
     Examples
     --------

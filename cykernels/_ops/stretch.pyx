@@ -82,7 +82,9 @@ cdef View broadcast_view(cnp.ndarray x, cnp.ndarray like):
             lengths[count], strides[count] = like.shape[axis], stride
             count += 1
     # A short contiguous run becomes one element, so that each copy covers one more axis.
-    if count > 2 and strides[0] == itemsize and itemsize * lengths[0] * lengths[1] <= SHORT_RUNS_BYTES:
+    if count > 2 and strides[0] == itemsize and (
+        itemsize * lengths[0] * lengths[1] <= SHORT_RUNS_BYTES
+    ):
         itemsize, first = itemsize * lengths[0], 1
     if count - first > RANK:
         return None

@@ -209,7 +209,9 @@ cdef int coalesce(tuple arrays, tuple per_row, uint64_t axes, Axis *kept) noexce
         for i in range(n_operands):
             array = <cnp.ndarray>(arrays[i] if i < n_arrays else per_row[i - n_arrays])
             lacks_axes = i >= n_arrays and array is not None and array.ndim < first.ndim
-            kept[count].strides[i] = stride_from_end(array, place if lacks_axes else first.ndim - axis)
+            kept[count].strides[i] = stride_from_end(
+                array, place if lacks_axes else first.ndim - axis
+            )
             merges = merges and (
                 kept[count].strides[i] == kept[count - 1].strides[i] * kept[count - 1].length
             )

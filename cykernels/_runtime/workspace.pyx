@@ -21,9 +21,9 @@ cdef class Workspace:
 
     def __getbuffer__(self, Py_buffer *buffer, int _flags):
         buffer.obj, buffer.buf, buffer.len = self, self.data, self.shape[0] * self.strides[0]
-        buffer.format, buffer.itemsize, buffer.readonly = <char *>self.format, self.strides[2], False
+        buffer.format, buffer.itemsize = <char *>self.format, self.strides[2]
         buffer.ndim, buffer.shape, buffer.strides = 3, self.shape, self.strides
-        buffer.suboffsets = buffer.internal = NULL
+        buffer.readonly, buffer.suboffsets, buffer.internal = False, NULL, NULL
 
     def __dealloc__(self):
         deallocate(self.data)

@@ -51,7 +51,7 @@ typedef struct {
     int in_cache; /* It is so small that prefetching would only cost time. */
 } ck_table;
 
-/* Bag b has the ids from ids[starts[b]] up to ids[starts[b + 1]]. */
+/* Bag b has the ids from ids[starts[b]] up to ids[starts[b + 1]], and starts[0] is 0. */
 typedef struct {
     const int64_t *ids, *starts;
     int64_t n_bags;

@@ -58,11 +58,11 @@ cdef inline void row_max(Tile x, real *maxima) noexcept nogil:
         target.f64.row_max(x, maxima)
 
 
-cdef inline void row_sum(Tile x, Strided ahead, real *sums) noexcept nogil:
+cdef inline void row_sum(Tile x, real *sums) noexcept nogil:
     if real is float:
-        target.f32.row_sum(x, ahead, sums)
+        target.f32.row_sum(x, sums)
     else:
-        target.f64.row_sum(x, ahead, sums)
+        target.f64.row_sum(x, sums)
 
 
 cdef inline void row_dot(Tile a, Tile b, real *sums) noexcept nogil:
@@ -108,22 +108,18 @@ cdef inline void merge_exp_sums_minus_one(
         target.f64.merge_exp_sums_minus_one(chunk_maxima, chunk_sums, weights, maxima, sums)
 
 
-cdef inline void row_dot_nonzero(
-    Tile y, Tile grad, const Strided *ahead, real *sums
-) noexcept nogil:
+cdef inline void row_dot_nonzero(Tile y, Tile grad, real *sums) noexcept nogil:
     if real is float:
-        target.f32.row_dot_nonzero(y, grad, ahead, sums)
+        target.f32.row_dot_nonzero(y, grad, sums)
     else:
-        target.f64.row_dot_nonzero(y, grad, ahead, sums)
+        target.f64.row_dot_nonzero(y, grad, sums)
 
 
-cdef inline void row_sum_unmasked(
-    Tile y, Tile grad, const Strided *ahead, real *sums
-) noexcept nogil:
+cdef inline void row_sum_unmasked(Tile y, Tile grad, real *sums) noexcept nogil:
     if real is float:
-        target.f32.row_sum_unmasked(y, grad, ahead, sums)
+        target.f32.row_sum_unmasked(y, grad, sums)
     else:
-        target.f64.row_sum_unmasked(y, grad, ahead, sums)
+        target.f64.row_sum_unmasked(y, grad, sums)
 
 
 cdef inline void reciprocal(

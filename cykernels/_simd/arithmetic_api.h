@@ -16,7 +16,7 @@ typedef struct {
 
     /* Reductions along the rows. */
     void (*row_max)(ck_tile x, ck_real *maxima);
-    void (*row_sum)(ck_tile x, ck_strided ahead, ck_real *sums);
+    void (*row_sum)(ck_tile x, ck_real *sums);
     void (*row_dot)(ck_tile a, ck_tile b, ck_real *sums);
     /* Stores exp(z - maxima) in `exps`, and sums it. */
     void (*row_exp_sum)(ck_tile z, const ck_real *maxima, ck_tile exps, ck_strided ahead,
@@ -31,10 +31,10 @@ typedef struct {
                            ck_real *maxima, ck_real *sums);
     void (*merge_exp_sums_minus_one)(ck_tile chunk_maxima, ck_tile chunk_sums, ck_tile weights,
                                      ck_real *maxima, ck_real *sums);
-    /* Sums y * grad where y is not 0. `ahead` has the next tile of each. */
-    void (*row_dot_nonzero)(ck_tile y, ck_tile grad, const ck_strided ahead[2], ck_real *sums);
+    /* Sums y * grad where y is not 0. */
+    void (*row_dot_nonzero)(ck_tile y, ck_tile grad, ck_real *sums);
     /* Sums grad where y is not -inf. */
-    void (*row_sum_unmasked)(ck_tile y, ck_tile grad, const ck_strided ahead[2], ck_real *sums);
+    void (*row_sum_unmasked)(ck_tile y, ck_tile grad, ck_real *sums);
 
     /* Steps with one value for each row. */
     void (*reciprocal)(const ck_real *sums, int64_t count, ck_real of_zero, ck_real *factors);

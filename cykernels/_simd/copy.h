@@ -242,10 +242,6 @@ static void copy(ck_strided dst, ck_strided src, int64_t rows, int64_t cols, int
     } else if (rows > cols ? copy_few_columns(dst, src, rows, cols, size)
                            : copy_few_columns(transposed(dst), transposed(src), cols, rows, size)) {
         return;
-    } else if (size == 4 && least(rows, cols) >= 4 && src.col_stride == 4 && dst.row_stride == 4) {
-        transpose_words(dst.data, dst.col_stride, src.data, src.row_stride, rows, cols);
-    } else if (size == 4 && least(rows, cols) >= 4 && src.row_stride == 4 && dst.col_stride == 4) {
-        transpose_words(dst.data, dst.row_stride, src.data, src.col_stride, cols, rows);
     } else if (src.col_stride == 0 && dst.col_stride == size && (rows == 1 || dst.row_stride == bytes) &&
                8 % size == 0) {
 #define FILL_ROWS(size) fill_rows(dst.data, src, rows, bytes, size, stream)
@@ -253,6 +249,10 @@ static void copy(ck_strided dst, ck_strided src, int64_t rows, int64_t cols, int
         else if (size == 2) FILL_ROWS(2);
         else if (size == 4) FILL_ROWS(4);
         else FILL_ROWS(8);
+    } else if (size == 4 && least(rows, cols) >= 4 && src.col_stride == 4 && dst.row_stride == 4) {
+        transpose_words(dst.data, dst.col_stride, src.data, src.row_stride, rows, cols);
+    } else if (size == 4 && least(rows, cols) >= 4 && src.row_stride == 4 && dst.col_stride == 4) {
+        transpose_words(dst.data, dst.row_stride, src.data, src.col_stride, cols, rows);
     } else {
         const int tall = rows > cols;
         const ck_strided wide_dst = tall ? transposed(dst) : dst, wide_src = tall ? transposed(src) : src;

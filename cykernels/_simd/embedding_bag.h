@@ -1,14 +1,24 @@
-/* Sums and maxima of a table's rows by bag. A panel of the result, up to PANEL vectors wide, stays
- * in registers while the bag's rows pass. Later rows are prefetched, also across bags. */
-#define PANEL 8
+/* Sums and maxima of a table's rows by bag. Later rows are prefetched, also across bags. */
+
+/* A row of up to NARROW_VECTORS is summed in registers. Wider ones are added to the result
+ * ROWS_AT_ONCE at a time, each read from start to end. */
+#define NARROW_VECTORS 16
+#define ROWS_AT_ONCE 4
+#define PREFETCHED_BYTES 1024 /* Of a wide row. The hardware follows the rest by itself. */
 
 typedef struct {
     ck_table table;
     const int64_t *ids;
     const real *weights;
+    int64_t weight_step; /* 0 if one weight serves for all. */
     int64_t width, n_ids;
     int64_t ahead, n_prefetching; /* How many ids ahead to prefetch, and at which id to stop. */
 } pooling;
+
+typedef struct {
+    const char *data;
+    vec weight, scale, bias;
+} table_row;
 
 INLINE int is_quantized(ck_format format) { return format == CK_Q8 || format == CK_Q4; }
 
@@ -16,132 +26,178 @@ INLINE void prefetch_span(const char *p, uint64_t offset, int64_t bytes) {
     UNROLLED for (int64_t at = 0; at < bytes; at += CACHE_LINE) prefetch(p, offset + at);
 }
 
-INLINE void read_scale_and_bias(ck_format format, const char *p, vec *scale, vec *bias) {
+/* Returns whether the i-th id is out of range. */
+INLINE int find_row(ck_format format, const pooling *job, int64_t i, table_row *row) {
+    const int64_t id = read_once(job->ids + i);
+    if (__builtin_expect((uint64_t)id >= (uint64_t)job->table.n_rows, 0)) return 1;
+    row->data = job->table.data + id * job->table.stride;
+    row->weight = splat(job->weights[i * job->weight_step]);
     if (format == CK_Q8) {
         float pair[2];
-        memcpy(pair, p, sizeof pair);
-        *scale = splat(pair[0]), *bias = splat(pair[1]);
+        memcpy(pair, row->data + job->width, sizeof pair);
+        row->scale = splat(pair[0]), row->bias = splat(pair[1]);
     }
 #if CK_BITS == 32
     if (format == CK_Q4) {
         uvec halves = {0};
-        memcpy(&halves, p, 4);
+        memcpy(&halves, row->data + job->width / 2, 4);
         vec pair = load_f16(&halves);
-        *scale = splat(pair[0]), *bias = splat(pair[1]);
+        row->scale = splat(pair[0]), row->bias = splat(pair[1]);
     }
 #endif
+    return 0;
 }
 
-/* Pools `vectors` vectors of `n` lanes, from column `col` on, for each of `n_bags` bags. The last
- * vector starts at `last_col`, so that at the end of a row it overlaps the one before and needs no
- * mask. With `resumes`, `dst` holds what earlier rows of the bag gave. */
-INLINE int pool_panel(ck_format format, int is_max, int vectors, int64_t n, const pooling job,
-                      const int64_t *starts, int64_t n_bags, const real *divisors, int64_t col,
-                      int resumes, char *dst, int64_t dst_stride) {
-    const int64_t last_col = least(col + (vectors - 1) * LANES, job.width - n);
-    const int64_t offset = bytes_of(format, col), last_offset = bytes_of(format, last_col);
-    const int64_t last_byte = bytes_of(format, last_col + n) - 1 + (is_quantized(format) ? 8 : 0);
+/* The offset in the table of the row to prefetch at the i-th id. */
+INLINE uint64_t upcoming_row(const pooling *job, int64_t i) {
+    if (!ck_active_tuning.prefetch_to_l2) {
+        const uint64_t far = job->ids[least(i + FAR_FACTOR * job->ahead, job->n_ids - 1)];
+        prefetch_far(job->table.data, far * job->table.stride);
+    }
+    return (uint64_t)job->ids[i + job->ahead] * job->table.stride;
+}
+
+INLINE vec pool_vector(ck_format format, int is_max, vec pooled, const table_row *row,
+                       int64_t offset, int64_t n) {
+    vec v = load_as(format, row->data + offset, n);
+    if (is_quantized(format)) v = mul_add(v, row->scale, row->bias);
+    return is_max ? choose(is_number(v), maximum(v, pooled), v) : mul_add(v, row->weight, pooled);
+}
+
+/* For rows of `vectors` vectors of `n` lanes. The last vector overlaps the one before it, and so
+ * needs no mask. */
+INLINE int pool_narrow_rows(ck_format format, int is_max, int vectors, int64_t n, const pooling job,
+                            ck_bags bags, const real *divisors, ck_tile out) {
+    const int64_t last_col = job.width - n, last_offset = bytes_of(format, last_col);
+    const int64_t last_byte = bytes_of(format, job.width) - 1 + (is_quantized(format) ? 8 : 0);
     /* A quantised row ends in 8 or 4 more bytes, which make room for a whole load of 8 codes. */
     const int64_t n_loaded = is_quantized(format) && LANES <= 8 ? LANES : n;
-    const real one = 1, *weights = job.weights ? job.weights : &one;
-    const int64_t weight_step = job.weights != NULL;
-#define RESULT(k) ((real *)dst + (k == vectors - 1 ? last_col : col + k * LANES))
-    for (int64_t bag = 0; bag < n_bags; bag++, dst += dst_stride) {
-        const int64_t first = starts[bag], end = starts[bag + 1];
-        vec sums[PANEL];
-        UNROLLED for (int k = 0; k < vectors; k++)
-            sums[k] = resumes ? load(RESULT(k)) : splat(is_max && first < end ? -INFINITY : 0);
-        for (int64_t i = first; i < end; i++) {
+    for (int64_t bag = 0, i = 0; bag < bags.n_bags; bag++) {
+        const int64_t end = bags.starts[bag + 1];
+        vec pooled[NARROW_VECTORS];
+        UNROLLED for (int k = 0; k < vectors; k++) pooled[k] = splat(is_max && i < end ? -INFINITY : 0);
+        for (; i < end; i++) {
             if (i < job.n_prefetching) {
-                const uint64_t next = (uint64_t)job.ids[i + job.ahead] * job.table.stride;
-                if (!col && !ck_active_tuning.prefetch_to_l2) {
-                    const uint64_t far = job.ids[least(i + FAR_FACTOR * job.ahead, job.n_ids - 1)];
-                    prefetch_far(job.table.data, far * job.table.stride);
-                }
-                prefetch_span(job.table.data, next + offset, bytes_of(format, vectors * LANES));
+                const uint64_t next = upcoming_row(&job, i);
+                prefetch_span(job.table.data, next, bytes_of(format, vectors * LANES));
                 prefetch(job.table.data, next + last_byte);
             }
-            const int64_t id = read_once(job.ids + i);
-            if (__builtin_expect((uint64_t)id >= (uint64_t)job.table.n_rows, 0)) return 1;
-            const char *row = job.table.data + id * job.table.stride;
-            vec scale = {0}, bias = {0}, weight = splat(weights[i * weight_step]);
-            read_scale_and_bias(format, row + bytes_of(format, job.width), &scale, &bias);
+            table_row row;
+            if (find_row(format, &job, i, &row)) return 1;
             UNROLLED for (int k = 0; k < vectors; k++) {
-                const int64_t at = k == vectors - 1 ? last_offset : offset + bytes_of(format, k * LANES);
-                vec v = load_as(format, row + at, n_loaded);
-                if (is_quantized(format)) v = mul_add(v, scale, bias);
-                if (is_max) sums[k] = choose(is_number(v), maximum(v, sums[k]), v);
-                else sums[k] = mul_add(v, weight, sums[k]);
+                const int64_t offset = k == vectors - 1 ? last_offset : bytes_of(format, k * LANES);
+                pooled[k] = pool_vector(format, is_max, pooled[k], &row, offset, n_loaded);
             }
         }
-        if (divisors) UNROLLED for (int k = 0; k < vectors; k++) sums[k] /= divisors[bag];
-        UNROLLED for (int k = 0; k < vectors; k++) store_n(RESULT(k), n, sums[k]);
+        real *dst = (real *)(out.data + bag * out.stride);
+        if (divisors) UNROLLED for (int k = 0; k < vectors; k++) pooled[k] /= divisors[bag];
+        UNROLLED for (int k = 0; k < vectors; k++)
+            store_n(dst + (k == vectors - 1 ? last_col : k * LANES), n, pooled[k]);
     }
     return 0;
 }
 
-INLINE int pool_panels(ck_format format, int is_max, const pooling *job, const int64_t *starts,
-                       int64_t n_bags, const real *divisors, int resumes, char *dst, int64_t dst_stride) {
-#define POOL_PANEL(vectors, n) \
-    pool_panel(format, is_max, vectors, n, *job, starts, n_bags, divisors, col, resumes, dst, dst_stride)
-#define POOL_VECTORS(vectors) if (POOL_PANEL(vectors, LANES)) return 1
+/* Pools `count` rows, from the i-th id on, into `dst`, which already holds earlier rows if it
+ * `resumes`. The row's last vector overlaps the one before it, so it is kept in `last`. */
+INLINE int pool_wide_rows(ck_format format, int is_max, int count, const pooling *job, int64_t i,
+                          int resumes, real *dst, vec *last) {
+    const int64_t last_col = job->width - LANES, line_cols = CACHE_LINE * 2 / bytes_of(format, 2);
+    const int prefetching = i + count <= job->n_prefetching;
+    table_row rows[ROWS_AT_ONCE];
+    uint64_t next[ROWS_AT_ONCE];
+    UNROLLED for (int r = 0; r < count; r++) {
+        if (find_row(format, job, i + r, &rows[r])) return 1;
+        next[r] = prefetching ? upcoming_row(job, i + r) : 0;
+        if (prefetching) prefetch(job->table.data, next[r] + bytes_of(format, job->width));
+        *last = pool_vector(format, is_max, *last, &rows[r], bytes_of(format, last_col), LANES);
+    }
+    const char *table = job->table.data;
+#define POOL_COLUMN(col)                                                                        \
+    {                                                                                           \
+        vec pooled = resumes ? load(dst + (col)) : splat(is_max ? -INFINITY : 0);               \
+        UNROLLED for (int r = 0; r < count; r++)                                                \
+            pooled = pool_vector(format, is_max, pooled, &rows[r], (uint64_t)(col) * bytes_of(format, 2) / 2, LANES); \
+        store(dst + (col), pooled);                                                             \
+    }
     int64_t col = 0;
-    if (job->width < LANES) return POOL_PANEL(1, job->width);
-    for (int64_t left = (job->width + LANES - 1) / LANES, vectors; left; left -= vectors) {
-        /* An overlap must stay within a panel, or a resumed sum would add to it twice. */
-        vectors = left <= PANEL ? left : least(PANEL, left - 2);
-        switch (vectors) {
-        CASE(1, POOL_VECTORS);
-        CASE(2, POOL_VECTORS);
-        CASE(3, POOL_VECTORS);
-        CASE(4, POOL_VECTORS);
-        CASE(5, POOL_VECTORS);
-        CASE(6, POOL_VECTORS);
-        CASE(7, POOL_VECTORS);
-        CASE(PANEL, POOL_VECTORS);
+    for (; col + 2 * LANES <= last_col + LANES - 1; col += 2 * LANES) {
+        if (prefetching && col % line_cols == 0 && bytes_of(format, col) < PREFETCHED_BYTES)
+            UNROLLED for (int r = 0; r < count; r++)
+                prefetch_span(table, next[r] + bytes_of(format, col), bytes_of(format, 2 * LANES));
+        POOL_COLUMN(col) POOL_COLUMN(col + LANES)
+    }
+    if (col < last_col) POOL_COLUMN(col)
+    if (prefetching) UNROLLED for (int r = 0; r < count; r++) prefetch(table, next[r] + bytes_of(format, col));
+    return 0;
+}
+
+INLINE int pool_wide_bags(ck_format format, int is_max, const pooling job, ck_bags bags,
+                          const real *divisors, ck_tile out) {
+    for (int64_t bag = 0; bag < bags.n_bags; bag++) {
+        const int64_t first = bags.starts[bag], end = bags.starts[bag + 1];
+        real *dst = (real *)(out.data + bag * out.stride);
+        vec last = splat(is_max && first < end ? -INFINITY : 0);
+        if (first == end) memset(dst, 0, job.width * REAL_BYTES);
+#define POOL_ROWS(count) if (pool_wide_rows(format, is_max, count, &job, i, i > first, dst, &last)) return 1
+        for (int64_t i = first; i < end; i += ROWS_AT_ONCE) switch (least(end - i, ROWS_AT_ONCE)) {
+            CASE(1, POOL_ROWS);
+            CASE(2, POOL_ROWS);
+            CASE(3, POOL_ROWS);
+            CASE(4, POOL_ROWS);
         }
-        col += vectors * LANES;
+        if (divisors) {
+            for (int64_t col = 0; col < job.width - LANES; col += LANES)
+                store(dst + col, load(dst + col) / divisors[bag]);
+            last /= divisors[bag];
+        }
+        store(dst + job.width - LANES, last);
     }
     return 0;
 }
 
-INLINE int pool_bags(ck_format format, int is_max, ck_table table, ck_bags bags,
-                     const real *weights, const real *divisors, ck_tile out) {
-    const int64_t n_ids = bags.starts[bags.n_bags], ahead = rows_ahead(bytes_of(format, out.n_cols));
-    const pooling job = {table, bags.ids, weights, out.n_cols, n_ids, ahead,
-                         table.in_cache ? 0 : n_ids - ahead};
-    /* Rows of several panels are pooled a bag at a time, while they are in cache. On AMD, wide ones
-     * come from memory faster 8 at a time: measured on bags in 30522 x 256. */
-    const int64_t bags_at_once = job.width <= PANEL * LANES ? bags.n_bags : 1;
-    const int in_bands = ck_active_tuning.prefetch_to_l2 && job.width > 2 * PANEL * LANES && !table.in_cache;
+/* Each format and width has a function of its own. Inlined into one, their loops spill registers.
+ * Number 0 is for less than a vector, and the last for wide rows. */
+typedef int pool_function(const pooling *job, ck_bags bags, const real *divisors, ck_tile out);
+
+#define DEFINE_POOL(name, format, is_max, vectors)                                                 \
+    static int name##_##format##_##vectors(const pooling *job, ck_bags bags, const real *divisors, \
+                                           ck_tile out) {                                          \
+        if (vectors > NARROW_VECTORS) return pool_wide_bags(format, is_max, *job, bags, divisors, out); \
+        return pool_narrow_rows(format, is_max, vectors ? vectors : 1, vectors ? LANES : job->width, \
+                                *job, bags, divisors, out);                                        \
+    }
+#define NAME_POOL(name, format, is_max, vectors) name##_##format##_##vectors,
+#define EACH_SUM(X, f)                                                                        \
+    X(sum, f, 0, 0) X(sum, f, 0, 1) X(sum, f, 0, 2) X(sum, f, 0, 3) X(sum, f, 0, 4) X(sum, f, 0, 5)       \
+    X(sum, f, 0, 6) X(sum, f, 0, 7) X(sum, f, 0, 8) X(sum, f, 0, 9) X(sum, f, 0, 10) X(sum, f, 0, 11)     \
+    X(sum, f, 0, 12) X(sum, f, 0, 13) X(sum, f, 0, 14) X(sum, f, 0, 15) X(sum, f, 0, 16) X(sum, f, 0, 17)
+#define EACH_MAX(X, f) X(max, f, 1, 0) X(max, f, 1, 1) X(max, f, 1, 17)
+#if CK_BITS == 32
+#define EACH_FORMAT(X) X(CK_F32) X(CK_F16) X(CK_BF16) X(CK_Q8) X(CK_Q4)
+#else
+#define EACH_FORMAT(X) X(CK_F64)
+#endif
+#define DEFINE_POOLS(format) EACH_SUM(DEFINE_POOL, format) EACH_MAX(DEFINE_POOL, format)
+#define LIST_POOLS(format) [format] = {{EACH_SUM(NAME_POOL, format)}, {EACH_MAX(NAME_POOL, format)}},
+
+EACH_FORMAT(DEFINE_POOLS)
+
+static const struct {
+    pool_function *sum[NARROW_VECTORS + 2], *max[3];
+} POOLS[] = {EACH_FORMAT(LIST_POOLS)};
+
+static int pool(int is_max, ck_table table, ck_bags bags, const real *weights, const real *divisors,
+                ck_tile out) {
+    static const real one = 1;
+    const int64_t n_ids = bags.starts[bags.n_bags], width = out.n_cols;
+    const int64_t ahead = table.in_cache ? 0 : rows_ahead(bytes_of(table.format, width));
+    const pooling job = {table, bags.ids, weights ? weights : &one, weights != NULL, width, n_ids,
+                         ahead, table.in_cache ? 0 : n_ids - ahead};
     for (int64_t i = 0; i < least(FAR_FACTOR * ahead, job.n_prefetching); i++)
         prefetch_far(table.data, (uint64_t)bags.ids[i] * table.stride);
-    for (int64_t bag = 0; bag < bags.n_bags; bag += bags_at_once) {
-        const int64_t *starts = bags.starts + bag, end = starts[1];
-        int64_t band[2] = {starts[0], starts[0]};
-        do {
-            band[0] = band[1], band[1] = in_bands ? least(band[0] + 8, end) : end;
-            if (pool_panels(format, is_max, &job, in_bands ? band : starts, bags_at_once,
-                            divisors && band[1] == end ? divisors + bag : NULL, band[0] > starts[0],
-                            out.data + bag * out.stride, out.stride))
-                return 1;
-        } while (band[1] < end);
-    }
-    return 0;
-}
-
-INLINE int pool(int is_max, ck_table table, ck_bags bags, const real *weights, const real *divisors,
-                ck_tile out) {
-#define POOL(format) return pool_bags(format, is_max, table, bags, weights, divisors, out)
-    switch (table.format) {
-#if CK_BITS == 32
-    CASE(CK_F16, POOL);
-    CASE(CK_BF16, POOL);
-    CASE(CK_Q8, POOL);
-    CASE(CK_Q4, POOL);
-#endif
-    default: POOL(REAL_FORMAT);
-    }
+    const int64_t vectors = width < LANES ? 0 : (width + LANES - 1) / LANES;
+    if (is_max) return POOLS[table.format].max[least(vectors, 2)](&job, bags, NULL, out);
+    return POOLS[table.format].sum[least(vectors, NARROW_VECTORS + 1)](&job, bags, divisors, out);
 }
 
 static int bag_sum(ck_table table, ck_bags bags, const real *weights, const real *divisors,

@@ -40,11 +40,10 @@ INLINE vec with_ties(vec sum, vec ties) { return sum + maximum(splat(0), ties - 
 /* What lane_sums() gives for GROUP short rows from `first` on or, if `by_columns`, for as many
  * vectors of short columns. Interleaved, their steps need not wait for each other. */
 INLINE void interleaved_sums(term_kind term, int by_columns, const block a, const block b,
-                             int64_t first, const real *maxima, const ck_strided *ahead, vec *sums,
+                             int64_t first, const real *maxima, ck_strided ahead, vec *sums,
                              vec *ties) {
-    cursor c = {.adjacent = by_columns, .interleaved = 1,
-                .a_stride = by_columns ? VEC_BYTES : a.stride,
-                .b_stride = by_columns ? VEC_BYTES : b.stride};
+    cursor c;
+    start_cursor(&c, by_columns, 1, &a, &b);
     const int64_t tail = by_columns ? 0 : a.cols % LANES, count = by_columns ? a.rows : a.cols / LANES;
     UNROLLED for (int k = 0; k < GROUP; k++) {
         if (is_exp(term))
@@ -54,33 +53,34 @@ INLINE void interleaved_sums(term_kind term, int by_columns, const block a, cons
     for (int64_t start = 0; start < count + (tail != 0); start += GROUP) {
         vec groups[GROUP] = {{0}}, terms[GROUP];
 #define ADD_INTERLEAVED(i, n)                                                                 \
-    move_to(term, &c, &a, &b, ahead, by_columns ? i : first, by_columns ? first : i * LANES); \
+    move_to(&c, &a, &b, ahead, by_columns ? i : first, by_columns ? first : i * LANES);       \
     find_terms(term, &c, 0, GROUP, n, terms);                                                 \
     UNROLLED for (int k = 0; k < GROUP; k++) groups[k] += terms[k]
         for (int64_t i = start; i < least(count, start + GROUP); i++) { ADD_INTERLEAVED(i, LANES); }
         if (tail && count < start + GROUP) { ADD_INTERLEAVED(count, tail); }
         UNROLLED for (int k = 0; k < GROUP; k++) sums[k] += groups[k];
     }
-    UNROLLED for (int k = 0; k < GROUP; k++) ties[k] = c.ties[k];
+    if (counts_ties(term)) UNROLLED for (int k = 0; k < GROUP; k++) ties[k] = c.ties[k];
 }
 
 INLINE void row_sums(term_kind term, const block a, const block b, const real *maxima,
-                     const ck_strided *ahead, real *result) {
-    cursor c = {.adjacent = 1, .a_stride = VEC_BYTES, .b_stride = VEC_BYTES};
+                     ck_strided ahead, real *result) {
+    cursor c;
+    start_cursor(&c, 1, 0, &a, &b);
     for (int64_t first = 0; first < a.rows; first += LANES) {
         const int64_t rows = least(LANES, a.rows - first);
         vec sums[LANES], ties[LANES];
+        UNROLLED for (int r = 0; r < LANES; r++) sums[r] = ties[r] = splat(0);
         int64_t r = 0;
         if (LANES >= GROUP && a.cols < SHORT_ROW)
             for (; r + GROUP <= rows; r += GROUP)
                 interleaved_sums(term, 0, a, b, first + r, maxima, ahead, sums + r, ties + r);
         for (; r < rows; r++) {
-            move_to(term, &c, &a, &b, ahead, first + r, 0);
+            move_to(&c, &a, &b, ahead, first + r, 0);
             if (is_exp(term)) start_sum(term, &c, 0, splat(maxima[first + r]));
             sums[r] = lane_sums(term, &c, a.cols / LANES, LANES, a.cols % LANES);
-            ties[r] = c.ties[0];
+            if (counts_ties(term)) ties[r] = c.ties[0];
         }
-        for (; r < LANES; r++) sums[r] = ties[r] = splat(0);
         vec sum = fold_each(FOLD_SUM, sums);
         if (counts_ties(term)) sum = with_ties(sum, fold_each(FOLD_SUM, ties));
         store_part(result + first, rows, sum);
@@ -88,8 +88,9 @@ INLINE void row_sums(term_kind term, const block a, const block b, const real *m
 }
 
 INLINE void column_sums(term_kind term, const block a, const block b, const real *maxima,
-                        const ck_strided *ahead, real *result) {
-    cursor c = {.a_stride = a.stride, .b_stride = b.stride};
+                        ck_strided ahead, real *result) {
+    cursor c;
+    start_cursor(&c, 0, 0, &a, &b);
     int64_t done = 0;
     for (; term != PLAIN && a.rows <= RUN && done + GROUP * LANES <= a.cols; done += GROUP * LANES) {
         vec sums[GROUP], ties[GROUP];
@@ -99,7 +100,7 @@ INLINE void column_sums(term_kind term, const block a, const block b, const real
     }
     EACH_VECTOR(i, n, a.cols - done, {
         const int64_t col = done + i;
-        move_to(term, &c, &a, &b, ahead, 0, col);
+        move_to(&c, &a, &b, ahead, 0, col);
         if (is_exp(term)) start_sum(term, &c, 0, load_n(maxima + col, n, 0));
         vec sum = lane_sums(term, &c, a.rows, n, 0);
         store_n(result + col, n, counts_ties(term) ? with_ties(sum, c.ties[0]) : sum);
@@ -107,19 +108,16 @@ INLINE void column_sums(term_kind term, const block a, const block b, const real
 }
 
 INLINE void tile_sums(term_kind term, ck_tile a, ck_tile b, const real *maxima,
-                      const ck_strided *ahead, real *result) {
-    ck_strided next[2];
-    UNROLLED for (int k = 0; k < prefetched_inputs(term); k++) {
-        next[k] = ahead[k];
-        if (!a.column_major) continue;
-        next[k].row_stride = ahead[k].col_stride, next[k].col_stride = ahead[k].row_stride;
-        /* The loops go down the block's columns, but a contiguous block is best fetched in order. */
-        if (next[k].row_stride == a.n_rows * next[k].col_stride && next[k].row_stride > CACHE_LINE)
-            next[k].row_stride = LANES * next[k].col_stride, next[k].col_stride *= a.n_cols;
-    }
-    if (a.column_major) column_sums(term, as_block(a), as_block(b), maxima, next, result);
-    else row_sums(term, as_block(a), as_block(b), maxima, next, result);
+                      ck_strided ahead, real *result) {
+    if (!a.column_major) return row_sums(term, as_block(a), as_block(b), maxima, ahead, result);
+    ck_strided next = {ahead.data, ahead.col_stride, ahead.row_stride};
+    /* The loops go down the block's columns, but a contiguous block is best fetched in order. */
+    if (next.row_stride == a.n_rows * next.col_stride && next.row_stride > CACHE_LINE)
+        next.row_stride = LANES * next.col_stride, next.col_stride *= a.n_cols;
+    column_sums(term, as_block(a), as_block(b), maxima, next, result);
 }
+
+#define NOTHING_AHEAD ((ck_strided){0})
 
 /* A plain sum waits only for memory, so this reads a wide block along its rows. It adds BAND rows
  * pairwise and the bands in turn, which is accurate enough for up to MAX_BANDS of them. */
@@ -148,28 +146,34 @@ static void wide_column_sums(const block a, real *result) {
     store(result + last, last_sum);
 }
 
-static void row_sum(ck_tile x, ck_strided ahead, real *sums) {
+static void row_sum(ck_tile x, real *sums) {
     if (x.column_major && x.n_rows >= 2 * LANES && x.n_cols <= BAND * MAX_BANDS)
         wide_column_sums(as_block(x), sums);
-    else tile_sums(PLAIN, x, x, NULL, &ahead, sums);
+    else tile_sums(PLAIN, x, x, NULL, NOTHING_AHEAD, sums);
 }
 
-static void row_dot(ck_tile a, ck_tile b, real *sums) { tile_sums(PRODUCT, a, b, NULL, NULL, sums); }
-
-static void row_dot_nonzero(ck_tile y, ck_tile grad, const ck_strided ahead[2], real *sums) {
-    tile_sums(NONZERO_PRODUCT, y, grad, NULL, ahead, sums);
+static void row_dot(ck_tile a, ck_tile b, real *sums) {
+    tile_sums(PRODUCT, a, b, NULL, NOTHING_AHEAD, sums);
 }
 
-static void row_sum_unmasked(ck_tile y, ck_tile grad, const ck_strided ahead[2], real *sums) {
-    tile_sums(UNMASKED, y, grad, NULL, ahead, sums);
+/* Skipping the zeros of y changes a sum only if it is NaN, so the quicker dot product goes first. */
+static void row_dot_nonzero(ck_tile y, ck_tile grad, real *sums) {
+    row_dot(y, grad, sums);
+    int has_nan = 0;
+    for (int64_t r = 0; r < y.n_rows; r++) has_nan |= sums[r] != sums[r];
+    if (has_nan) tile_sums(NONZERO_PRODUCT, y, grad, NULL, NOTHING_AHEAD, sums);
+}
+
+static void row_sum_unmasked(ck_tile y, ck_tile grad, real *sums) {
+    tile_sums(UNMASKED, y, grad, NULL, NOTHING_AHEAD, sums);
 }
 
 static void row_exp_sum(ck_tile z, const real *maxima, ck_tile exps, ck_strided ahead, real *sums) {
-    tile_sums(STORED_EXP, z, exps, maxima, &ahead, sums);
+    tile_sums(STORED_EXP, z, exps, maxima, ahead, sums);
 }
 
 static void row_exp_sum_minus_one(ck_tile z, const real *maxima, ck_tile exps, ck_strided ahead,
                                   real *sums) {
-    if (exps.data) tile_sums(STORED_EXP_BUT_ONE, z, exps, maxima, &ahead, sums);
-    else tile_sums(EXP_BUT_ONE, z, z, maxima, &ahead, sums);
+    if (exps.data) tile_sums(STORED_EXP_BUT_ONE, z, exps, maxima, ahead, sums);
+    else tile_sums(EXP_BUT_ONE, z, z, maxima, ahead, sums);
 }

@@ -66,14 +66,14 @@ cdef extern from "api.h" nogil:
         void (*unpack)(Tile, Strided, const Dtype *, bint) noexcept nogil
         bint (*quantize)(const void *, int64_t, Format, char *) noexcept nogil
         void (*row_max)(Tile, void *) noexcept nogil
-        void (*row_sum)(Tile, Strided, void *) noexcept nogil
+        void (*row_sum)(Tile, void *) noexcept nogil
         void (*row_dot)(Tile, Tile, void *) noexcept nogil
         void (*row_exp_sum)(Tile, const void *, Tile, Strided, void *) noexcept nogil
         void (*row_exp_sum_minus_one)(Tile, const void *, Tile, Strided, void *) noexcept nogil
         void (*merge_exp_sums)(Tile, Tile, Tile, void *, void *) noexcept nogil
         void (*merge_exp_sums_minus_one)(Tile, Tile, Tile, void *, void *) noexcept nogil
-        void (*row_dot_nonzero)(Tile, Tile, const Strided *, void *) noexcept nogil
-        void (*row_sum_unmasked)(Tile, Tile, const Strided *, void *) noexcept nogil
+        void (*row_dot_nonzero)(Tile, Tile, void *) noexcept nogil
+        void (*row_sum_unmasked)(Tile, Tile, void *) noexcept nogil
         void (*reciprocal)(const void *, int64_t, double, void *) noexcept nogil
         void (*add_log1p)(const void *, const void *, int64_t, void *) noexcept nogil
         void (*log_normalizers)(void *, const void *, int64_t, bint, void *) noexcept nogil
@@ -89,7 +89,9 @@ cdef extern from "api.h" nogil:
         void (*add_to_rows)(Tile, double, const int64_t *, char *, int64_t) noexcept nogil
         void (*row_max_keys)(Tile, Ordering, void *) noexcept nogil
         void (*to_keys)(const char *, int64_t, Ordering, void *) noexcept nogil
-        int64_t (*keys_at_least)(const char *, int64_t, Ordering, int64_t, int64_t, void *, int64_t *) noexcept nogil
+        int64_t (*keys_at_least)(
+            const char *, int64_t, Ordering, int64_t, int64_t, void *, int64_t *
+        ) noexcept nogil
         int64_t (*keep_largest)(void *, int64_t *, int64_t, int64_t) noexcept nogil
         void (*rank_by_counting)(const void *, int64_t, int64_t, int64_t *) noexcept nogil
         void (*row_top_k_by_insertion)(Tile, Ordering, int64_t, void *) noexcept nogil

@@ -17,34 +17,30 @@ typedef struct {
     int adjacent, interleaved;
     const char *a;
     char *b;
-    uintptr_t ahead[2];
-    int64_t a_stride, b_stride, ahead_stride[2];
+    uintptr_t ahead;
+    int64_t a_stride, b_stride, ahead_stride;
     vec maximum[GROUP], ties[GROUP];
 } cursor;
 
 INLINE int counts_ties(term_kind term) { return term == STORED_EXP_BUT_ONE || term == EXP_BUT_ONE; }
 INLINE int is_exp(term_kind term) { return term == STORED_EXP || counts_ties(term); }
 
-INLINE int prefetched_inputs(term_kind term) {
-    return term == PRODUCT ? 0 : term == NONZERO_PRODUCT || term == UNMASKED ? 2 : 1;
-}
-
 /* The terms of `count` vectors, from the one numbered `first`. */
 INLINE void find_terms(term_kind term, cursor *c, int64_t first, int count, int64_t n, vec *terms) {
     vec values[GROUP], exps[GROUP];
     UNROLLED for (int k = 0; k < count; k++) {
         values[k] = load_n(c->a + (first + k) * c->a_stride, n, is_exp(term) ? -INFINITY : 0);
-        exps[k] = values[k] - c->maximum[c->interleaved ? k : 0];
-        if (!c->adjacent || k * VEC_BYTES % CACHE_LINE == 0)
-            UNROLLED for (int input = 0; input < prefetched_inputs(term); input++)
-                prefetch((const void *)c->ahead[input], (first + k) * c->ahead_stride[input]);
+        if (is_exp(term)) exps[k] = values[k] - c->maximum[c->interleaved ? k : 0];
+        /* exp is slow enough to hide the reading of the next tile. */
+        if (is_exp(term) && (!c->adjacent || k * VEC_BYTES % CACHE_LINE == 0))
+            prefetch((const void *)c->ahead, (first + k) * c->ahead_stride);
     }
     if (is_exp(term)) exponentiate(exps, count);
     UNROLLED for (int k = 0; k < count; k++) {
         const int sum = c->interleaved ? k : 0;
         char *at_b = c->b + (first + k) * c->b_stride;
-        vec a = values[k], e = exps[k];
-        terms[k] = term == STORED_EXP ? e : a;
+        vec a = values[k], e = is_exp(term) ? exps[k] : a;
+        terms[k] = e;
         if (counts_ties(term)) {
             /* Compared before the subtraction, which turns an infinite maximum into NaN. */
             mask tied = equal(a, c->maximum[sum]);
@@ -75,11 +71,14 @@ INLINE void start_sum(term_kind term, cursor *c, int sum, vec top) {
     c->ties[sum] = splat(0);
 }
 
-INLINE void move_to(term_kind term, cursor *c, const block *a, const block *b,
-                    const ck_strided *ahead, int64_t row, int64_t col) {
+INLINE void move_to(cursor *c, const block *a, const block *b, ck_strided ahead, int64_t row,
+                    int64_t col) {
     c->a = place(a, row, col), c->b = place(b, row, col);
-    UNROLLED for (int k = 0; k < prefetched_inputs(term); k++) {
-        c->ahead[k] = (uintptr_t)ahead[k].data + row * ahead[k].row_stride + col * ahead[k].col_stride;
-        c->ahead_stride[k] = c->adjacent ? LANES * ahead[k].col_stride : ahead[k].row_stride;
-    }
+    c->ahead = (uintptr_t)ahead.data + row * ahead.row_stride + col * ahead.col_stride;
+    c->ahead_stride = c->adjacent ? LANES * ahead.col_stride : ahead.row_stride;
+}
+
+INLINE void start_cursor(cursor *c, int adjacent, int interleaved, const block *a, const block *b) {
+    c->adjacent = adjacent, c->interleaved = interleaved;
+    c->a_stride = adjacent ? VEC_BYTES : a->stride, c->b_stride = adjacent ? VEC_BYTES : b->stride;
 }

@@ -50,7 +50,7 @@ static void check_reductions(int64_t n, int column_major) {
     real *tops = VALUES(random_tile(1, a.n_rows)), *dots = VALUES(random_tile(1, a.n_rows));
     real *logs = VALUES(random_tile(1, a.n_rows)), *totals = VALUES(random_tile(1, a.n_rows));
     math->row_max(a, tops);
-    math->row_sum(a, (ck_strided){0}, totals);
+    math->row_sum(a, totals);
     math->row_dot(a, b, dots);
     math->row_shift(a, tops, dots, shifted);
     math->row_exp_sum_minus_one(a, tops, no_exps, (ck_strided){0}, logs);
