@@ -15,15 +15,14 @@ from oracle import assert_matches, expect
 import cykernels
 from cykernels._runtime import dispatch, threads
 
-TUNINGS = ("skylake", "default", "amd")
-
 
 class Setting(NamedTuple):
-    """A SIMD target and a thread count. Under stress, small calls take the large calls' paths."""
+    """A SIMD target, threads and a CPU's tuning. Under stress, small calls act as large ones."""
 
     target: str
     threads: int
     stress: bool
+    tuning: str = "default"
 
     def __str__(self):
         return f"{self.target}-{self.threads}" + "-stress" * self.stress
@@ -35,7 +34,7 @@ class Setting(NamedTuple):
         dispatch.use_target(self.target)
         cykernels.set_num_threads(self.threads)
         threads.stress(self.stress)
-        dispatch.use_tuning(TUNINGS[self.threads % len(TUNINGS)])  # So that each one is taken.
+        dispatch.use_tuning(self.tuning)
         try:
             yield
         except Exception as error:
@@ -49,7 +48,13 @@ class Setting(NamedTuple):
 
 
 TARGETS = dispatch.available_targets()
-THREADS = [(1, False), (2, False), (1, True), (2, True), (3, True)]
+THREADS = [
+    (1, False, "amd"),
+    (2, False, "default"),
+    (1, True, "skylake"),
+    (2, True, "amd"),
+    (3, True, "default"),
+]
 SETTINGS = [Setting(target, *rest) for target in TARGETS for rest in THREADS]
 
 

@@ -49,6 +49,32 @@ def test_the_gil_stays_off():
     assert python("import sys, cykernels; print(sys._is_gil_enabled())") == "False"
 
 
+@pytest.mark.process
+def test_every_op_fits_in_the_smallest_stack_that_python_allows():
+    printed = python("""
+        import os, threading, numpy as np, cykernels as ck
+        from cases import OPS, samples
+        from harness import TARGETS, Setting
+
+        cases = [case for name in OPS for case in samples(name, 30)]
+        x, ids = np.random.default_rng(0).random((5000, 40), np.float32), np.arange(5000) * 7919
+
+        def work():
+            for case in cases:
+                case.function(**case.kwargs)
+            ck.embedding_grad(x, ids, 10**9, sparse=True), ck.top_k(x.ravel(), 9999)
+            ck.expand_grad(x.reshape(10, -1), (20_000,)), ck.softmax(x.astype("f2").T)
+            print("done")
+
+        threading.stack_size(max(32 << 10, os.sysconf("SC_THREAD_STACK_MIN")))
+        for target in TARGETS:
+            with Setting(target, 2, True).applied():
+                (thread := threading.Thread(target=work)).start()
+                thread.join()
+    """)
+    assert printed.split() == ["done"] * len(TARGETS)
+
+
 def racing_calls(rng, dtype):
     """Return the arrays that another thread rewrites, and calls of every op that reads them."""
     count, rows = 4096, 64

@@ -15,6 +15,7 @@ from harness import check, python
 from numpy.testing import assert_array_equal
 
 import cykernels as ck
+from cykernels._runtime import buffers
 
 MIB = 2**20
 SCRATCH = 6 * MIB  # what a call may take beside its result; each large input below is 64 MiB
@@ -172,6 +173,77 @@ def test_pool_gives_memory_back(release):
     before = resident()
     release()
     assert before - resident() >= 60 * MIB
+
+
+@measures_memory
+@pytest.mark.parametrize("mebibytes", [4, 5])
+def test_results_take_no_more_than_their_size(mebibytes):
+    assert (
+        extra_memory(lambda: [filled(mebibytes) for _ in range(50)]) <= (50 * mebibytes + 2) * MIB
+    )
+
+
+@measures_memory
+def test_top_k_of_everything_takes_a_small_multiple_of_its_result(x):
+    row = x.ravel()[:4_000_000]
+    assert extra_memory(lambda: ck.top_k(row, len(row))) <= 2 * 12 * len(row) + SCRATCH
+
+
+def test_pool_reuses_the_newest_buffer_and_evicts_the_oldest():
+    def address(array):
+        return array.ctypes.data
+
+    ck.empty_cache()
+    ck.set_cache_limit(10 * MIB)
+    results = [filled(size) for size in (4, 1, 1, 4, 1, 1)]
+    addresses = list(map(address, results))
+    while results:
+        del results[0]
+    assert buffers.pool_state()[0] <= 10 * MIB
+    again = [filled(size) for size in (1, 1, 4, 1)]
+    assert list(map(address, again)) == [addresses[i] for i in (5, 4, 3, 2)]
+    assert buffers.pool_state()[0] < 2 * MIB
+
+
+@measures_memory
+@pytest.mark.process
+@pytest.mark.skipif(not Path("/sys/kernel/mm/transparent_hugepage").exists(), reason="needs THP")
+@pytest.mark.parametrize("setting", ["0", "1"])
+def test_huge_pages_follow_numpys_setting(setting):
+    code = """
+        import re, numpy as np, cykernels as ck
+        result = ck.expand(np.uint8(1), (8 << 20,))
+        mappings = open("/proc/self/smaps").read()
+        print(int(any("hg" in flags for flags in re.findall("VmFlags:.*", mappings))))
+    """
+    assert python(code, NUMPY_MADVISE_HUGEPAGE=setting, GLIBC_TUNABLES="") == setting
+
+
+@measures_memory
+@pytest.mark.process
+def test_memory_comes_back_even_if_munmap_fails():
+    if int(Path("/proc/sys/vm/max_map_count").read_text()) > 2**21:
+        pytest.skip("needs a limit on mappings that can be reached")
+    printed = python("""
+        import ctypes, mmap, numpy as np, cykernels as ck
+        from test_memory import MIB, status
+
+        ck.set_num_threads(1)
+        ck.set_cache_limit(0)
+        results = [ck.expand(np.uint8(1), (MIB,)) for _ in range(100)]  # Their mappings merge.
+        libc, size = ctypes.CDLL(None), mmap.PAGESIZE << 22
+        filler = mmap.mmap(-1, size, mmap.MAP_PRIVATE | 0x4000)  # MAP_NORESERVE
+        page = ctypes.addressof(ctypes.c_char.from_buffer(filler))
+        while libc.mprotect(ctypes.c_void_p(page), mmap.PAGESIZE, 0) == 0:
+            page += 2 * mmap.PAGESIZE
+        resident, mapped = status("VmRSS"), status("VmSize")
+        del results[::2]  # Unmapping one would split a mapping.
+        released, unmapped = resident - status("VmRSS"), mapped - status("VmSize")
+        filler.close()
+        ck.empty_cache()
+        print(released > 45 * MIB, unmapped < 10 * MIB, mapped - size - status("VmSize") > 45 * MIB)
+    """)
+    assert printed == "True True True"
 
 
 def test_live_results_never_share_a_buffer():

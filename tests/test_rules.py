@@ -376,6 +376,16 @@ def test_bad_out_is_refused_and_untouched(name):
         assert np.asarray(out).tobytes() == before
 
 
+@every(TAKE_OUT)
+def test_out_whose_elements_overlap_is_refused(name):
+    case = next(case for case in tame(name, 9) if blank_result(case).size > 1)
+    blank = blank_result(case)
+    for stride in (0, blank.itemsize - 1):
+        out = np.lib.stride_tricks.as_strided(blank, strides=(stride,) * blank.ndim)
+        with raises(ValueError, name, "out", "share memory"):
+            case.function(**case.kwargs, out=out)
+
+
 def test_out_may_be_a_memory_map(tmp_path):
     out = np.memmap(tmp_path / "out", np.float32, "w+", shape=(2, 4))
     assert cykernels.softmax(np.ones((2, 4), np.float32), out=out) is out

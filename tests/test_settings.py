@@ -1,6 +1,7 @@
 """Thread count, SIMD target, show_config and `python -m cykernels`."""
 
 import os
+import re
 
 import numpy as np
 import pytest
@@ -159,16 +160,8 @@ def test_other_arrays_do_not_come_from_the_pool():
 @pytest.mark.process
 def test_demo_runs_the_five_kernels():
     text = python("import runpy; runpy.run_module('cykernels', run_name='__main__')")
-    for word in (
-        "OpenMP",
-        "NumPy",
-        "embedding",
-        "lookup_table",
-        "index_sample",
-        "expand",
-        "softmax",
-    ):
-        assert word in text
+    rows = re.findall(r"^(\w+) +[\d.]+ ms +[\d.]+ ms  agrees$", text, re.MULTILINE)
+    assert rows == ["embedding", "lookup_table", "index_sample", "expand_as", "softmax"]
 
 
 @pytest.mark.process

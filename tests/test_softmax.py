@@ -228,8 +228,7 @@ def test_a_row_has_the_same_bits_alone_and_in_any_batch(ck, rng, setting, dtype)
 
 @every_float
 @pytest.mark.parametrize("n", [64, 531, 4097, 9001])
-def test_many_rows_hand_over_to_each_other(rng, dtype, n):
-    """With enough strips, one loop sums a row, writes the last and finds the next one's maximum."""
+def test_many_rows_some_of_them_not_finite(rng, dtype, n):
     x = normal(rng, (19 + 80_000 // n, n), dtype, 3)
     odd = special_rows(n, dtype)
     x[rng.choice(len(x), len(odd), replace=False)] = odd

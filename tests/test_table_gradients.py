@@ -1,5 +1,7 @@
 """embedding_grad, embedding_bag_grad and the two in-place updates."""
 
+import signal
+
 import numpy as np
 import pytest
 from arrays import FLOATS, WIDTHS, noise, normal, read_only
@@ -148,3 +150,39 @@ def test_bad_update_arguments(op, error, word, changes):
     with raises(error, op.__name__, word):
         op(**{"scale": 1, **arguments, **changes})
     assert (table == 1).all()
+
+
+@both_updates
+@pytest.mark.parametrize(
+    ("strides", "overlaps"),
+    [((0, 8), True), ((16, 0), True), ((8, 8), True), ((16, 32), True), ((16, 24), False)],
+)
+def test_update_refuses_a_table_whose_elements_overlap(op, strides, overlaps):
+    memory = np.zeros(20)
+    table = np.lib.stride_tricks.as_strided(memory, (3, 2), strides)
+    arguments = table, np.ones((3, 2)), one_id_a_row(op, [0, 1, 2])
+    if overlaps:
+        with raises(ValueError, op.__name__, "weight", "share memory"):
+            op(*arguments, scale=1)
+    else:
+        op(*arguments, scale=1)
+    assert memory.sum() == (0 if overlaps else 6)
+
+
+@pytest.mark.skipif(not hasattr(signal, "setitimer"), reason="needs a timer signal")
+@both_updates
+@pytest.mark.parametrize("width", [1, 64])
+def test_an_interrupted_update_is_all_or_nothing(op, width):
+    table, grad = np.zeros((20_000, width), np.float32), np.ones((20_000, width), np.float32)
+    ids = one_id_a_row(op, np.arange(20_000))
+    previous = signal.signal(signal.SIGALRM, signal.default_int_handler)
+    try:
+        for delay in np.linspace(0.0001, 0.003, 30):
+            with pytest.raises(KeyboardInterrupt):
+                signal.setitimer(signal.ITIMER_REAL, delay)
+                while True:
+                    op(table, grad, ids, scale=1)
+            assert table.min() == table.max()
+    finally:
+        signal.signal(signal.SIGALRM, previous)
+    assert table.any()

@@ -37,6 +37,15 @@ def test_every_length(rng, dtype):
             check(top_k, x, k)
 
 
+@every_dtype
+def test_values_that_differ_only_in_their_last_bits(rng, dtype):
+    # The sort goes by leading bits first, and one far value makes those all the same.
+    x = (1000 + rng.permutation(3000) // 3).astype(f"u{dtype.itemsize}").view(dtype)
+    x[7] = 30_000
+    check(top_k, x, 3000)
+    check(top_k, x, 2000)
+
+
 def test_every_k(rng):
     x = normal(rng, (2, 1000))
     for k in (*range(70), 127, 128, 129, 500, 999, 1000):
@@ -52,7 +61,9 @@ def test_any_bit_pattern_on_a_middle_axis(rng, dtype):
 
 
 @pytest.mark.parametrize("order", ORDERS)
-@pytest.mark.parametrize(("n", "k"), [(70, 1), (70, 9), (4097, 50), (4097, 2000), (50257, 10)])
+@pytest.mark.parametrize(
+    ("n", "k"), [(70, 1), (70, 9), (4097, 50), (4097, 2000), (999, 999), (50257, 10)]
+)
 def test_every_order(order, n, k):
     check(top_k, ORDERS[order](n).astype(np.float32), k)
 
