@@ -17,6 +17,7 @@ import subprocess
 import sys
 from concurrent.futures import ProcessPoolExecutor
 from contextlib import ExitStack
+from dataclasses import replace
 from pathlib import Path
 from typing import Any
 
@@ -24,6 +25,7 @@ import numpy as np
 
 from benchmarks import classifier
 from benchmarks.cases import COMPARED, GROUPS, Case
+from benchmarks.random_cases import random_cases
 from comparison import host, memory, worker
 from comparison.worker import OURS, PEERS, STREAM, UNPOOLED
 
@@ -71,7 +73,7 @@ def entrants(case: Case, workers: Workers) -> list[str]:
 
 def measure(case: Case, workers: Workers, rounds: int, cache_bytes: int) -> Record:
     traffic = memory.traffic(case)
-    if traffic.footprint <= cache_bytes:
+    if traffic.footprint <= cache_bytes or case.group == "random":
         workers = {name: each for name, each in workers.items() if name != STREAM}
     turn = PROGRAM_TURN_SECONDS if case.group == "program" else TURN_SECONDS
     times: dict[str, list[float]] = {name: [] for name in entrants(case, workers)}
@@ -115,12 +117,13 @@ def summary(record: Record) -> str:
 
 def parse_options() -> argparse.Namespace:
     parser = argparse.ArgumentParser(description=__doc__)
-    groups = [*GROUPS, "training"]
+    groups = [*GROUPS, "random", "training"]
     parser.add_argument("--groups", nargs="+", choices=groups, default=groups)
     parser.add_argument("--match", default="", help="only the cases with this in their name")
     parser.add_argument("--peers", nargs="+", choices=PEERS, default=list(PEERS))
     cores = len(os.sched_getaffinity(0))
     parser.add_argument("--threads", type=int, choices=range(1, cores + 1), default=cores)
+    parser.add_argument("--seed", type=int, default=0, help="of the random shapes")
     parser.add_argument("--rounds", type=int, default=5)
     parser.add_argument("--output", type=Path, help="write the results to this JSON file")
     parser.add_argument("--append", action="store_true", help="keep that file's other results")
@@ -153,6 +156,8 @@ def main() -> None:
     # JAX has no setting for its threads, so everyone is held to the same cores too.
     os.sched_setaffinity(0, sorted(os.sched_getaffinity(0))[: options.threads])
     os.environ["OMP_NUM_THREADS"] = str(options.threads)
+    for name in [name for name in os.environ if name.startswith("OPENBLAS_")]:
+        del os.environ[name]  # They could hold NumPy's BLAS back.
 
     setting = describe_setting(options.threads, peers)
     results: Record = setting | {"commands": [], "cases": {}, "training": {}}
@@ -162,7 +167,8 @@ def main() -> None:
             sys.exit(f"{options.output} is from other hardware or versions; leave out --append")
     results["commands"].append(shlex.join(["python", "asv/compare.py", *sys.argv[1:]]))
 
-    cases = [c for c in COMPARED if c.group in options.groups and options.match in c.name]
+    cases = COMPARED + [replace(case, group="random") for case in random_cases(options.seed)]
+    cases = [c for c in cases if c.group in options.groups and options.match in c.name]
     trains = "training" in options.groups and options.match in "training"
     if not cases and not trains:
         sys.exit(f"no case of those groups has {options.match!r} in its name")

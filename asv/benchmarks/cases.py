@@ -17,6 +17,7 @@ class Case:
     dtype: str = "float32"
     variant: str = ""  # "causal", "mask", "sparse", "int8" or "int4".
     spread: str = "uniform"  # Of the ids: "uniform", "zipf" or "equal".
+    layout: str = "C"  # Of the values: "C", "Fortran", or "strided" for every other element.
     group: str = ""
 
     @property
@@ -118,6 +119,17 @@ _HISTORY_ONLY = [
     Case("log_softmax_grad", "classes 2048x1000", (2048, 1000)),
     Case("cross_entropy_and_grad", "vocab 512x50257", VOCAB),
     Case("embedding_bag_grad", "4096x40 of 30522x256", WORDS, (4096, 40)),
+    *(
+        replace(case, label=f"{layout} {case.label}", layout=layout)
+        for layout in ("strided", "Fortran")
+        for case in [
+            Case("softmax", "4096x1000", (4096, 1000)),
+            Case("embedding", "8192 of 30522x256", WORDS, (8192,)),
+            Case("embedding_bag", "1024x40 of 30522x256", WORDS, (1024, 40)),
+            Case("index_sample", "50 of 4096x1000", (4096, 1000), (4096, 50)),
+            Case("expand_grad", "4096x768 to 768", (768,), target=(4096, 768)),
+        ]
+    ),
     # The same batch in a table ten times as large should cost no more.
     *(
         Case(op, f"{variant} 256x40 of {rows}x64".strip(), (rows, 64), (256, 40), variant=variant)

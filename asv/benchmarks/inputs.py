@@ -32,7 +32,10 @@ def arguments(case: Case) -> list[tuple[Array, ...]]:
     rng = np.random.default_rng(0)
 
     def values(shape: Shape = case.shape) -> Array:
-        return noise(rng, shape, 0.5 if case.group == "program" else 8, case.dtype)
+        bound = 0.5 if case.group == "program" else 8
+        if case.layout == "strided":
+            return noise(rng, (*shape, 2), bound, case.dtype)[..., 0]
+        return np.asarray(noise(rng, shape, bound, case.dtype), order=case.layout[0])
 
     def id_sets(bound: int) -> list[Array]:
         if case.spread == "zipf":

@@ -6,6 +6,7 @@ from contextlib import suppress
 from functools import cache
 from itertools import cycle
 from pathlib import Path
+from typing import ClassVar
 
 from . import require
 from .calls import Cykernels, Function, Turns
@@ -47,7 +48,126 @@ class _Op:
         self.function(*next(self.turns))
 
 
-globals().update({case.op: type(case.op, (_Op,), {}) for case in CASES})
+class softmax(_Op):
+    pass
+
+
+class embedding(_Op):
+    pass
+
+
+class index_sample(_Op):
+    pass
+
+
+class expand(_Op):
+    pass
+
+
+class attention(_Op):
+    pass
+
+
+class classifier(_Op):
+    pass
+
+
+class log_softmax(_Op):
+    pass
+
+
+class logsumexp(_Op):
+    pass
+
+
+class cross_entropy(_Op):
+    pass
+
+
+class top_k(_Op):
+    pass
+
+
+class embedding_bag(_Op):
+    pass
+
+
+class softmax_grad(_Op):
+    pass
+
+
+class embedding_grad(_Op):
+    pass
+
+
+class index_sample_grad(_Op):
+    pass
+
+
+class expand_grad(_Op):
+    pass
+
+
+class lookup_table(_Op):
+    pass
+
+
+class lookup_table_v2(_Op):
+    pass
+
+
+class expand_as(_Op):
+    pass
+
+
+class expand_as_v2(_Op):
+    pass
+
+
+class quantize(_Op):
+    pass
+
+
+class log_softmax_grad(_Op):
+    pass
+
+
+class cross_entropy_and_grad(_Op):
+    pass
+
+
+class embedding_bag_grad(_Op):
+    pass
+
+
+class embedding_update(_Op):
+    pass
+
+
+class embedding_bag_update(_Op):
+    pass
+
+
+if _missing := {case.op for case in CASES} - {each.__name__ for each in _Op.__subclasses__()}:
+    raise LookupError(f"these ops have cases but no class here: {_missing}")
+
+
+class OneThread:
+    """The core cases on one thread, which tells a kernel's speed from that of the threading."""
+
+    cases: ClassVar = {case.name: case for case in CASES if case.group == "core"}
+    param_names, params = ("case",), list(cases)
+    rounds, repeat, warmup_time, sample_time = 1, 7, 0.05, 0.02
+
+    def setup(self, name: str) -> None:
+        self.function, turns = _prepare(self.cases[name])
+        self.turns = cycle(turns)
+        import cykernels
+
+        cykernels.set_num_threads(1)
+
+    def time_call(self, name: str) -> None:
+        self.function(*next(self.turns))
 
 
 def _peak_bytes() -> int:
