@@ -115,8 +115,8 @@ def gradients() -> None:
 
 def layers() -> None:
     boxes = [
-        (0.3, 0.3, 11, TINTS[0], "_ops (Python)\ncheck, allocate, raise"),
-        (0.3, 3, 11, TINTS[1], "_kernels (Cython)\ntiles, loops, prange"),
+        (0.3, 0.3, 11, TINTS[0], "_ops (Python and Cython)\ncheck, allocate, collapse shapes"),
+        (0.3, 3, 11, TINTS[1], "_kernels (Cython)\nmemoryviews, tiles, prange"),
         (0.3, 5.7, 5, TINTS[2], "_runtime (Cython)\nthreads, pool, target"),
         (6.3, 5.7, 5, TINTS[3], "_simd (C)\none thread, one tile"),
     ]
