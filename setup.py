@@ -41,8 +41,10 @@ VECTOR_UNITS = [("arithmetic.c", 32), ("arithmetic.c", 64), ("copies.c", 32)]
 FLAGS = ["-ffp-contract=off", "-fno-math-errno", "-fno-strict-aliasing", "-fvisibility=hidden"]
 FLAGS += ["-Werror=implicit-function-declaration"]  # Or the mistake shows only at import.
 SANITIZERS = ["-fsanitize=address,undefined", "-fno-sanitize-recover=all"] if CHECKED else []
-MODULE_FLAGS = [*FLAGS, *SANITIZERS, *(["-O1", "-g1", "-fno-wrapv"] if CHECKED else ["-O2", "-g0"])]
-VECTOR_FLAGS = [*MODULE_FLAGS, *([] if CHECKED else ["-O3"])]
+# A memoryview is 200 bytes, which every call that is not inlined must copy.
+OPTIMIZED = ["-O2", "-g0", "-finline-limit=1000"]
+MODULE_FLAGS = [*FLAGS, *SANITIZERS, *(["-O1", "-g1", "-fno-wrapv"] if CHECKED else OPTIMIZED)]
+VECTOR_FLAGS = MODULE_FLAGS if CHECKED else [*FLAGS, "-O3", "-g0"]
 
 
 class BuildExtensions(build_ext):
@@ -102,7 +104,8 @@ def extension(name: str, source: Path) -> Extension:
             ("NPY_NO_DEPRECATED_API", "NPY_2_0_API_VERSION"),
             ("NPY_TARGET_VERSION", "NPY_2_0_API_VERSION"),  # Else older headers hide the allocator.
         ],
-        extra_compile_args=MODULE_FLAGS,
+        # index_sample's inner loops are written in Cython, and need unrolling.
+        extra_compile_args=VECTOR_FLAGS if "index_sample" in name else MODULE_FLAGS,
         extra_link_args=SANITIZERS,
     )
 

@@ -11,15 +11,18 @@ class Program:
     """Makes one call after another, as the runtime would."""
 
     def __init__(self):
-        self.backoff, self.now = Backoff(), 0
+        self.backoff, self.now, self.others_cpu_time = Backoff(), 1, 0
 
-    def run(self, n_calls, serial=WORK, threaded=WORK // 2):
+    def run(self, n_calls, serial=WORK, threaded=WORK // 2, others_spin=False):
         """Return the share of calls that got threads, and the mean time of a call."""
         started, n_threaded = self.now, 0
         for _ in range(n_calls):
+            if self.backoff.needs_review(self.now):
+                self.backoff.review(self.now, self.others_cpu_time)
             n_threads = 1 if self.backoff.is_active(self.now) else 2
             ended = self.now + (serial if n_threads == 1 else threaded)
             self.backoff.record(WORK, n_threads, self.now, ended)
+            self.others_cpu_time += others_spin * (ended - self.now)
             self.now, n_threaded = ended, n_threaded + (n_threads > 1)
         return n_threaded / n_calls, (self.now - started) / n_calls
 
@@ -45,9 +48,17 @@ def test_busy_cores_cost_little_more_than_one_thread(program):
     assert program.backoff.n_pauses > 0
 
 
-def test_threads_return_within_half_a_second(program):
+def test_threads_are_not_tried_while_this_process_keeps_the_cores_busy(program):
+    program.run(10, threaded=TIME_SLICE, others_spin=True)
+    assert program.run(50_000, threaded=TIME_SLICE, others_spin=True)[0] == 0
+    program.now += 10**10  # A rest, after which the work goes on.
+    assert program.run(1000, threaded=TIME_SLICE, others_spin=True)[0] == 0
+    assert program.run(5000)[0] > 0.9
+
+
+def test_threads_return_within_a_second(program):
     program.run(1000, threaded=100 * TIME_SLICE)
-    program.run(500_000_000 // WORK)
+    program.run(1_000_000_000 // WORK)
     assert program.run(1000)[0] == 1
 
 

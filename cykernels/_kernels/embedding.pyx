@@ -87,7 +87,8 @@ def embedding(const integer[:] ids, const byte[:, :, :] table, byte[:, ::1] out,
         n_ids * row_bytes, n_ids * row_bytes if row_bytes > NARROW_ROW_BYTES else 0
     )
     plan.buffered = plan.stream and not streams_well(&out[0, 0], 0, row_bytes)
-    plan.task_ids = min(max(1, TILE_BYTES // row_bytes), <int64_t>MAX_BATCH_IDS)
+    cdef int64_t task_bytes = TILE_BYTES if plan.buffered else 4 * TILE_BYTES
+    plan.task_ids = min(max(1, task_bytes // row_bytes), <int64_t>MAX_BATCH_IDS)
     cdef int64_t n_tasks = ceil_div(n_ids, plan.task_ids)
     cdef Team team = start_team(n_ids * (2 + copy_time(2 * row_bytes)), n_tasks)
     cdef int64_t[:, :, ::1] buffers = None

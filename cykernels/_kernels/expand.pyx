@@ -81,10 +81,6 @@ cdef Plan plan_tasks(
         plan.out_strides[axis] = plan.out_strides[axis + 1] * x.shape[axis + 1]
         if plan.out_strides[axis] <= 2 * TILE_BYTES and x.shape[axis] > 1:
             plan.axis = axis
-    plan.step = max(1, 2 * TILE_BYTES // plan.out_strides[plan.axis])
-    plan.tasks_per_run = plan.n_tasks = ceil_div(x.shape[plan.axis], plan.step)
-    for axis in range(plan.axis):
-        plan.n_tasks *= x.shape[axis]
     cdef int64_t row_bytes = plan.out_strides[RANK - 2]
     plan.stream = should_stream(out.shape[0], source_bytes)
     # Only whole cache lines stream well, so anything but long plain rows is built in a buffer.
@@ -92,6 +88,14 @@ cdef Plan plan_tasks(
         x.strides[RANK - 1] == itemsize or (x.strides[RANK - 1] == 0 and 8 % itemsize == 0)
     )
     plan.buffered = plan.stream and not (plain_rows and streams_well(&out[0], 0, row_bytes))
+    # A task that needs no buffer may be longer, and then costs less to set up.
+    cdef int64_t task_bytes = 2 * TILE_BYTES
+    if not plan.buffered:
+        task_bytes = min(max(task_bytes, out.shape[0] // 64), 16 * TILE_BYTES)
+    plan.step = max(1, task_bytes // plan.out_strides[plan.axis])
+    plan.tasks_per_run = plan.n_tasks = ceil_div(x.shape[plan.axis], plan.step)
+    for axis in range(plan.axis):
+        plan.n_tasks *= x.shape[axis]
     plan.team = start_team(copy_time(out.shape[0]), plan.n_tasks)
     return plan
 
@@ -106,9 +110,9 @@ def expand(const byte[:, :, :, :, :, :, :] x, byte[::1] out, int64_t source_byte
         for task in range(plan.n_tasks):
             expand_task(x, out, task, buffers, 0, &plan)
         return
+    # Each thread writes the same part on every call, which its cache may still hold.
     for task in prange(
-        plan.n_tasks, nogil=True, num_threads=plan.team.n_threads, schedule="dynamic",
-        chunksize=plan.team.chunksize,
+        plan.n_tasks, nogil=True, num_threads=plan.team.n_threads, schedule="static"
     ):
         expand_task(x, out, task, buffers, threadid(), &plan)
     finish_team(plan.team)

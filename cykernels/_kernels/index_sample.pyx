@@ -5,6 +5,7 @@ Elements are copied as unsigned integers of their size, so they may have any dty
 
 from cython.parallel cimport prange
 from libc.stdint cimport uint16_t, uint32_t
+from libc.stdlib cimport llabs
 from libc.string cimport memcpy
 
 from cykernels._kernels.ids cimport *
@@ -27,13 +28,26 @@ cdef struct Plan:
     int64_t sweep_bytes  # Otherwise, how much of a later row to prefetch for every 16 picks.
 
 
+cdef inline bint pick(
+    const item *values, uint64_t bound, const integer *picks, int64_t count, item *result
+) noexcept nogil:
+    """Returns whether an index was bad. The loop is unrolled where `count` is a constant."""
+    cdef uint64_t col
+    cdef int64_t j
+    for j in range(count):
+        col = read_once(&picks[j])
+        if col >= bound:
+            return True
+        result[j] = values[col]
+    return False
+
+
 cdef bint sample_rows(
     const item[:, :, :] x, const integer[:, :, :] index, item[:, :, :] out, Region at,
     const Plan *plan,
 ) noexcept nogil:
     """For contiguous rows that are in cache, or so densely picked that they are fetched whole."""
-    cdef uint64_t bound = x.shape[2], col
-    cdef int64_t row, first, j, sweep = plan.sweep_bytes
+    cdef int64_t row, first, bound = x.shape[2], sweep = plan.sweep_bytes
     cdef int64_t distance = max(x.strides[1], AHEAD_BYTES) + at.col // 16 * sweep
     cdef const item *values
     cdef const integer *picks
@@ -45,11 +59,11 @@ cdef bint sample_rows(
             if sweep:
                 prefetch_span(<uintptr_t>values + distance + first // 16 * sweep, sweep)
                 prefetch_span(<uintptr_t>(picks + first) + AHEAD_BYTES, 16 * sizeof(integer))
-            for j in range(first, min(first + 16, at.n_cols)):
-                col = read_once(&picks[j])
-                if col >= bound:
-                    return True
-                result[j] = values[col]
+            if (
+                pick(values, bound, picks + first, 16, result + first) if first + 16 <= at.n_cols
+                else pick(values, bound, picks + first, at.n_cols - first, result + first)
+            ):
+                return True
     return False
 
 
@@ -125,7 +139,7 @@ cdef Plan plan_tasks(
     cdef bint by_columns = not contiguous or (n_picks < 4 and (in_cache or row_bytes <= 16))
     cdef int64_t tile_rows = min(n_rows, max(1, MAX_BATCH_IDS // n_picks))
     if by_columns:
-        tile_rows = min(n_rows, 256 if n_picks < 4 or abs(out.strides[1]) == size else 8)
+        tile_rows = min(n_rows, 256 if n_picks < 4 or llabs(out.strides[1]) == size else 8)
     cdef int64_t tile_cols = min(n_picks, MAX_BATCH_IDS // tile_rows)
     plan.tiling = cut_tiles(index.shape, index.strides, tile_rows, tile_cols, by_columns)
     plan.scattered = not in_cache and (

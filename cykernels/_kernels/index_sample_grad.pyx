@@ -17,26 +17,39 @@ cdef struct Plan:
     bint stream, contiguous
 
 
+cdef inline bint add_picks(
+    real *sums, uint64_t bound, const integer *picks, const real *grads, int64_t count
+) noexcept nogil:
+    """Returns whether an index was bad. The loop is unrolled where `count` is a constant."""
+    cdef uint64_t col
+    cdef int64_t j
+    for j in range(count):
+        col = read_once(&picks[j])
+        if col >= bound:
+            return True
+        sums[col] += grads[j]
+    return False
+
+
 cdef bint scatter_rows(
     Tile grad, const integer[:, :, :] index, int64_t first, real *sums, Tile tile, Region at
 ) noexcept nogil:
-    """For whole rows and a contiguous index. Returns whether an index was bad."""
-    cdef uint64_t bound = at.n_cols, col
-    cdef int64_t row, start, j
+    """For whole rows and a contiguous index."""
+    cdef int64_t row, start, bound = at.n_cols, count = grad.n_cols
     cdef real *row_sums
     cdef const real *grads
     cdef const integer *picks
     for row in range(at.n_rows):
         row_sums, grads = element(sums, tile, row, 0), element(<real *>grad.data, grad, row, 0)
         picks = &index[at.batch, at.row + row, first]
-        for start in range(0, grad.n_cols, 16):
+        for start in range(0, count, 16):
             prefetch_span(<uintptr_t>&picks[start] + AHEAD_BYTES, 16 * sizeof(integer))
             prefetch_span(<uintptr_t>&grads[start] + AHEAD_BYTES, 16 * sizeof(real))
-            for j in range(start, min(start + 16, grad.n_cols)):
-                col = read_once(&picks[j])
-                if col >= bound:
-                    return True
-                row_sums[col] += grads[j]
+            if (
+                add_picks(row_sums, bound, picks + start, grads + start, 16) if start + 16 <= count
+                else add_picks(row_sums, bound, picks + start, grads + start, count - start)
+            ):
+                return True
     return False
 
 

@@ -28,6 +28,7 @@ cdef struct Plan:
     double clip, scale
     bint log, masked, stream
     bint exps_in_result  # Then the result's cache misses overlap with the computing of exp.
+    bint scales_to_halves  # row_scale() converts them too, which saves a pass.
 
 
 cdef inline Region visible_part(const int64_t[:, :] n_visible, Region at) noexcept nogil:
@@ -106,6 +107,9 @@ cdef inline void softmax_block(
         exps = tile_for_exps(y, z.n_cols, &buffers[thread, EXPS, 0], plan)
         row_exp_sum(z, maxima, exps, ahead, sums)
         reciprocal(sums, at.n_rows, 0 if plan.masked else NAN, sums)
+        if plan.scales_to_halves:
+            y.data, y.stride, y.format = address(out, at).data, out.strides[1], dtype_of(out).format
+            y.stream = plan.stream and streams_well(y.data, y.stride, 2 * y.n_cols)
         normalize(exps, maxima, sums, y, plan)
     store(y, out, at, plan.stream)
 
@@ -270,6 +274,9 @@ def softmax(
     cdef int64_t n_slots = tiling.n_blocks if few else n_threads
     cdef real[:, :, ::1] buffers, totals, kept = None
     plan.exps_in_result = can_hold_exps(out, tiling, plan.stream, sizeof(real))
+    plan.scales_to_halves = real is float and dtype_of(out).itemsize == out.strides[2] == 2 and (
+        not column_major and n_visible is None and x.shape[2] >= 128
+    )
     buffers = new_workspace(n_threads, N_BUFFERS, tiling.tile_size, sizeof(real))
     if tiling.n_chunks == 1:
         softmax_rows(x, mask, n_visible, out, buffers, &plan)

@@ -1,5 +1,7 @@
 """Chooses the tiles. See tiles.pxd."""
 
+from libc.stdlib cimport llabs
+
 from cykernels._runtime.dispatch cimport target
 
 cdef enum:
@@ -20,7 +22,7 @@ cdef bint suits_column_major(const stored[:, :, :] x, int64_t size) noexcept:
     if x.shape[2] <= short_row:
         return True
     return x.strides[2] != itemsize and x.shape[1] >= MIN_COLUMN_MAJOR_ROWS and (
-        abs(x.strides[1]) < abs(x.strides[2])
+        llabs(x.strides[1]) < llabs(x.strides[2])
     )
 
 
@@ -70,7 +72,7 @@ cdef Tiling cut_tiles(
     tiling.blocks_per_batch = ceil_div(tiling.n_rows, tile_rows)
     tiling.n_blocks = tiling.n_batches * tiling.blocks_per_batch
     tiling.n_chunks = ceil_div(tiling.n_cols, tile_cols)
-    tiling.batch_is_inner = shape[0] > 1 and abs(strides[0]) < abs(strides[1])
+    tiling.batch_is_inner = shape[0] > 1 and llabs(strides[0]) < llabs(strides[1])
     latest = tiling
     return tiling
 

@@ -7,6 +7,7 @@ finds the maxima, and only k segments are read again, whatever the order of the 
 
 from cython.parallel cimport prange, threadid
 from libc.math cimport sqrt
+from libc.stdlib cimport llabs
 
 from cykernels._kernels.sorting cimport N_COUNTERS, argsort
 from cykernels._kernels.tiles cimport *
@@ -169,7 +170,7 @@ cdef void plan_tasks(Plan *plan, const stored[:, :, :] x, int64_t size) noexcept
     plan.n_segments = ceil_div(length, plan.segment)
     cdef int64_t tile_cols = plan.segment * max(<int64_t>SLACK, TILE_BYTES // size // plan.segment)
     cdef int64_t tile_rows = max(1, TILE_BYTES // (length * size))
-    if abs(x.strides[1]) < abs(x.strides[2]):  # Rows that share cache lines are loaded together.
+    if llabs(x.strides[1]) < llabs(x.strides[2]):  # Rows that share cache lines are loaded together.
         tile_rows = max(tile_rows, min(16, 16 * MAX_TILE_BYTES // (length * size)))
     cdef double row_time = 40 + 15 * k + copy_time(length * size)
     if length * max(k, 4) <= MAX_INSERTION_STEPS and k <= CK_INSERTION_MAX_K and n_rows >= 4:

@@ -53,7 +53,7 @@ def normalize(op, bint log, logits, axis, scale, mask, causal, clip, dtype, out)
     avoided = () if out is None else (unless_replaced(x, out), mask)
     result = result_avoiding(op, out, shape_of(x), result_dtype, avoided)
 
-    if axes & (axes - 1) and not can_merge(axes, result, x, mask):
+    if axes & (axes - 1) != 0 and not can_merge(axes, result, x, mask):
         again = partial(
             normalize, op, log, scale=scale, causal=False, clip=clip, dtype=dtype, out=None
         )
@@ -76,7 +76,7 @@ def differentiate(op, bint log, gradient, forward, axis, scale, out):
     avoided = () if out is None else (unless_replaced(grad, out), unless_replaced(y, out))
     result = result_avoiding(op, out, shape, dtype, avoided)
 
-    if axes & (axes - 1) and not can_merge(axes, result, grad, y):
+    if axes & (axes - 1) != 0 and not can_merge(axes, result, grad, y):
         again = partial(differentiate, op, log, scale=scale, out=None)
         with_axes_last(again, axes, result, gradient=grad, forward=y)
     elif cnp.PyArray_SIZE(y):

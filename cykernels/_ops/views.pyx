@@ -3,6 +3,7 @@
 cimport cython
 cimport numpy as cnp
 from libc.stdint cimport int64_t, uint64_t
+from libc.stdlib cimport llabs
 
 from cykernels._simd.tables cimport (
     CK_BF16,
@@ -196,6 +197,10 @@ def first_axes_to_reduce(cnp.ndarray x, uint64_t axes):
     return best
 
 
+cdef inline operand_at(tuple arrays, tuple per_row, Py_ssize_t i):
+    return arrays[i] if i < len(arrays) else per_row[i - len(arrays)]
+
+
 cdef int coalesce(tuple arrays, tuple per_row, uint64_t axes, Axis *kept) noexcept:
     """List the axes that are not in `axes`, merged where one stride serves. Returns how many."""
     cdef cnp.ndarray first = <cnp.ndarray>arrays[0]
@@ -207,7 +212,7 @@ cdef int coalesce(tuple arrays, tuple per_row, uint64_t axes, Axis *kept) noexce
             continue
         kept[count].length, merges = first.shape[axis], count > 0
         for i in range(n_operands):
-            array = <cnp.ndarray>(arrays[i] if i < n_arrays else per_row[i - n_arrays])
+            array = <cnp.ndarray>operand_at(arrays, per_row, i)
             lacks_axes = i >= n_arrays and array is not None and array.ndim < first.ndim
             kept[count].strides[i] = stride_from_end(
                 array, place if lacks_axes else first.ndim - axis
@@ -225,7 +230,7 @@ cdef int coalesce(tuple arrays, tuple per_row, uint64_t axes, Axis *kept) noexce
 cdef void order_axes(Axis *kept, int count, int64_t n_cols) noexcept:
     """Put the axis of the rows first and that of the batch second."""
     for i in range(1, count):
-        if abs(kept[i].strides[0]) < abs(kept[0].strides[0]):
+        if llabs(kept[i].strides[0]) < llabs(kept[0].strides[0]):
             kept[0], kept[i] = kept[i], kept[0]
     for i in range(2, count):
         if kept[i].length > kept[1].length:
@@ -270,20 +275,21 @@ cpdef list row_views(tuple arrays, tuple per_row, uint64_t axes):
         n_calls *= kept[i].length
 
     cdef list calls = []
-    cdef tuple operands = arrays + per_row
     cdef list views
     for call in range(n_calls):
-        views = [None if each is None else new_view(each) for each in operands]
+        views = [None] * (len(arrays) + len(per_row))
         for operand in range(len(views)):
-            view, rest = <View>views[operand], call
-            if view is None:
+            array = <cnp.ndarray>operand_at(arrays, per_row, operand)
+            if array is None:
                 continue
+            view, rest = new_view(array), call
+            views[operand] = view
             for i in range(2, count):
                 view.data += rest % kept[i].length * kept[i].strides[operand]
                 rest //= kept[i].length
             view.add_axis(kept[1].length, kept[1].strides[operand])
             view.add_axis(kept[0].length, kept[0].strides[operand])
             if operand < len(arrays):
-                add_columns(view, <cnp.ndarray>view.owner, first.ndim, axes)
+                add_columns(view, array, first.ndim, axes)
         calls.append(views)
     return calls

@@ -6,7 +6,13 @@ matrix product. `backoff` notices that, and then keeps calls on one thread for a
 """
 
 from libc.stdint cimport int64_t
-from posix.time cimport CLOCK_MONOTONIC, clock_gettime, timespec
+from posix.time cimport (
+    CLOCK_MONOTONIC,
+    CLOCK_PROCESS_CPUTIME_ID,
+    CLOCK_THREAD_CPUTIME_ID,
+    clock_gettime,
+    timespec,
+)
 
 from cykernels._runtime.backoff cimport Backoff
 from cykernels._runtime.dispatch cimport target, tuning
@@ -57,9 +63,9 @@ cdef Backoff backoff = Backoff()
 cdef int64_t n_threaded_calls = 0, n_streamed_calls = 0
 
 
-cdef int64_t now() noexcept nogil:
+cdef int64_t now(int clock=CLOCK_MONOTONIC) noexcept nogil:
     cdef timespec time
-    clock_gettime(CLOCK_MONOTONIC, &time)
+    clock_gettime(clock, &time)
     return <int64_t>time.tv_sec * 1000000000 + time.tv_nsec
 
 
@@ -84,6 +90,9 @@ cdef Team start_team(double work, int64_t n_tasks) noexcept:
         n_threads = min(n_threads, work / WORK_PER_THREAD)
         if n_threads >= 2 and work < ALWAYS_THREADED_WORK:
             team.started = now()
+            if backoff.needs_review(team.started):
+                others = now(CLOCK_PROCESS_CPUTIME_ID) - now(CLOCK_THREAD_CPUTIME_ID)
+                backoff.review(team.started, others / (thread_limit() - 1.0))
             if backoff.is_active(team.started):
                 n_threads = 1
     if n_threads >= 2:

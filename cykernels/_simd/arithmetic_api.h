@@ -47,7 +47,8 @@ typedef struct {
 
     /* Steps on each element. `out` may be an input. */
     void (*clip_scale_mask)(ck_tile x, const ck_masking *masking, ck_tile out);
-    /* exps * factors, for exps >= 0. A product that would be subnormal is 0. */
+    /* exps * factors, for exps >= 0. A product that would be subnormal is 0. For float, a
+     * row-major `out` may also have a half format. */
     void (*row_scale)(ck_tile exps, const ck_real *factors, ck_tile out);
     /* (z - maxima) - logs */
     void (*row_shift)(ck_tile z, const ck_real *maxima, const ck_real *logs, ck_tile out);

@@ -78,15 +78,26 @@ INLINE ck_tile some_rows(ck_tile x, int64_t first, int64_t count) {
     return x;
 }
 
+/* Under this, a product with `factor` would be subnormal, which is slow. */
+INLINE vec product_floor(vec factor) { return SMALLEST_NORMAL / minimum(splat(1), magnitude(factor)); }
+
+INLINE void scale_to_halves(ck_format format, ck_tile exps, const real *factors, ck_tile out) {
+    for (int64_t r = 0; r < out.n_rows; r++) {
+        const real *row = (const real *)(exps.data + r * exps.stride);
+        const vec factor = splat(factors[r]), floor = product_floor(factor);
+#define SCALED(i, n) zero_where(less(load_n(row + (i), n, 0), floor), load_n(row + (i), n, 0)) * factor
+        STORE_HALVES(format, out.data + r * out.stride, out.n_cols, out.stream, SCALED);
+    }
+}
+
 static void row_scale(ck_tile exps, const real *factors, ck_tile out) {
+    if (CK_BITS == 32 && out.format == CK_F16) return scale_to_halves(CK_F16, exps, factors, out);
+    if (CK_BITS == 32 && out.format == CK_BF16) return scale_to_halves(CK_BF16, exps, factors, out);
     enum { BATCH = 2048 / REAL_BYTES };
     for (int64_t first = 0; first < out.n_rows; first += BATCH) {
         const int64_t count = least(BATCH, out.n_rows - first);
-        real floors[BATCH]; /* Under these, the product would be subnormal, which is slow. */
-        EACH_VECTOR(i, n, count, {
-            const vec factor = magnitude(load_n(factors + first + i, n, 1));
-            store(floors + i, SMALLEST_NORMAL / minimum(splat(1), factor));
-        });
+        real floors[BATCH];
+        EACH_VECTOR(i, n, count, { store(floors + i, product_floor(load_n(factors + first + i, n, 1))); });
         const ck_tile a = some_rows(exps, first, count);
         map(SCALE, a, a, factors + first, floors, 0, some_rows(out, first, count));
     }

@@ -110,13 +110,18 @@ INLINE whole_lines find_whole_lines(const void *row, int64_t cols, int64_t items
     return (whole_lines){first, end};
 }
 
-INLINE void narrow_to_half(const real *src, int64_t count, ck_format format, char *dst, int stream) {
-    const whole_lines lines = stream ? find_whole_lines(dst, count, 2) : (whole_lines){count, count};
-#define NARROW(i, n, stream) store_as(format, dst + 2 * (i), n, load_n(src + (i), n, 0), stream)
-    EACH_VECTOR(i, n, lines.first, { NARROW(i, n, 0); });
-    _Pragma("GCC unroll 4") for (int64_t i = lines.first; i < lines.end; i += LANES) NARROW(i, LANES, 1);
-    EACH_VECTOR(i, n, count - lines.end, { NARROW(lines.end + i, n, 0); });
-}
+/* Stores `count` halves, of which value(i, n) gives n from the i-th on. */
+#define STORE_HALVES(format, address, count, stream, value)                                            \
+    do {                                                                                               \
+        char *halves = address;                                                                        \
+        const whole_lines lines = stream ? find_whole_lines(halves, count, 2) : (whole_lines){count, count}; \
+        EACH_VECTOR(i, n, lines.first, { store_as(format, halves + 2 * i, n, value(i, n), 0); });      \
+        _Pragma("GCC unroll 4") for (int64_t i = lines.first; i < lines.end; i += LANES)               \
+            store_as(format, halves + 2 * i, LANES, value(i, LANES), 1);                               \
+        EACH_VECTOR(i, n, count - lines.end, {                                                         \
+            store_as(format, halves + 2 * (lines.end + i), n, value(lines.end + i, n), 0);             \
+        });                                                                                            \
+    } while (0)
 
 static void narrow(const real *src, int64_t count, ck_format format, char *dst, int stream) {
 #define NARROW_EACH(type, convert)                       \
@@ -126,8 +131,9 @@ static void narrow(const real *src, int64_t count, ck_format format, char *dst, 
     }
     switch (format) {
 #if CK_BITS == 32
-    case CK_F16: narrow_to_half(src, count, CK_F16, dst, stream); break;
-    case CK_BF16: narrow_to_half(src, count, CK_BF16, dst, stream); break;
+#define SOURCE(i, n) load_n(src + (i), n, 0)
+    case CK_F16: STORE_HALVES(CK_F16, dst, count, stream, SOURCE); break;
+    case CK_BF16: STORE_HALVES(CK_BF16, dst, count, stream, SOURCE); break;
     case CK_F64: NARROW_EACH(double, (double)) break;
 #else
     case CK_F16: NARROW_EACH(uint16_t, to_f16) break;

@@ -36,18 +36,24 @@ INLINE void find_terms(term_kind term, cursor *c, int64_t first, int count, int6
             prefetch((const void *)c->ahead, (first + k) * c->ahead_stride);
     }
     if (is_exp(term)) exponentiate(exps, count);
+    /* Few groups of a long row hold its maximum, and one test for the group costs less than four. */
+    int may_tie = counts_ties(term);
+    if (may_tie && count == GROUP && c->adjacent && !c->interleaved) {
+        const vec top = maximum(maximum(values[0], values[1]), maximum(values[2], values[3]));
+        may_tie = __builtin_expect(mask_bits(equal(top, c->maximum[0])) != 0, 0);
+    }
     UNROLLED for (int k = 0; k < count; k++) {
         const int sum = c->interleaved ? k : 0;
         char *at_b = c->b + (first + k) * c->b_stride;
         vec a = values[k], e = is_exp(term) ? exps[k] : a;
         terms[k] = e;
-        if (counts_ties(term)) {
+        if (may_tie) {
             /* Compared before the subtraction, which turns an infinite maximum into NaN. */
             mask tied = equal(a, c->maximum[sum]);
             c->ties[sum] = add_where(tied, c->ties[sum], splat(1));
             terms[k] = zero_where(tied, e);
             e = choose(tied, splat(1), e);
-        } else if (term != STORED_EXP && term != PLAIN) {
+        } else if (!is_exp(term) && term != PLAIN) {
             vec b = load_n(at_b, n, 0);
             terms[k] = term == PRODUCT           ? a * b
                        : term == NONZERO_PRODUCT ? zero_where(equal(a, splat(0)), a * b)

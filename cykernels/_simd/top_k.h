@@ -31,9 +31,28 @@ INLINE void block_max_keys(const block a, ck_ordering ordering, key *keys) {
     }
 }
 
+/* Floats are quicker to compare than their keys, but a maximum may drop NaN. So this also adds the
+ * values up, and returns whether any sum was NaN, in which case its keys may be wrong. */
+INLINE int max_keys_of_numbers(const block a, key *keys) {
+    vec total = splat(0);
+    for (int64_t first = 0; first < a.rows; first += LANES) {
+        vec tops[LANES];
+        UNROLLED for (int r = 0; r < LANES; r++) {
+            const char *row = place(&a, least(first + r, a.rows - 1), 0);
+            vec sum = tops[r] = load(row);
+            for (int64_t at = VEC_BYTES; at < a.cols * REAL_BYTES; at += VEC_BYTES)
+                tops[r] = maximum(tops[r], load(row + at)), sum += load(row + at);
+            total += sum;
+        }
+        const vec maxima = fold_each(FOLD_MAX, tops);
+        store(keys + first, (vec)load_keys(&maxima, LANES, (ck_ordering){1, 0}));
+    }
+    return mask_bits(is_number(total)) != first_bits(LANES);
+}
+
 static void row_max_keys(ck_tile x, ck_ordering ordering, key *keys) {
-    if (ordering.is_float && !ordering.flip) block_max_keys(as_block(x), (ck_ordering){1, 0}, keys);
-    else block_max_keys(as_block(x), ordering, keys);
+    if (!ordering.is_float || ordering.flip || x.n_cols % LANES || max_keys_of_numbers(as_block(x), keys))
+        block_max_keys(as_block(x), ordering, keys);
 }
 
 static void to_keys(const char *values, int64_t count, ck_ordering ordering, key *keys) {
