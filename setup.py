@@ -44,7 +44,7 @@ SANITIZERS = ["-fsanitize=address,undefined", "-fno-sanitize-recover=all"] if CH
 # A memoryview is 200 bytes, which every call that is not inlined must copy.
 OPTIMIZED = ["-O2", "-g0", "-finline-limit=1000"]
 MODULE_FLAGS = [*FLAGS, *SANITIZERS, *(["-O1", "-g1", "-fno-wrapv"] if CHECKED else OPTIMIZED)]
-VECTOR_FLAGS = MODULE_FLAGS if CHECKED else [*FLAGS, "-O3", "-g0"]
+VECTOR_FLAGS = MODULE_FLAGS if CHECKED else [*FLAGS, "-O3", "-g0", "-falign-loops=32"]
 
 
 class BuildExtensions(build_ext):

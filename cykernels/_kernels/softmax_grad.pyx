@@ -120,7 +120,7 @@ def softmax_grad(
     cdef Plan plan
     cdef bint in_place = &out[0, 0, 0] == &grad[0, 0, 0] or &out[0, 0, 0] == &y[0, 0, 0]
     plan.scale, plan.log, plan.tiling = scale, log, plan_reduction(grad, sizeof(real))
-    plan.stream = not in_place and should_stream(n_bytes(out), n_bytes(grad))
+    plan.stream = not in_place and should_stream(n_bytes(out), 2 * n_bytes(grad))
     plan.team = team_for(&plan.tiling, (0.12 if log else 0.06) * sizeof(real))
     cdef real[:, :, ::1] buffers
     buffers = new_workspace(plan.team.n_threads, N_BUFFERS, plan.tiling.tile_size, sizeof(real))

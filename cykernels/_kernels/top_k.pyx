@@ -170,7 +170,7 @@ cdef void plan_tasks(Plan *plan, const stored[:, :, :] x, int64_t size) noexcept
     plan.n_segments = ceil_div(length, plan.segment)
     cdef int64_t tile_cols = plan.segment * max(<int64_t>SLACK, TILE_BYTES // size // plan.segment)
     cdef int64_t tile_rows = max(1, TILE_BYTES // (length * size))
-    if llabs(x.strides[1]) < llabs(x.strides[2]):  # Rows that share cache lines are loaded together.
+    if llabs(x.strides[1]) < llabs(x.strides[2]):  # Load rows that share cache lines together.
         tile_rows = max(tile_rows, min(16, 16 * MAX_TILE_BYTES // (length * size)))
     cdef double row_time = 40 + 15 * k + copy_time(length * size)
     if length * max(k, 4) <= MAX_INSERTION_STEPS and k <= CK_INSERTION_MAX_K and n_rows >= 4:

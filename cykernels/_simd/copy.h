@@ -26,7 +26,12 @@ INLINE void copy_bytes(char *dst, const char *src, int64_t bytes) {
     } else if (bytes < VEC_BYTES) {
         copy_short(dst, src, bytes);
     } else {
-        for (int64_t at = 0; at + VEC_BYTES < bytes; at += VEC_BYTES) store(dst + at, load(src + at));
+        int64_t at = 0;
+        for (; at + 2 * VEC_BYTES < bytes; at += 2 * VEC_BYTES) {
+            const vec first = load(src + at), second = load(src + at + VEC_BYTES);
+            store(dst + at, first), store(dst + at + VEC_BYTES, second);
+        }
+        if (at + VEC_BYTES < bytes) store(dst + at, load(src + at));
         store(dst + bytes - VEC_BYTES, load(src + bytes - VEC_BYTES));
     }
 }
@@ -222,10 +227,11 @@ static int copy_few_columns(const ck_strided dst, const ck_strided src, int64_t 
 /* A repeated row waits only for the result's cache lines, so those are prefetched. */
 static void copy_rows(const ck_strided dst, const ck_strided src, int64_t rows, int64_t bytes, int stream) {
     if (dst.row_stride == bytes && src.row_stride == bytes) bytes *= rows, rows = 1;
+    const int is_aligned = bytes >= 4 * CACHE_LINE && ((uintptr_t)dst.data | dst.row_stride | bytes) % CACHE_LINE == 0;
 #define COPY_SHORT_ROWS(bytes) copy_short_rows(dst, src, rows, bytes)
     if (bytes < VEC_BYTES && rows > 16 && src.row_stride == 0 && dst.row_stride == bytes)
         repeat_row(dst.data, src.data, rows, bytes);
-    else if (bytes < (stream ? CACHE_LINE : ALIGNED_ROW_BYTES)) BY_SIZE(bytes, COPY_SHORT_ROWS)
+    else if (bytes < (stream || is_aligned ? CACHE_LINE : ALIGNED_ROW_BYTES)) BY_SIZE(bytes, COPY_SHORT_ROWS)
     else
         for (int64_t r = 0; r < rows; r++) {
             char *to = dst.data + r * dst.row_stride;

@@ -72,10 +72,15 @@ INLINE void store_as(ck_format format, char *p, int64_t n, vec v, int stream) {
         break
 
 static void widen(const char *src, ck_format format, int64_t count, real *dst) {
+    const int64_t whole = count - count % LANES;
+    (void)whole;
     switch (format) {
 #if CK_BITS == 32
-#define WIDEN(from) \
-    EACH_VECTOR(i, n, count, { store_n(dst + i, n, load_as(from, src + bytes_of(from, i), n)); })
+#define WIDEN(from)                                                                 \
+    _Pragma("GCC unroll 4") for (int64_t i = 0; i < whole; i += LANES)              \
+        store(dst + i, load_as(from, src + bytes_of(from, i), LANES));              \
+    if (whole < count)                                                              \
+        store_part(dst + whole, count - whole, load_as(from, src + bytes_of(from, whole), count - whole))
     CASE(CK_F16, WIDEN);
     CASE(CK_BF16, WIDEN);
     CASE(CK_BOOL, WIDEN);

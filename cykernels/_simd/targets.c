@@ -21,7 +21,7 @@ enum { DEFAULT, AMD, SKYLAKE };
 
 const ck_tuning ck_tunings[CK_N_TUNINGS] = {
     [DEFAULT] = {"default", .stream_traffic = 14 << 20, .read_weight = 1},
-    [AMD] = {"amd", .prefetch_to_l2 = 1, .stream_traffic = 44 << 20, .read_weight = 3},
+    [AMD] = {"amd", .prefetch_to_l2 = 1, .stream_traffic = 60 << 20, .read_weight = 3},
     [SKYLAKE] = {"skylake", .avoid_streaming = 1, .stream_traffic = 14 << 20, .read_weight = 1},
 };
 ck_tuning ck_active_tuning;
