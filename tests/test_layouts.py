@@ -16,7 +16,7 @@ SHAPES = {
     "short rows": ((999, 3), True, False),
     "leading axis": ((2, 21, 300), True, False),
     "few columns": ((3, 300, 3), False, False),
-    "long rows": ((7, 9001), False, True),
+    "long rows": ((2, 66_001), False, True),
     "one long row": ((1, 70_001), False, True),
     "long leading axis": ((2, 1100, 130), True, True),
     "rows too long to keep": ((1, 600_001), False, True),

@@ -136,10 +136,10 @@ cdef Plan plan_tasks(
         n_picks == 1 or (out.strides[2] == size and index.strides[2] == index_size)
     ) and (n_rows == 1 or index.strides[1] == n_picks * index_size)
     # A loop over very few picks costs more than they do, so those too go down the rows.
-    cdef bint by_columns = not contiguous or (n_picks < 4 and (in_cache or row_bytes <= 16))
+    cdef bint by_columns = not contiguous or (n_picks < 8 and (in_cache or row_bytes <= 32))
     cdef int64_t tile_rows = min(n_rows, max(1, MAX_BATCH_IDS // n_picks))
     if by_columns:
-        tile_rows = min(n_rows, 256 if n_picks < 4 or llabs(out.strides[1]) == size else 8)
+        tile_rows = min(n_rows, 256 if n_picks < 8 or llabs(out.strides[1]) == size else 8)
     cdef int64_t tile_cols = min(n_picks, MAX_BATCH_IDS // tile_rows)
     plan.tiling = cut_tiles(index.shape, index.strides, tile_rows, tile_cols, by_columns)
     plan.scattered = not in_cache and (

@@ -119,7 +119,11 @@ def softmax_grad(
 ):
     cdef Plan plan
     cdef bint in_place = &out[0, 0, 0] == &grad[0, 0, 0] or &out[0, 0, 0] == &y[0, 0, 0]
-    plan.scale, plan.log, plan.tiling = scale, log, plan_reduction(grad, sizeof(real))
+    plan.scale, plan.log = scale, log
+    # The arithmetic is so light that a second pass over chunks pays only for very long rows.
+    cdef bint column_major = suits_column_major(grad, sizeof(real))
+    cdef int64_t max_row_bytes = MAX_TILE_BYTES * (4 if grad.shape[0] * grad.shape[1] >= 8 else 1)
+    plan.tiling = plan_tiles(grad, sizeof(real), column_major, max_row_bytes, MIN_COLUMN_BYTES)
     plan.stream = not in_place and should_stream(n_bytes(out), 2 * n_bytes(grad))
     plan.team = team_for(&plan.tiling, (0.12 if log else 0.06) * sizeof(real))
     cdef real[:, :, ::1] buffers

@@ -17,6 +17,9 @@ from .quantize import QuantizedTable
 
 cnp.import_array()
 
+cdef enum:
+    BATCH_BYTES = 1 << 20  # Of rows gathered from a panel, which stay in cache until copied.
+
 
 def as_table(op, weight):
     if not cnp.PyArray_CheckExact(weight) and isinstance(weight, QuantizedTable):
@@ -30,11 +33,16 @@ def as_table(op, weight):
 cdef bint copy_rows(cnp.ndarray ids, cnp.ndarray table, padding, cnp.ndarray result) except -1:
     """Returns whether an id was bad."""
     if not cnp.PyArray_IS_C_CONTIGUOUS(table) and is_worth_panels(table, cnp.PyArray_SIZE(ids)):
-        for columns, panel in column_panels(table.view(f"V{cnp.PyArray_ITEMSIZE(table)}")):
-            part = empty(shape_of(result)[:result.ndim - 1] + (panel.shape[1],), panel.dtype)
-            if copy_rows(ids, panel, padding, part):
-                return True
-            result.view(panel.dtype)[..., columns] = part
+        opaque = f"V{cnp.PyArray_ITEMSIZE(table)}"
+        flat, out_rows = ids.reshape(-1), result.view(opaque).reshape(-1, table.shape[1])
+        for columns, panel in column_panels(table.view(opaque), result):
+            step = max(1, BATCH_BYTES // panel.strides[0])
+            for start in range(0, len(flat), step):
+                some = flat[start:start + step]
+                part = empty((len(some), panel.shape[1]), panel.dtype)
+                if copy_rows(some, panel, padding, part):
+                    return True
+                out_rows[start:start + step, columns] = part
         return False
     cdef View numbers = flat_ids(ids), rows = matrix_view(table), out = new_view(result)
     row_bytes = rows.shape[1] * rows.dtype.itemsize

@@ -19,10 +19,11 @@ def is_worth_panels(table: Array, n_ids: int) -> bool:
     return scattered and 0 < len(table) <= 4 * n_ids
 
 
-def column_panels(table: Array) -> Iterator[tuple[slice, Array]]:
+def column_panels(table: Array, result: Array) -> Iterator[tuple[slice, Array]]:
     """Yield a slice of the columns, and a copy of them. No panel is the whole table."""
     n_rows, width = table.shape
-    step = max(_PANEL_BYTES // n_rows, _CACHE_LINE) // table.itemsize
+    # A large result is written faster in wide panels, and can afford them.
+    step = max(max(_PANEL_BYTES, result.nbytes // 8) // n_rows, _CACHE_LINE) // table.itemsize
     step = max(1, min(step, (width + 1) // 2))
     for start in range(0, width, step):
         columns = slice(start, start + step)

@@ -25,7 +25,7 @@ def pool(
     numbers = flat_ids(ids)
     bags = numbers, typed(flat_view(starts)), flat_view(weights)
     in_panels = not bits and table.ndim == 2 and is_worth_panels(table, ids.size)
-    for columns, part in column_panels(table) if in_panels else [(None, table)]:
+    for columns, part in column_panels(table, result) if in_panels else [(None, table)]:
         rows, out = matrix_view(part), matrix_view(result[..., columns] if in_panels else result)
         kernel = embedding_bag[f"{numbers.ctype}|{choose_types(wide, rows, out)}"]
         if kernel(*bags, rows, out, bits, padding, MODES.index(mode)):

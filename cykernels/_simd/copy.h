@@ -82,6 +82,8 @@ INLINE vec repeat_item(const char *item, int64_t size) {
 /* Repeats the first `period` bytes of `v`, all that fit, along `bytes` bytes. */
 INLINE void repeat_vector(char *dst, vec v, int64_t period, int64_t bytes) {
     int64_t at = 0;
+    for (; at + 3 * period + VEC_BYTES <= bytes; at += 4 * period)
+        UNROLLED for (int k = 0; k < 4; k++) store(dst + at + k * period, v);
     for (; at + VEC_BYTES <= bytes; at += period) store(dst + at, v);
     if (at < bytes) copy_short(dst + at, &v, bytes - at);
 }
