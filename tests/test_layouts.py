@@ -129,7 +129,7 @@ def test_stress_sends_small_calls_down_the_threaded_and_streaming_paths(stress):
         lambda: ck.softmax(x),
         lambda: ck.softmax_grad(x, x),
         lambda: ck.cross_entropy_and_grad(x, ids[:, 0]),
-        lambda: ck.embedding(ids, x),
+        lambda: ck.embedding(np.tile(ids, 4), x),
         lambda: ck.embedding_bag(ids, x),
         lambda: ck.embedding_grad(x, ids[:, 0], 2),
         lambda: ck.expand(x, (3, 2, 2100)),
@@ -138,6 +138,5 @@ def test_stress_sends_small_calls_down_the_threaded_and_streaming_paths(stress):
         with Setting(TARGETS[0], 2, stress).applied():
             before = threads.call_counts()
             call()
-            assert [b > a for a, b in zip(before, threads.call_counts(), strict=True)] == [
-                stress
-            ] * 2
+            grew = [b > a for a, b in zip(before, threads.call_counts(), strict=True)]
+            assert grew == [stress, stress]
