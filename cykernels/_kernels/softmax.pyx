@@ -131,7 +131,14 @@ cdef void softmax_rows(
         softmax_block(x, mask, n_visible, out, block, buffers, threadid(), plan)
 
 
-# Long rows take three steps. Between them, a block's state is in totals[slot] and kept[slot].
+# Long rows take three steps. Between them, a block's state is in totals[slot] and `kept`.
+
+cdef inline real *room_for_exps(
+    real[:, :, ::1] kept, int64_t slot, int64_t chunk, real *otherwise
+) noexcept nogil:
+    """A thread's two slots share their room: a chunk is written out before it is replaced."""
+    return otherwise if kept is None else &kept[slot % kept.shape[0], chunk, 0]
+
 
 cdef inline void reduce_chunk(
     const stored[:, :, :] x, const byte[:, :, :] mask, const int64_t[:, :] n_visible,
@@ -142,7 +149,7 @@ cdef inline void reduce_chunk(
     cdef Strided ahead = upcoming(x, &plan.tiling, block, chunk)
     cdef real *maxima = &totals[slot, CHUNK_MAXIMA, chunk * plan.tiling.tile_rows]
     cdef real *sums = &totals[slot, CHUNK_SUMS, chunk * plan.tiling.tile_rows]
-    cdef real *buffer = &buffers[thread, EXPS, 0] if kept is None else &kept[slot, chunk, 0]
+    cdef real *buffer = room_for_exps(kept, slot, chunk, &buffers[thread, EXPS, 0])
     cdef Tile z = load_logits(x, mask, n_visible, at, buffers, thread, plan)
     cdef Tile y = output_tile(out, at, buffer, plan.stream)
     row_max(z, maxima)
@@ -178,7 +185,7 @@ cdef inline void normalize_chunk(
     cdef Region at = locate(&plan.tiling, block, chunk)
     cdef Tile y = output_tile(out, at, &buffers[thread, STAGED, 0], plan.stream), z, exps
     cdef int64_t first = chunk * plan.tiling.tile_rows
-    cdef real *buffer = &buffers[thread, EXPS, 0] if kept is None else &kept[slot, chunk, 0]
+    cdef real *buffer = room_for_exps(kept, slot, chunk, &buffers[thread, EXPS, 0])
     if plan.log:
         z = load_logits(x, mask, n_visible, at, buffers, thread, plan)
         normalize(z, &totals[slot, ROW_MAXIMA, 0], &totals[slot, ROW_SUMS, 0], y, plan)
@@ -199,23 +206,30 @@ cdef void softmax_long_rows(
     stored[:, :, :] out, real[:, :, ::1] totals, real[:, :, ::1] kept, real[:, :, ::1] buffers,
     const Plan *plan,
 ) noexcept:
-    """A task is a block of rows, which stays in its thread's cache from step to step."""
-    cdef int64_t block, chunk
-    cdef int thread
-    for block in prange(
-        plan.tiling.n_blocks, nogil=True, num_threads=plan.team.n_threads, schedule="dynamic",
-        chunksize=max(1, plan.team.chunksize // plan.tiling.n_chunks),
+    """A task is a run of blocks. Each is written while the next is read, a chunk at a time, so
+    that reads and writes share the memory evenly. A thread's two slots take turns."""
+    cdef int64_t step = max(1, plan.team.chunksize // plan.tiling.n_chunks)
+    cdef int64_t task, first, end, block, chunk, slot
+    cdef int thread, n_threads = plan.team.n_threads
+    for task in prange(
+        ceil_div(plan.tiling.n_blocks, step), nogil=True, num_threads=n_threads, schedule="dynamic"
     ):
-        thread = threadid()
-        for chunk in range(plan.tiling.n_chunks):
-            reduce_chunk(
-                x, mask, n_visible, out, block, chunk, totals, kept, thread, buffers, thread, plan
-            )
-        merge_chunks(block, totals, thread, plan)
-        for chunk in range(plan.tiling.n_chunks):
-            normalize_chunk(
-                x, mask, n_visible, out, block, chunk, totals, kept, thread, buffers, thread, plan
-            )
+        thread, first, end = threadid(), task * step, min((task + 1) * step, plan.tiling.n_blocks)
+        for block in range(first, end + 1):
+            slot = thread + block % 2 * n_threads
+            for chunk in range(plan.tiling.n_chunks):
+                if block > first:
+                    normalize_chunk(
+                        x, mask, n_visible, out, block - 1, chunk, totals, kept,
+                        (slot + n_threads) % (2 * n_threads), buffers, thread, plan,
+                    )
+                if block < end:
+                    reduce_chunk(
+                        x, mask, n_visible, out, block, chunk, totals, kept, slot, buffers, thread,
+                        plan,
+                    )
+            if block < end:
+                merge_chunks(block, totals, slot, plan)
 
 
 cdef void softmax_few_long_rows(
@@ -281,7 +295,7 @@ def softmax(
     if tiling.n_chunks == 1:
         softmax_rows(x, mask, n_visible, out, buffers, &plan)
     else:
-        totals = new_totals(tiling, n_slots, N_TOTALS, sizeof(real))
+        totals = new_totals(tiling, n_slots if few else 2 * n_slots, N_TOTALS, sizeof(real))
         kept_bytes = tiling.n_chunks * tiling.tile_size * sizeof(real)
         if not (log or plan.exps_in_result) and kept_bytes <= MAX_KEPT_BYTES:
             kept = new_workspace(n_slots, tiling.n_chunks, tiling.tile_size, sizeof(real))
