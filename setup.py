@@ -36,6 +36,7 @@ TARGETS = TARGETS_BY_MACHINE.get(sysconfig.get_platform().split("-")[-1], {})
 # Where hardly any CPU needs the generic target, it is not worth a third of the build's time.
 TARGETS["generic"] = ["-O1"] if TARGETS else []
 VECTOR_UNITS = [("arithmetic.c", 32), ("arithmetic.c", 64), ("copies.c", 32)]
+VECTOR_UNITS += [("head.c", 32), ("head.c", 64)]
 
 # Each rounding is written out, so the compiler must fuse nothing.
 FLAGS = ["-ffp-contract=off", "-fno-math-errno", "-fno-strict-aliasing", "-fvisibility=hidden"]

@@ -16,6 +16,12 @@ parts:
       - file: softmax
       - file: cross_entropy
       - file: gradients
+  - caption: The output head
+    chapters:
+      - file: linear
+      - file: search
+      - file: linear_cross_entropy
+      - file: sample
   - caption: In practice
     chapters:
       - file: threads

@@ -6,15 +6,19 @@ from ._ops.embedding import embedding
 from ._ops.embedding_bag import embedding_bag
 from ._ops.expand import expand, expand_as, expand_as_v2, expand_grad
 from ._ops.index_sample import index_sample, index_sample_grad
+from ._ops.linear import linear
+from ._ops.linear_cross_entropy import linear_cross_entropy
 from ._ops.lod import LoDTensor
 from ._ops.lookup_table import lookup_table, lookup_table_v2
 from ._ops.quantize import QuantizedTable, quantize
+from ._ops.sample import sample
 from ._ops.scatter import (
     embedding_bag_grad,
     embedding_bag_update,
     embedding_grad,
     embedding_update,
 )
+from ._ops.search import search
 from ._ops.settings import (
     empty_cache,
     get_num_threads,
@@ -45,12 +49,16 @@ __all__ = [
     "get_num_threads",
     "index_sample",
     "index_sample_grad",
+    "linear",
+    "linear_cross_entropy",
     "log_softmax",
     "log_softmax_grad",
     "logsumexp",
     "lookup_table",
     "lookup_table_v2",
     "quantize",
+    "sample",
+    "search",
     "set_cache_limit",
     "set_num_threads",
     "show_config",

@@ -28,12 +28,16 @@ __all__ = [
     "expand_grad",
     "index_sample",
     "index_sample_grad",
+    "linear",
+    "linear_cross_entropy",
     "log_softmax",
     "log_softmax_grad",
     "logsumexp",
     "lookup_table",
     "lookup_table_v2",
     "quantize",
+    "sample",
+    "search",
     "softmax",
     "softmax_grad",
     "top_k",
@@ -248,6 +252,104 @@ def top_k(x: ArrayLike, k: int, axis: int = -1) -> tuple[_Array, _Array]:
     ascending = x.shape[axis] - 1 - np.argsort(np.flip(keys, axis), axis, kind="stable")
     indices = _int64(np.take(np.flip(ascending, axis), np.arange(k), axis))
     return index_sample(x, indices, axis), indices
+
+
+# The output head
+
+
+@np.errstate(all="ignore")
+def linear(x: ArrayLike, weight: ArrayLike, bias: ArrayLike | None = None) -> _Array:
+    """Return ``x @ weight.T + bias``."""
+    products: _Array = _float64(x) @ _float64(weight).T
+    return products if bias is None else products + _float64(bias)
+
+
+def _unit(x: ArrayLike) -> _Array:
+    """Scale each vector to length 1, or leave it zero."""
+    x = _float64(x)
+    length = np.hypot.reduce(x, -1, keepdims=True, initial=0)
+    return _float64(x / np.where(length == 0, 1, length))
+
+
+@np.errstate(all="ignore")
+def search(
+    queries: ArrayLike,
+    weight: ArrayLike,
+    k: int,
+    *,
+    metric: str = "dot",
+    mask: ArrayLike | None = None,
+) -> tuple[_Array, _Array]:
+    """Return the scores and the indices of each query's ``k`` best rows."""
+    if metric == "euclidean":
+        values = np.linalg.norm(_float64(queries)[..., None, :] - _float64(weight), axis=-1)
+    elif metric == "cosine":
+        values = linear(_unit(queries), _unit(weight))
+    else:
+        values = linear(queries, weight)
+    sign = 1 if metric == "euclidean" else -1
+    allowed = np.broadcast_to(True if mask is None else mask, values.shape)
+    best = np.lexsort((sign * values, ~allowed))[..., :k]  # Stable, with NaN last.
+    found = index_sample(allowed, best)
+    return np.where(found, index_sample(values, best), sign * np.inf), np.where(found, best, -1)
+
+
+def linear_cross_entropy(
+    x: ArrayLike,
+    linear_weight: ArrayLike,
+    labels: ArrayLike,
+    *,
+    linear_bias: ArrayLike | None = None,
+    weight: ArrayLike | None = None,
+    ignore_index: int = -100,
+    label_smoothing: float = 0.0,
+    reduction: str = "mean",
+) -> _Array:
+    """Return the `cross_entropy` of the logits that `linear` gives."""
+    return cross_entropy(
+        linear(x, linear_weight, linear_bias),
+        labels,
+        weight=weight,
+        ignore_index=ignore_index,
+        label_smoothing=label_smoothing,
+        reduction=reduction,
+    )
+
+
+@np.errstate(all="ignore")
+def _token_weights(z: _Array, temperature: Any, top_k: Any, top_p: Any, min_p: Any) -> _Array:
+    """Return each token's probability over the likeliest token's, or 0 if it is dropped."""
+
+    def column(option: Any, default: float) -> _Array:
+        return _float64(default if option is None else option)[..., None]
+
+    temperature, top_p = column(temperature, 1), column(top_p, 1)
+    order = np.argsort(-z, kind="stable")
+    ranked, rank = index_sample(z, order), np.arange(z.shape[-1])
+    weights = np.where(temperature > 0, np.exp((ranked - ranked[..., :1]) / temperature), rank == 0)
+    weights *= rank < column(top_k, np.inf)
+    running = np.cumsum(weights, -1)
+    before = np.roll(running, 1, -1)
+    weights *= (rank == 0) | (before < top_p * running[..., -1:]) | (top_p == 1)
+    weights *= weights >= column(min_p, 0)
+    return index_sample(weights, np.argsort(order))
+
+
+def sample(
+    logits: ArrayLike,
+    *,
+    temperature: ArrayLike = 1.0,
+    top_k: ArrayLike | None = None,
+    top_p: ArrayLike | None = None,
+    min_p: ArrayLike | None = None,
+    mask: ArrayLike | None = None,
+    rng: Any = None,
+) -> _Array:
+    """Return the first id whose running sum of weights exceeds a random share of their total."""
+    z = _logits(logits, 1.0, mask, False, None)
+    running = np.cumsum(_token_weights(z, temperature, top_k, top_p, min_p), -1)
+    u = np.random.default_rng(rng).random((*z.shape[:-1], 1))
+    return _int64(np.sum(running <= u * running[..., -1:], -1))
 
 
 # Pooled lookups and quantised tables

@@ -7,8 +7,11 @@ import mmap
 import numpy as np
 from ml_dtypes import bfloat16
 
+from cykernels import quantize
+
 FLOATS = [np.dtype(t) for t in (np.float16, bfloat16, np.float32, np.float64)]
 INTEGERS = [np.dtype(t) for t in ("i1", "u1", "i2", "u2", "i4", "u4", "i8", "u8")]
+STORED = [*FLOATS, "8 bits", "4 bits"]  # The types of a table.
 # Every element size with a fast path, and some without.
 MOVABLE = [*FLOATS, *map(np.dtype, ("?", "i1", "i8", "c8", "c16", "S3", "U5", "M8[s]", "i2,f4"))]
 
@@ -24,6 +27,11 @@ def normal(rng, shape, dtype=np.float32, spread=1.0):
     """Return normal numbers, rounded to ``dtype``."""
     values = np.asarray(rng.standard_normal(shape) * spread)
     return (np.abs(values) if np.dtype(dtype).kind == "u" else values).astype(dtype)
+
+
+def stored_as(table, stored):
+    """Return a table in one of the `STORED` types."""
+    return quantize(table, int(stored[0])) if isinstance(stored, str) else table.astype(stored)
 
 
 def noise(rng, shape, dtype):

@@ -258,12 +258,8 @@ def _logsumexp(d, name):
     return Case(name, {"x": d.logits(shape), "axis": d.axes(shape), **d.some(keepdims=True)})
 
 
-def _cross_entropy(d, name):
-    shape = list(d.shape(least_rank=1 + d.tame))
-    axis = d.axis(shape)
-    classes = shape[axis] = max(shape[axis], 1)
-    logits = d.numbers(shape)
-    del shape[axis]
+def _loss_options(d, shape, classes):
+    """Return labels of a shape, and the options that go with them."""
     options = d.some(
         weight=d.rng.uniform(0.5, 2, classes).astype(d.choice(FLOATS)),
         ignore_index=d.choice([0, 1, -1]),
@@ -273,10 +269,20 @@ def _cross_entropy(d, name):
     labels = d.ids(shape, classes)
     if labels.dtype.kind == "i" and d.chance(0.5):
         labels[d.rng.random(shape) < 0.3] = options.get("ignore_index", -100)
+    return {"labels": labels, **options}
+
+
+def _cross_entropy(d, name):
+    shape = list(d.shape(least_rank=1 + d.tame))
+    axis = d.axis(shape)
+    classes = shape[axis] = max(shape[axis], 1)
+    logits = d.numbers(shape)
+    del shape[axis]
+    options = _loss_options(d, shape, classes)
     if name == "cross_entropy_and_grad":
         per_row = options["reduction"] == "none" and d.chance(0.7)
         options |= d.some(grad=normal(d.rng, d.broadcast_source(shape)) if per_row else -2.5)
-    return Case(name, {"logits": logits, "labels": labels, "axis": axis, **options}, classes)
+    return Case(name, {"logits": logits, "axis": axis, **options}, classes)
 
 
 def _top_k(d, name):
@@ -285,6 +291,61 @@ def _top_k(d, name):
     x = d.numbers(shape, d.choice([*FLOATS, *INTEGERS[4::2]]), 3, (np.nan, np.inf, -np.inf, 1.0))
     k = d.between(min(d.tame, shape[axis]), min(shape[axis], d.choice([1, 8, 5000])))
     return Case(name, {"x": x, "k": k, "axis": axis})
+
+
+def _queries_and_table(d, specials=(np.nan, np.inf, -np.inf)):
+    """Return queries, a table of any stored type, and its number of rows."""
+    rows, width = d.table_shape()
+    weight = (
+        d.quantized(rows, width) if d.wild(0.3) else d.numbers((rows, width), None, 1, specials)
+    )
+    return d.numbers((*d.ids_shape(), weight.shape[1]), None, 1, specials), weight, rows
+
+
+def _linear(d, name):
+    x, weight, rows = _queries_and_table(d)
+    return Case(name, {"x": x, "weight": weight, **d.some(bias=d.numbers((rows,)))})
+
+
+def _search(d, name):
+    queries, weight, rows = _queries_and_table(d)
+    k = d.between(d.tame, min(rows, d.choice([1, 8, 200])))
+    mask_shape = d.broadcast_source((*queries.shape[:-1], rows))
+    options = d.some(mask=np.asarray(d.rng.random(mask_shape) < d.choice([0.1, 0.7])))
+    options["metric"] = d.choice(["dot", "cosine", "euclidean"])
+    return Case(name, {"queries": queries, "weight": weight, "k": k, **options})
+
+
+def _linear_cross_entropy(d, name):
+    x, weight, classes = _queries_and_table(d, (np.nan, np.nan))
+    options = _loss_options(d, x.shape[:-1], classes)
+    options |= d.some(linear_bias=d.numbers((classes,)))
+    return Case(name, {"x": x, "linear_weight": weight, **options}, classes)
+
+
+def _sample(d, name):
+    *rows, tokens = d.shape(least_rank=1 + d.tame)
+    shape = (*rows, max(tokens, 1))
+    logits = d.numbers(shape, None, d.choice([1, 3, 30]), (-np.inf, -np.inf, 3e4, -3e4, 1.0))
+    logits[..., 0] = 1  # Leaves something to draw, even if one column is broadcast.
+
+    def option(*values):
+        if d.chance(0.7):
+            return d.choice(values)
+        return np.asarray(d.rng.choice(values, d.broadcast_source(tuple(rows))))
+
+    options = d.some(
+        temperature=option(0.0, 1e-4, 0.7, 2.0),
+        top_k=option(1, 2, 5, 50, 10**6),
+        top_p=option(0.0, 0.3, 0.9, 0.999, 1.0),
+        min_p=option(0.0, 0.01, 0.4, 1.0),
+    )
+    if d.chance(0.4):
+        kept = np.asarray(d.rng.random(d.broadcast_source(shape)) < 0.7)
+        kept[(..., 0)[: 1 + bool(kept.ndim)]] = True
+        added = np.where(kept, normal(d.rng, kept.shape), -np.inf).astype(d.choice(FLOATS))
+        options["mask"] = d.choice([kept, added])
+    return Case(name, {"logits": logits, **options, "rng": d.between(0, 999)})
 
 
 def _embedding_bag(d, name):
@@ -341,6 +402,10 @@ _MAKERS = {
     "logsumexp": _logsumexp,
     "cross_entropy": _cross_entropy,
     "top_k": _top_k,
+    "linear": _linear,
+    "search": _search,
+    "linear_cross_entropy": _linear_cross_entropy,
+    "sample": _sample,
     "embedding_bag": _embedding_bag,
     "quantize": _quantize,
     "softmax_grad": _softmax_grad,

@@ -4,7 +4,9 @@ Bounds are relative: to the result for probabilities, and to the sum of the term
 """
 
 import functools
+import itertools
 import math
+from collections.abc import Callable
 from typing import NamedTuple
 
 import ml_dtypes
@@ -14,12 +16,14 @@ from arrays import FLOATS, Tensor
 from cykernels import LoDTensor, QuantizedTable, reference
 
 FLOAT32, FLOAT64 = FLOATS[2:]
+INT64 = np.dtype(np.int64)
 
 
 class Want(NamedTuple):
     values: np.ndarray
     dtype: np.dtype
     tolerance: np.ndarray | float | None = None  # None asks for the same bits
+    also_right: Callable | None = None  # for ids that rounding may change: which of them are fine
 
 
 def expect(name, *args, **kwargs):
@@ -41,6 +45,9 @@ def assert_matches(got, want):
             return
         raw = f"V{got.itemsize}"
         good = got.view(raw) == want.values.astype(want.dtype).view(raw)
+        if want.also_right:
+            with np.errstate(all="ignore"):
+                good = want.also_right(got)
     else:
         good = _is_close(got, want)
     if not good.all():
@@ -223,6 +230,105 @@ def _top_k(function, x, k, axis=-1):
     return [Want(values, _native(x), tolerance), Want(indices, np.dtype(np.int64))]
 
 
+def _operands(x, weight):
+    """Return x as the table's precision holds it, the table, its terms' sizes, and that dtype."""
+    if isinstance(weight, QuantizedTable):
+        values, data = reference.dequantize(weight.data, weight.bits), weight.data.copy()
+        data[:, : -weight.bits] = 0  # A row ends in `bits` bytes of scale and bias.
+        bias = reference.dequantize(data, weight.bits)
+        sizes, dtype = abs(values - bias) + abs(bias), FLOAT32
+    else:
+        dtype = _working_type(_float_type(weight))
+        values, sizes = np.asarray(weight).astype(np.float64), _size(weight)
+    return np.asarray(x).astype(dtype), values, sizes, dtype
+
+
+def _product_error(x, sizes, dtype):
+    eps, tiny, _ = _limits(dtype)
+    return (np.shape(x)[-1] + 8) * eps * reference.linear(_size(x), sizes) + tiny
+
+
+def _linear(function, x, weight, bias=None):
+    x, values, sizes, dtype = _operands(x, weight)
+    bias = None if bias is None else np.asarray(bias).astype(dtype)
+    y = function(x, values, bias)
+    return [Want(y, dtype, _product_error(x, sizes, dtype) + _limits(dtype).eps * _size(y))]
+
+
+def _search(function, queries, weight, k, *, metric="dot", mask=None):
+    x, table, sizes, dtype = _operands(queries, weight)
+    eps, width = _limits(dtype).eps, table.shape[1]
+    ranked, order = function(x, table, len(table), metric=metric)
+    scores = reference.index_sample(ranked, np.argsort(order))
+    if metric == "euclidean":
+        errors = (width + 8) * eps * _size(scores)
+        if isinstance(weight, QuantizedTable):  # dequantize() rounds, and the reference does not
+            errors += eps * np.linalg.norm(sizes, axis=1)
+    elif metric == "cosine":
+        lengths = np.hypot.reduce(table, 1, keepdims=True, initial=0)
+        errors = 2 * _product_error(reference._unit(x), _size(sizes / lengths), dtype)
+    else:
+        errors = _product_error(x, sizes, dtype)
+    values, indices = function(x, table, k, metric=metric, mask=mask)
+    allowed = np.broadcast_to(True if mask is None else mask, scores.shape)
+    tolerance = errors.max(-1, keepdims=True, initial=0)
+
+    def ties_but_for_rounding(got):
+        rows = got.clip(0, len(table) - 1)
+        close = abs(reference.index_sample(scores, rows) - values) <= 2 * tolerance
+        repeated = np.sum(got[..., None] == got[..., None, :], -1) > 1
+        close &= (got == rows) & reference.index_sample(allowed, rows) & ~repeated
+        return (got == indices) | close
+
+    return [Want(values, dtype, tolerance), Want(indices, INT64, None, ties_but_for_rounding)]
+
+
+def _linear_cross_entropy(function, x, linear_weight, labels, *, linear_bias=None, **options):
+    (logits,) = _linear(reference.linear, x, linear_weight, linear_bias)
+    values = reference.cross_entropy(logits.values, labels, **options)
+    rounded = logits.values.astype(logits.dtype)
+    (loss,) = _cross_entropy(reference.cross_entropy, rounded, labels, **options)
+    # A row's loss moves by at most twice its logits' largest error, times its weight.
+    weights = np.ones(1) if options.get("weight") is None else _size(options["weight"])
+    moved = 2 * logits.tolerance.max(-1, initial=0) * weights.max(initial=0)
+    reduction = options.get("reduction", "mean")
+    if reduction != "none":
+        moved = moved.sum() if reduction == "sum" else moved.max(initial=0) / weights.min()
+    return [Want(values, logits.dtype, loss.tolerance + moved)]
+
+
+def _sample(function, logits, *, mask=None, rng=None, **options):
+    working = _working_type(_float_type(logits))
+    z = np.asarray(logits).astype(working)
+    if mask is not None and np.asarray(mask).dtype != bool:
+        added = np.asarray(mask).astype(working)
+        z, mask = z + added, added != -np.inf
+    ids = function(z, mask=mask, rng=rng, **options)
+    z = reference._logits(z, 1.0, mask, False, None)
+    u = np.random.default_rng(rng).random((*ids.shape, 1))
+    slack = 32 * _limits(working).eps
+    options = {"temperature": 1.0, "top_k": None, "top_p": None, "min_p": None} | options
+
+    def nudged(key, factor):
+        value = options[key]
+        return (
+            None if value is None else np.where(np.equal(value, 1), 1, np.multiply(value, factor))
+        )
+
+    def drawn_but_for_rounding(got):
+        good, at = got == ids, got.clip(0, z.shape[-1] - 1)[..., None]
+        for a, b in itertools.product([1 - slack, 1 + slack], repeat=2):
+            cuts = {"top_p": nudged("top_p", a), "min_p": nudged("min_p", b)}
+            weights = reference._token_weights(z, **options | cuts)
+            shares = weights / weights.sum(-1, keepdims=True)
+            own, end = (reference.index_sample(each, at) for each in (shares, shares.cumsum(-1)))
+            at_u = (end - own - 3 * slack <= u) & (u <= end + 3 * slack)
+            good = good | ((own > 0) & (at_u | (rng is None)))[..., 0]  # Unseeded, any u will do.
+        return good & (got == at[..., 0])
+
+    return [Want(ids, INT64, None, drawn_but_for_rounding)]
+
+
 def _quantize(function, weight, bits=8):
     return [Want(function(weight, bits), np.dtype(np.uint8))]
 
@@ -317,6 +423,10 @@ _RULES = {
     "cross_entropy": _cross_entropy,
     "cross_entropy_and_grad": _cross_entropy,
     "top_k": _top_k,
+    "linear": _linear,
+    "search": _search,
+    "linear_cross_entropy": _linear_cross_entropy,
+    "sample": _sample,
     "embedding_bag": _embedding_bag,
     "quantize": _quantize,
     "softmax_grad": _softmax_grad,

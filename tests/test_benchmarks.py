@@ -17,6 +17,8 @@ CASES = {
     "softmax": lambda rng: (normal(rng, (16, 50257)),),
     "cross_entropy": lambda rng: (normal(rng, (512, 1000)), rng.integers(0, 1000, 512)),
     "top_k": lambda rng: (normal(rng, (8, 50257)), 50),
+    "linear": lambda rng: (normal(rng, (8, 256)), normal(rng, (5000, 256))),
+    "search": lambda rng: (normal(rng, (32, 64)), normal(rng, (10_000, 64)), 10),
     "embedding_bag": lambda rng: (rng.integers(0, 5000, (512, 80)), normal(rng, (5000, 64))),
     "embedding_grad": lambda rng: (normal(rng, (8192, 64)), rng.zipf(1.2, 8192) % 5000, 5000),
 }

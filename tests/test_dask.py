@@ -59,6 +59,21 @@ def test_bags_from_a_memory_mapped_table(client, rng, tmp_path, bits):
     assert_array_equal(client.compute(pooled).result(), ck.embedding_bag(ids, table))
 
 
+@pytest.mark.parametrize("metric", ["dot", "cosine", "euclidean"])
+def test_search_of_a_split_table_equals_one_machines(client, rng, metric):
+    distinct, queries = (rng.standard_normal((rows, 24), np.float32) for rows in (700, 30))
+    table = distinct[rng.integers(0, 700, 5000)]  # Repeated rows tie across the parts.
+    starts = [0, 1000, 2777]
+    parts = client.scatter(np.split(table, starts[1:]))
+    found = client.gather([client.submit(ck.search, queries, p, 10, metric=metric) for p in parts])
+    values = np.hstack([part.values for part in found])
+    indices = np.hstack([part.indices + start for part, start in zip(found, starts, strict=True)])
+    best = ck.top_k(-values if metric == "euclidean" else values, 10)[1]
+    whole = ck.search(queries, table, 10, metric=metric)
+    assert_array_equal(ck.index_sample(values, best), whole.values)
+    assert_array_equal(ck.index_sample(indices, best), whole.indices)
+
+
 def test_tables_and_ragged_ids_travel_to_a_worker_and_back(client, rng):
     table, ids = ck.quantize(rng.random((9, 6)), 4), ck.LoDTensor([[8], [0], [3]], [[0, 1, 3]])
     rows = client.submit(ck.lookup_table, ids, table.dequantize()).result()

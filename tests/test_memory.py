@@ -82,6 +82,10 @@ CALLS = {
     "top_k": (lambda x: ck.top_k(x, 5), 0),
     "top_k of one row": (lambda x: ck.top_k(x.ravel(), 5), 0),
     "top_k of columns": (lambda x: ck.top_k(x, 5, 0), 0),
+    "linear": (lambda x: ck.linear(x[:, :16], x[:, :16]), 64),
+    "search": (lambda x: ck.search(x[:, :16], x[:, :16], 5, mask=IDS % 2 == 0), 0),
+    "linear_cross_entropy": (lambda x: ck.linear_cross_entropy(x[:, :16], x[:, :16], IDS), 0),
+    "sample": (lambda x: ck.sample(x, top_p=0.9, mask=IDS % 2 == 0), 0),
     "embedding": (lambda x: ck.embedding(IDS, x), 64),
     "embedding_bag": (lambda x: ck.embedding_bag(IDS.reshape(2, -1), x), 0),
     "index_sample": (lambda x: ck.index_sample(x, IDS[:, None]), 0),
@@ -116,6 +120,7 @@ def test_ids_are_read_in_place(dtype):
 def test_a_table_is_never_copied_whole(x, layout):
     table, ids = layout(x[:1024]), np.array([[5], [1000]])
     calls = [partial(op, ids, table) for op in (ck.embedding, ck.lookup_table, ck.embedding_bag)]
+    calls += [partial(ck.linear, x[:1], table), partial(ck.search, x[:16], table, 3)]
     if table.dtype.kind == "f":
         calls.append(partial(ck.embedding_update, table, x[:2], ids[:, 0], scale=1))
         calls.append(partial(ck.embedding_bag_update, table, x[:2], ids, scale=1))

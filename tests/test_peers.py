@@ -1,4 +1,4 @@
-"""Agreement with PyTorch and its autograd: `pytest -m peers`."""
+"""Agreement with PyTorch and its autograd, Faiss and transformers: `pytest -m peers`."""
 
 from pathlib import Path
 
@@ -77,6 +77,67 @@ def test_cross_entropy(torch, agree, rng, reduction, smoothing, shape):
         ck.cross_entropy(x, labels, axis=1, **options),
         lambda grad: ck.cross_entropy_and_grad(x, labels, grad=grad, axis=1, **options)[1],
     )
+
+
+@pytest.mark.parametrize("reduction", ["none", "sum", "mean"])
+@pytest.mark.parametrize("smoothing", [0.0, 0.1])
+@pytest.mark.parametrize(("dtype", "rtol"), [("f4", 1e-5), ("f8", 1e-12)])
+def test_linear_and_its_loss(torch, rng, reduction, smoothing, dtype, rtol):
+    x, table, bias = (
+        torch.tensor(normal(rng, shape, dtype)) for shape in [(30, 19), (5000, 19), 5000]
+    )
+    labels = torch.tensor(rng.choice([0, 2, 1234, 4999], 30))
+    options = {"reduction": reduction, "label_smoothing": smoothing, "ignore_index": 2}
+    options["weight"] = torch.tensor(rng.uniform(0.5, 2, 5000).astype(dtype))
+    logits = torch.nn.functional.linear(x, table, bias)
+    assert_allclose(ck.linear(x, table, bias), logits.numpy(), atol=10 * rtol, strict=True)
+    want = torch.nn.functional.cross_entropy(logits, labels, **options)
+    got = ck.linear_cross_entropy(x, table, labels, linear_bias=bias, **options)
+    assert_allclose(got, want.numpy(), rtol=rtol, strict=True)
+
+
+@pytest.mark.parametrize("metric", ["dot", "cosine", "euclidean"])
+@pytest.mark.parametrize(("queries", "k"), [(1, 100), (50, 10)])
+def test_search_is_faiss_exact_search(rng, metric, queries, k):
+    faiss = pytest.importorskip("faiss")
+    x, table = normal(rng, (queries, 48)), normal(rng, (20_000, 48))
+    found = ck.search(x, table, k, metric=metric)
+    if metric == "cosine":
+        faiss.normalize_L2(x)
+        faiss.normalize_L2(table)
+    index = (faiss.IndexFlatL2 if metric == "euclidean" else faiss.IndexFlatIP)(48)
+    index.add(table)
+    values, indices = index.search(x, k)
+    assert_array_equal(found.indices, indices, strict=True)
+    assert_allclose(found.values, values**0.5 if metric == "euclidean" else values, rtol=1e-5)
+
+
+@pytest.mark.parametrize("tokens", [12, 500])
+@pytest.mark.parametrize(
+    "options",
+    [
+        {"top_k": 9},
+        {"top_p": 0.8},
+        {"min_p": 0.05},
+        {"temperature": 1.7, "top_k": 10, "top_p": 0.9, "min_p": 0.2},
+    ],
+    ids=str,
+)
+def test_sample_keeps_the_tokens_that_transformers_keeps(torch, rng, tokens, options):
+    transformers = pytest.importorskip("transformers")
+    warpers = {
+        "temperature": transformers.TemperatureLogitsWarper,
+        "top_k": transformers.TopKLogitsWarper,
+        "top_p": transformers.TopPLogitsWarper,
+        "min_p": transformers.MinPLogitsWarper,
+    }
+    logits = normal(rng, (5, tokens), spread=2)
+    scores = torch.tensor(logits)
+    for name, value in options.items():
+        scores = warpers[name](value)(None, scores)
+    for row, kept in zip(logits, scores.isfinite().numpy(), strict=True):
+        ids = ck.sample(np.broadcast_to(row, (20_000, tokens)), rng=rng, **options)
+        assert_array_equal(np.unique(ids), np.flatnonzero(kept))
 
 
 def test_embedding(torch, agree, rng):

@@ -10,12 +10,12 @@ class Case:
     op: str
     label: str
     shape: Shape  # Of the logits, the table, or whatever else the op reads from.
-    ids: Shape = ()
+    ids: Shape = ()  # Or of the queries, without their width.
     target: Shape = ()  # Of an expansion, or of a program's weights.
     axis: int = -1
     k: int = 0
     dtype: str = "float32"
-    variant: str = ""  # "causal", "mask", "sparse", "int8" or "int4".
+    variant: str = ""  # "causal", "mask", "sparse", "int8", "int4", "top-p" or a metric.
     spread: str = "uniform"  # Of the ids: "uniform", "zipf" or "equal".
     layout: str = "C"  # Of the values: "C", "Fortran", or "strided" for every other element.
     group: str = ""
@@ -38,7 +38,7 @@ class Case:
 VOCAB, DECODE, HEADS = (512, 50257), (1, 151936), (12, 512, 512)
 PIXELS, SHORT, ODD = (4, 21, 256, 256), (200_000, 10), (8192, 333)
 GPT2, WORDS, HIDDEN = (50257, 768), (30522, 256), (32, 512, 768)
-ITEMS32, ITEMS64 = (4_000_000, 32), (4_000_000, 64)
+ITEMS32, ITEMS64, CORPUS = (4_000_000, 32), (4_000_000, 64), (200_000, 384)
 
 _CORE = [
     Case("softmax", "decode 1x151936", DECODE),
@@ -130,6 +130,27 @@ _HISTORY_ONLY = [
             Case("expand_grad", "4096x768 to 768", (768,), target=(4096, 768)),
         ]
     ),
+    *(
+        Case("linear", f"{variant} 1 by 50257x768".strip(), GPT2, (1,), variant=variant)
+        for variant in ("", "int8", "int4")
+    ),
+    Case("linear", "f16 1 by 50257x768", GPT2, (1,), dtype="float16"),
+    Case("linear", "8 by 50257x768", GPT2, (8,)),
+    Case("linear", "1024 by 3072x768", (3072, 768), (1024,)),
+    Case("search", "10 for 1 in 200000x384", CORPUS, (1,), k=10),
+    Case("search", "int8 10 for 1 in 200000x384", CORPUS, (1,), k=10, variant="int8"),
+    Case("search", "cosine 10 for 16 in 200000x384", CORPUS, (16,), k=10, variant="cosine"),
+    Case("search", "10 for 1024 in 100000x32", (100_000, 32), (1024,), k=10),
+    Case("search", "1000 for 64 in 100000x32", (100_000, 32), (64,), k=1000),
+    Case(
+        "search", "euclidean 1 for 50000 in 256x32", (256, 32), (50000,), k=1, variant="euclidean"
+    ),
+    Case("linear_cross_entropy", "128 by 50257x768", GPT2, (128,)),
+    Case("linear_cross_entropy", "4096 by 20000x64", (20000, 64), (4096,)),
+    Case("sample", "decode 1x151936", DECODE),
+    Case("sample", "top-p 1x151936", DECODE, variant="top-p"),
+    Case("sample", "50 and top-p 64x50257", (64, 50257), k=50, variant="top-p"),
+    Case("sample", "short rows 200000x10", SHORT),
     # The same batch in a table ten times as large should cost no more.
     *(
         Case(op, f"{variant} 256x40 of {rows}x64".strip(), (rows, 64), (256, 40), variant=variant)

@@ -47,6 +47,9 @@ def arguments(case: Case) -> list[tuple[Array, ...]]:
         leading = case.ids[:1] if "bag" in case.op else case.ids
         return values((*leading, case.shape[1]))
 
+    def queries() -> Array:
+        return noise(rng, (*case.ids, case.shape[1]), case.shape[1] ** -0.5)
+
     match case.op:
         case "embedding" | "embedding_bag" | "lookup_table" | "lookup_table_v2":
             table = values()
@@ -63,6 +66,10 @@ def arguments(case: Case) -> list[tuple[Array, ...]]:
         case "cross_entropy" | "cross_entropy_and_grad":
             labels = rng.integers(0, case.shape[case.axis], np.delete(case.shape, case.axis))
             return [(values(), labels)]
+        case "linear" | "search":
+            return [(queries(), values())]
+        case "linear_cross_entropy":
+            return [(queries(), values(), rng.integers(0, case.shape[0], case.ids))]
         case "softmax_grad" | "log_softmax_grad":
             return [(values(), values())]
         case "expand_grad":

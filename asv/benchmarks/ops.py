@@ -148,6 +148,22 @@ class embedding_bag_update(_Op):
     pass
 
 
+class linear(_Op):
+    pass
+
+
+class search(_Op):
+    pass
+
+
+class linear_cross_entropy(_Op):
+    pass
+
+
+class sample(_Op):
+    pass
+
+
 if _missing := {case.op for case in CASES} - {each.__name__ for each in _Op.__subclasses__()}:
     raise LookupError(f"these ops have cases but no class here: {_missing}")
 
@@ -184,6 +200,8 @@ _FRUGAL = {
         "cross_entropy: vocab 512x50257",
         "logsumexp: mixture 100000x64",
         "top_k: search 10 of 500x50000",
+        "search: 10 for 1024 in 100000x32",
+        "linear_cross_entropy: 4096 by 20000x64",
         "embedding_bag: text 4096x40 of 30522x256",
     )
 }

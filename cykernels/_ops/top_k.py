@@ -1,6 +1,6 @@
 """The largest values along an axis."""
 
-from typing import SupportsIndex
+from typing import NamedTuple, SupportsIndex
 
 from numpy.typing import ArrayLike
 
@@ -9,6 +9,13 @@ from .arguments import FLOAT_NAMES, INT64, Array, as_array, as_axis, as_integer,
 from .pick import fill_with_picks
 from .results import deliver, result_for
 from .views import choose_types, row_views, typed
+
+
+class TopK(NamedTuple):
+    """The best values, best first, and where they are."""
+
+    values: Array
+    indices: Array
 
 
 def top_k(x: ArrayLike, k: SupportsIndex, axis: SupportsIndex = -1) -> tuple[Array, Array]:

@@ -87,11 +87,15 @@ typedef struct {
 
 #define ck_real float
 #define ck_key int32_t
+#define ck_head ck_head32
+#include "head_api.h"
 #define ck_arithmetic ck_arithmetic32
 #include "arithmetic_api.h"
 
 #define ck_real double
 #define ck_key int64_t
+#define ck_head ck_head64
+#include "head_api.h"
 #define ck_arithmetic ck_arithmetic64
 #include "arithmetic_api.h"
 
@@ -100,6 +104,8 @@ typedef struct {
     const ck_copies *copies;
     const ck_arithmetic32 *f32;
     const ck_arithmetic64 *f64;
+    const ck_head32 *head32;
+    const ck_head64 *head64;
 } ck_target;
 
 #define CK_MAX_TARGETS 3

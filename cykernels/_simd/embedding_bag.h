@@ -20,8 +20,6 @@ typedef struct {
     vec weight, scale, bias;
 } table_row;
 
-INLINE int is_quantized(ck_format format) { return format == CK_Q8 || format == CK_Q4; }
-
 INLINE void prefetch_span(const char *p, uint64_t offset, int64_t bytes) {
     UNROLLED for (int64_t at = 0; at < bytes; at += CACHE_LINE) prefetch(p, offset + at);
 }
@@ -32,19 +30,7 @@ INLINE int find_row(ck_format format, const pooling *job, int64_t i, table_row *
     if (__builtin_expect((uint64_t)id >= (uint64_t)job->table.n_rows, 0)) return 1;
     row->data = job->table.data + id * job->table.stride;
     row->weight = splat(job->weights[i * job->weight_step]);
-    if (format == CK_Q8) {
-        float pair[2];
-        memcpy(pair, row->data + job->width, sizeof pair);
-        row->scale = splat(pair[0]), row->bias = splat(pair[1]);
-    }
-#if CK_BITS == 32
-    if (format == CK_Q4) {
-        uvec halves = {0};
-        memcpy(&halves, row->data + job->width / 2, 4);
-        vec pair = load_f16(&halves);
-        row->scale = splat(pair[0]), row->bias = splat(pair[1]);
-    }
-#endif
+    read_scale_and_bias(format, row->data + bytes_of(format, job->width), &row->scale, &row->bias);
     return 0;
 }
 

@@ -36,6 +36,24 @@ INLINE vec load_as(ck_format format, const char *p, int64_t n) {
     return load_n(p, n, 0);
 }
 
+INLINE int is_quantized(ck_format format) { return format == CK_Q8 || format == CK_Q4; }
+
+INLINE void read_scale_and_bias(ck_format format, const char *p, vec *scale, vec *bias) {
+    if (format == CK_Q8) {
+        float first, second;
+        memcpy(&first, p, 4), memcpy(&second, p + 4, 4);
+        *scale = splat(first), *bias = splat(second);
+    }
+#if CK_BITS == 32
+    if (format == CK_Q4) {
+        uvec halves = {0};
+        memcpy(&halves, p, 4);
+        vec pair = load_f16(&halves);
+        *scale = splat(pair[0]), *bias = splat(pair[1]);
+    }
+#endif
+}
+
 /* load_as(), with `fill` in the lanes past `n`. */
 INLINE vec load_filled(ck_format format, const char *p, int64_t n, real fill) {
     if (format == REAL_FORMAT) return load_n(p, n, fill);
@@ -71,7 +89,7 @@ INLINE void store_as(ck_format format, char *p, int64_t n, vec v, int stream) {
         }                                                \
         break
 
-static void widen(const char *src, ck_format format, int64_t count, real *dst) {
+static inline void widen(const char *src, ck_format format, int64_t count, real *dst) {
     const int64_t whole = count - count % LANES;
     (void)whole;
     switch (format) {
@@ -128,7 +146,7 @@ INLINE whole_lines find_whole_lines(const void *row, int64_t cols, int64_t items
         });                                                                                            \
     } while (0)
 
-static void narrow(const real *src, int64_t count, ck_format format, char *dst, int stream) {
+static inline void narrow(const real *src, int64_t count, ck_format format, char *dst, int stream) {
 #define NARROW_EACH(type, convert)                       \
     for (int64_t i = 0; i < count; i++) {                \
         type x = convert(src[i]);                        \

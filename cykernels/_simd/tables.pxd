@@ -1,5 +1,5 @@
 # The declarations of api.h. Kernels take their types from here, and their functions from api.pxd.
-from libc.stdint cimport int64_t
+from libc.stdint cimport int64_t, uintptr_t
 
 
 cdef extern from "api.h" nogil:
@@ -96,11 +96,72 @@ cdef extern from "api.h" nogil:
         void (*rank_by_counting)(const void *, int64_t, int64_t, int64_t *) noexcept nogil
         void (*row_top_k_by_insertion)(Tile, Ordering, int64_t, void *) noexcept nogil
 
+    enum:
+        CK_SORTED_CANDIDATES, CK_CANDIDATES_SLACK
+        CK_SAMPLING_SLACK, CK_BAD_LOGIT, CK_NOTHING_TO_DRAW
+
+    ctypedef struct Rows "ck_rows":
+        const char *data
+        int64_t n_rows, n_cols, stride
+        Format format
+
+    ctypedef struct Candidates "ck_candidates":
+        void *keys
+        int64_t *rows
+        int64_t k, count, bar
+
+    ctypedef struct LogSumExp "ck_logsumexp":
+        double max, sum
+
+    ctypedef struct Sampling "ck_sampling":
+        double temperature, top_k, top_p, min_p
+
+    # This stands for both of C's tables, whose pointers to values are to float or to double.
+    ctypedef struct Head:
+        int64_t lanes, panel_rows
+        int64_t (*arranged_length)(Format, int64_t) noexcept nogil
+        bint (*arrange_query)(const void *, int64_t, Format, bint, void *) noexcept nogil
+        void (*score_rows)(
+            const void *, int64_t, const Rows *, bint, void *, int64_t
+        ) noexcept nogil
+        void (*inverse_norms)(const Rows *, const void *, void *) noexcept nogil
+        void (*pack_panels)(const Rows *, void *) noexcept nogil
+        void (*pack_columns)(const char *, int64_t, int64_t, int64_t, void *) noexcept nogil
+        void (*score_panels)(
+            const Rows *, const void *, int64_t, bint, uintptr_t, int64_t, void *, int64_t
+        ) noexcept nogil
+        void (*add)(void *, const void *, int64_t) noexcept nogil
+        void (*multiply)(void *, const void *, int64_t) noexcept nogil
+        double (*weighted_sum)(const void *, const void *, int64_t) noexcept nogil
+        void (*update_logsumexp)(const void *, int64_t, LogSumExp *) noexcept nogil
+        int64_t (*offer_scores)(
+            Candidates *, const void *, int64_t, int64_t, const char *, int64_t
+        ) noexcept nogil
+        void (*read_candidates)(
+            const Candidates *, const int64_t *, void *, int64_t *
+        ) noexcept nogil
+        double (*largest_logit)(const void *, int64_t) noexcept nogil
+        int64_t (*find_first)(const void *, int64_t, double) noexcept nogil
+        double (*list_top_k)(
+            const void *, int64_t *, int64_t, void *, int64_t *, void *
+        ) noexcept nogil
+        double (*weigh)(const void *, int64_t, double, double, void *) noexcept nogil
+        void (*keep_top_p)(
+            const void *, int64_t, double, double, double, double, void *, void *
+        ) noexcept nogil
+        void (*keep_min_p)(void *, int64_t, double) noexcept nogil
+        int64_t (*draw)(const void *, int64_t, double) noexcept nogil
+        void (*sample_short_rows)(
+            const Rows *, const Sampling *, int64_t, const double *, int64_t *, int64_t, void *
+        ) noexcept nogil
+
     ctypedef struct Target "ck_target":
         const char *name
         const Copies *copies
         const Arithmetic *f32
         const Arithmetic *f64
+        const Head *head32
+        const Head *head64
 
     ctypedef struct Tuning "ck_tuning":
         const char *name

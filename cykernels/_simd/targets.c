@@ -26,13 +26,16 @@ const ck_tuning ck_tunings[CK_N_TUNINGS] = {
 };
 ck_tuning ck_active_tuning;
 
-#define OFFER(name)                                                                    \
-    do {                                                                               \
-        extern const ck_copies ck_copies_##name;                                       \
-        extern const ck_arithmetic32 ck_arithmetic32_##name;                           \
-        extern const ck_arithmetic64 ck_arithmetic64_##name;                           \
+#define OFFER(name)                                                                     \
+    do {                                                                                \
+        extern const ck_copies ck_copies_##name;                                        \
+        extern const ck_arithmetic32 ck_arithmetic32_##name;                            \
+        extern const ck_arithmetic64 ck_arithmetic64_##name;                            \
+        extern const ck_head32 ck_head32_##name;                                        \
+        extern const ck_head64 ck_head64_##name;                                        \
         found[count++] = (ck_target){#name, &ck_copies_##name, &ck_arithmetic32_##name, \
-                                     &ck_arithmetic64_##name};                         \
+                                     &ck_arithmetic64_##name, &ck_head32_##name,        \
+                                     &ck_head64_##name};                                \
     } while (0)
 
 int ck_find_targets(ck_target *found) {

@@ -20,6 +20,7 @@
     } while (0)
 
 extern int failures;
+extern const ck_target *target_in_use;
 
 /* The tests are compiled once for each working type. */
 #if CK_BITS == 32
@@ -50,4 +51,4 @@ static inline int same(double a, double b) {
 }
 
 typedef void test(const ck_copies *copies, const arithmetic *math);
-test exp_accuracy, log1p_accuracy, half_conversions, tails;
+test exp_accuracy, log1p_accuracy, half_conversions, tails, output_head;

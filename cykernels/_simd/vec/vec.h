@@ -31,6 +31,7 @@ typedef int32_t key;
 typedef uint32_t ukey;
 #define REAL_FORMAT CK_F32
 #define SMALLEST_NORMAL FLT_MIN
+#define REAL_MAX FLT_MAX
 #define MANTISSA_BITS 23
 #define KEY_MAX INT32_MAX
 #else
@@ -39,6 +40,7 @@ typedef int64_t key;
 typedef uint64_t ukey;
 #define REAL_FORMAT CK_F64
 #define SMALLEST_NORMAL DBL_MIN
+#define REAL_MAX DBL_MAX
 #define MANTISSA_BITS 52
 #define KEY_MAX INT64_MAX
 #endif
@@ -73,6 +75,14 @@ INLINE ivec lane_numbers(void) {
 INLINE vec load(const void *p) {
     vec v;
     memcpy(&v, p, sizeof v);
+    return v;
+}
+
+/* For a loaded vector that is used several times. On x86, GCC would load it again for each use. */
+INLINE vec in_register(vec v) {
+#if defined(__AVX512F__) || (defined(__AVX__) && VEC_BYTES == 32)
+    __asm__("" : "+v"(v));
+#endif
     return v;
 }
 

@@ -1,0 +1,22 @@
+/* Loops that take GROUP vectors at a time, so that no step waits for the one before it. */
+
+/* Runs `body` for each `i` in steps of GROUP vectors, and then `rest` as EACH_VECTOR does. */
+#define EACH_GROUP(i, n, count, body, rest)                           \
+    do {                                                              \
+        int64_t i = 0;                                                \
+        for (; i + GROUP * LANES <= (count); i += GROUP * LANES) body \
+        for (const int64_t n = LANES; i + n <= (count); i += n) rest  \
+        if (i < (count)) {                                            \
+            const int64_t n = (count) - i;                            \
+            rest                                                      \
+        }                                                             \
+    } while (0)
+#define IN_GROUP(k) UNROLLED for (int k = 0; k < GROUP; k++)
+
+_Static_assert(GROUP == 4, "these, and the loops that use them, name four vectors");
+
+INLINE vec group_sum(const vec v[GROUP]) { return (v[0] + v[1]) + (v[2] + v[3]); }
+
+INLINE vec group_max(const vec v[GROUP]) {
+    return maximum(maximum(v[0], v[1]), maximum(v[2], v[3]));
+}

@@ -1,0 +1,85 @@
+"""linear_cross_entropy."""
+
+import numpy as np
+import pytest
+from arrays import STORED, normal, stored_as
+from harness import check, raises
+from numpy import inf, nan
+from numpy.testing import assert_allclose, assert_array_equal
+
+from cykernels import cross_entropy, linear, linear_cross_entropy
+
+
+@pytest.mark.parametrize("stored", STORED, ids=str)
+@pytest.mark.parametrize("queries", [1, 4, 15])
+def test_every_option_over_many_blocks(rng, stored, queries):
+    x, table = normal(rng, (queries, 34)), stored_as(normal(rng, (5000, 34)), stored)
+    labels = np.resize([4999, -100, 0, 4096, 255], queries)
+    options = {"linear_bias": normal(rng, 5000), "weight": rng.uniform(0.5, 2, 5000)}
+    check(linear_cross_entropy, x, table, labels, reduction="none")
+    check(linear_cross_entropy, x, table, labels, label_smoothing=0.2, **options)
+
+
+def test_every_number_of_classes(rng):
+    for classes in range(1, 70):
+        x, table = normal(rng, (classes, 3)), normal(rng, (classes, 3))
+        options = {"label_smoothing": classes % 2 / 10, "reduction": "none"}
+        check(linear_cross_entropy, x, table, np.arange(classes), **options)
+
+
+def test_more_queries_than_one_task_takes(rng):
+    x, table, labels = normal(rng, (3, 801, 5)), normal(rng, (33, 5)), rng.integers(0, 33, (3, 801))
+    check(linear_cross_entropy, x, table, labels, ignore_index=7, reduction="none")
+
+
+@pytest.mark.parametrize("step", [1, -1])
+def test_logits_that_would_overflow(step):
+    table = np.arange(9000, dtype=np.float32)[::step, None]
+    check(linear_cross_entropy, [[1.0], [-1.0], [100.0]], table, [0, 5, 8999], reduction="none")
+
+
+def test_a_tiny_loss_keeps_its_digits():
+    loss = check(linear_cross_entropy, [1.0], np.float32([[0], [40], [0]]), 1)
+    assert_allclose(loss, 2 * np.exp(-40), rtol=1e-5)
+
+
+@pytest.mark.parametrize("smoothing", [0, 0.1])
+@pytest.mark.parametrize("special", [-inf, inf, nan])
+@pytest.mark.parametrize("places", [0, 4999, slice(4999), slice(None)])
+def test_infinity_and_nan_mean_what_they_do_in_cross_entropy(rng, smoothing, special, places):
+    x, table, bias = normal(rng, (2, 3)), normal(rng, (5000, 3)), np.zeros(5000)
+    bias[places] = special
+    options = {"labels": [0, 4999], "label_smoothing": smoothing, "reduction": "none"}
+    loss = check(linear_cross_entropy, x, table, linear_bias=bias, **options)
+    assert_allclose(loss, cross_entropy(linear(x, table, bias), **options), rtol=1e-5)
+
+
+def test_an_ignored_row_adds_exactly_zero():
+    x, table = [[nan, inf], [0, 0]], np.ones((2, 2))
+    assert_array_equal(check(linear_cross_entropy, x, table, [-100, 1], reduction="none")[0], 0)
+    assert check(linear_cross_entropy, x, table, [-100, -100], reduction="sum") == 0
+    assert np.isnan(check(linear_cross_entropy, x, table, [-100, -100]))
+
+
+def test_empty_shapes():
+    assert np.isnan(check(linear_cross_entropy, np.ones((0, 3)), np.ones((2, 3)), []))
+    assert_allclose(check(linear_cross_entropy, np.ones(0), np.ones((4, 0)), 1), np.log(4))
+    assert linear_cross_entropy(np.ones(3), np.ones((0, 3)), -100, reduction="sum") == 0
+
+
+@pytest.mark.parametrize(
+    ("key", "value"),
+    [
+        ("x", np.ones((2, 4))),
+        ("linear_weight", np.ones(3)),
+        ("labels", [0]),
+        ("linear_bias", np.ones(3)),
+        ("weight", np.ones(3)),
+        ("label_smoothing", 1.5),
+        ("reduction", "max"),
+    ],
+)
+def test_bad_arguments(key, value):
+    arguments = {"x": np.ones((2, 3)), "linear_weight": np.ones((5, 3)), "labels": [0, 1]}
+    with raises(ValueError, "linear_cross_entropy", key):
+        linear_cross_entropy(**arguments | {key: value})
