@@ -1,6 +1,9 @@
 """The kernels on a real model's table, which this downloads: `pytest -m models`."""
 
 import json
+import subprocess
+import sys
+from pathlib import Path
 
 import numpy as np
 import pytest
@@ -44,3 +47,17 @@ def test_next_token_probabilities_from_a_memory_mapped_table():
     theirs = torch.softmax(their_rows @ their_table.T, -1).gather(1, their_ids[1:, None])
     assert_array_equal(rows, their_rows)
     assert_allclose(picked, theirs, rtol=1e-4)  # the float32 matrix product sets this bound
+
+
+@pytest.mark.parametrize("script", ["generate.py", "perplexity.py"])
+def test_the_books_programs_agree_with_transformers(script):
+    pytest.importorskip("transformers")
+    path = Path(__file__).parents[1] / "book/examples" / script
+    done = subprocess.run(
+        [sys.executable, path, "--check", "--runs", "1"],
+        capture_output=True,
+        text=True,
+        check=False,
+    )
+    assert done.returncode == 0, done.stderr
+    assert "transformers library" in done.stdout

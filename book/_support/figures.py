@@ -131,8 +131,8 @@ def program(name: str) -> Markdown:
     record = json.loads((_BOOK / "examples/times.json").read_text())[name]
     runs = record["variants"].values()
     rows = [
-        [record["measure"].capitalize(), *(f"{run['result']:.4f}" for run in runs)],
-        ["**Whole program**, seconds", *(f"**{run['seconds']:.2f}**" for run in runs)],
+        [record["measure"].capitalize(), *(f"{run['result']:.5g}" for run in runs)],
+        ["**In all**, seconds", *(f"**{run['seconds']:.2f}**" for run in runs)],
     ]
     for phase in next(iter(runs))["phases"]:
         rows.append([phase.capitalize(), *(f"{run['phases'][phase]:.3f}" for run in runs)])

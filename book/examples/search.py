@@ -24,41 +24,29 @@ import cykernels as ck
 Array = NDArray[Any]
 MODEL, TABLE = "sentence-transformers/all-MiniLM-L6-v2", "embeddings.word_embeddings.weight"
 PACKAGES = "fft integrate interpolate linalg ndimage optimize signal sparse spatial special stats"
-QUERIES_AT_ONCE = 256
+BATCH = 256
 
 
 class WithCykernels:
-    def store(self, table: Array, bits: int) -> Any:
-        return table if bits == 32 else ck.quantize(table, bits)
-
-    def pool(self, texts: list[list[int]], table: Any) -> Array:
+    def pool(self, texts: list[list[int]], table: Array) -> Array:
         return ck.embedding_bag(texts, table, mode="mean")
 
-    def nearest(self, scores: Array, k: int) -> Array:
-        return ck.top_k(scores, k)[1]
+    def nearest(self, queries: Array, index: Any, k: int) -> Array:
+        return ck.search(queries, index, k).indices
 
 
 class WithNumPy:
-    def store(self, table: Array, bits: int) -> Any:
-        if bits == 32:
-            return table
-        low = table.min(1, keepdims=True)
-        step = (table.max(1, keepdims=True) - low) / 255
-        return np.rint((table - low) / step).astype(np.uint8), step, low
-
-    def pool(self, texts: list[list[int]], table: Any) -> Array:
-        if isinstance(table, tuple):  # For so many tokens, decoding all rows first is fastest.
-            codes, step, low = table
-            table = codes * step + low
+    def pool(self, texts: list[list[int]], table: Array) -> Array:
         lengths = np.fromiter(map(len, texts), np.int64)
         ids = np.fromiter(chain.from_iterable(texts), np.int64, lengths.sum())
         shares = np.repeat(1 / lengths.clip(1).astype(np.float32), lengths)
         starts = np.append(0, lengths.cumsum())
         return sparse.csr_array((shares, ids, starts), (len(texts), len(table))) @ table
 
-    def nearest(self, scores: Array, k: int) -> Array:
-        best = np.argpartition(scores, -k)[:, -k:]
-        return np.take_along_axis(best, np.argsort(-np.take_along_axis(scores, best, 1)), 1)
+    def nearest(self, queries: Array, index: Array, k: int) -> Array:
+        scores = queries @ index.T
+        best, each = np.argpartition(scores, -k)[:, -k:], np.arange(len(queries))[:, None]
+        return best[each, np.argsort(-scores[each, best])]
 
 
 Ops = WithCykernels | WithNumPy
@@ -99,16 +87,16 @@ def search(
     encoded = tokenizer.encode_batch_fast(texts + asked, add_special_tokens=False)
     tokens = [each.ids for each in encoded]
     watch.lap("load and tokenise")
-    vectors = ops.pool(tokens, ops.store(table, bits))
+    vectors = ops.pool(tokens, table)
     vectors /= np.sqrt(np.vecdot(vectors, vectors)).clip(1e-12)[:, None]
     index, queries = vectors[: len(texts)], vectors[len(texts) :]
+    stored = index if bits == 32 else ck.quantize(index, bits)
     watch.lap("index")
-    found = []
-    for start in range(0, len(queries), QUERIES_AT_ONCE):
-        scores = queries[start : start + QUERIES_AT_ONCE] @ index.T
-        watch.lap("matrix products")
-        found.append(ops.nearest(scores, 10))
-        watch.lap("top 10")
+    # A service answers each query as it comes, and an evaluation has them all at once.
+    for size, phase in [(1, "queries one at a time"), (BATCH, f"queries {BATCH} at a time")]:
+        batches = (queries[start : start + size] for start in range(0, len(queries), size))
+        found = [ops.nearest(batch, stored, 10) for batch in batches]
+        watch.lap(phase)
     return np.concatenate(found)
 
 
@@ -129,9 +117,9 @@ def main() -> None:
     for place in found[0, :3]:
         print(f"  {manual.names[owners[place]]}: {manual.paragraphs[place][:70]}")
     variants = {
-        f"{name}, {'float32' if bits == 32 else '8 bits'}": partial(hit_rate, ops, bits)
-        for bits in (32, 8)
-        for name, ops in [("cykernels", WithCykernels()), ("NumPy", WithNumPy())]
+        "NumPy, float32": partial(hit_rate, WithNumPy(), 32),
+        "cykernels, float32": partial(hit_rate, WithCykernels(), 32),
+        "cykernels, 8 bits": partial(hit_rate, WithCykernels(), 8),
     }
     note = f"There are {len(manual.summaries)} queries and {len(owners)} paragraphs."
     report("hit rate", race(variants, options.runs), note, options.record)

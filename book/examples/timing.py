@@ -53,8 +53,8 @@ def race(variants: dict[str, Callable[[Stopwatch], float]], runs: int) -> dict[s
 def report(measure: str, variants: dict[str, Any], note: str, record: bool) -> None:
     print(note)
     for name, run in variants.items():
-        phases = ", ".join(f"{phase} {seconds:.2f}" for phase, seconds in run["phases"].items())
-        print(f"{name:20} {measure} {run['result']:.4f} in {run['seconds']:.2f} s ({phases})")
+        phases = ", ".join(f"{phase} {seconds:.3f}" for phase, seconds in run["phases"].items())
+        print(f"{name:20} {measure} {run['result']:.5g} in {run['seconds']:.2f} s ({phases})")
     if record:
         script = Path(sys.argv[0])
         programs = json.loads(RECORD.read_text()) if RECORD.exists() else {}
