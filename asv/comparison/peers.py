@@ -10,8 +10,9 @@ from benchmarks.cases import Case
 from benchmarks.inputs import Array
 
 
-def _added_axes(case: Case) -> tuple[int, ...]:
-    return tuple(range(len(case.target) - len(case.shape)))
+def _stretched_axes(case: Case) -> tuple[int, ...]:
+    padded = (1,) * (len(case.target) - len(case.shape)) + case.shape
+    return tuple(axis for axis, size in enumerate(padded) if size == 1)
 
 
 class NumPy(Library):
@@ -55,7 +56,7 @@ class NumPy(Library):
             "index_sample_grad": lambda g, index: sparse.csr_array(
                 (g.ravel(), index.ravel(), np.arange(0, g.size + 1, g.shape[1])), shape
             ).toarray(),
-            "expand_grad": lambda g: g.sum(_added_axes(case)),
+            "expand_grad": lambda g: g.sum(_stretched_axes(case)),
         }
 
 
@@ -94,7 +95,7 @@ class Torch(Library):
                 g, ids, shape[0], -1, False
             ),
             "index_sample_grad": lambda g, index: g.new_zeros(shape).scatter_add_(1, index, g),
-            "expand_grad": lambda g: g.sum(_added_axes(case)),
+            "expand_grad": lambda g: g.sum(_stretched_axes(case)),
         }
 
 
@@ -163,7 +164,7 @@ class Jax(Library):
             "index_sample_grad": lambda g, index: (
                 jnp.zeros(shape, g.dtype).at[jnp.arange(shape[0])[:, None], index].add(g)
             ),
-            "expand_grad": lambda g: g.sum(_added_axes(case)),
+            "expand_grad": lambda g: g.sum(_stretched_axes(case)),
         }
         return {name: compiled(function) for name, function in plain.items()}
 

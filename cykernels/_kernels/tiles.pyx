@@ -1,5 +1,6 @@
 """Chooses the tiles. See tiles.pxd."""
 
+from libc.math cimport sqrt
 from libc.stdlib cimport llabs
 
 from cykernels._runtime.dispatch cimport target
@@ -8,7 +9,8 @@ cdef enum:
     UNIT = 16  # Tiles start at multiples of this, so of every target's lanes and of a cache line.
     MIN_COLUMN_MAJOR_ROWS = 8  # With fewer, most lanes would be idle.
     MAX_COLUMN_BYTES = 4096
-    MIN_CHUNK_COLS = 128  # Of a column-major tile. Each chunk leaves a partial result.
+    MAX_WHOLE_COLS = 128  # A column-major tile with more is cut into chunks.
+    MIN_CHUNK_COLS = 32
 
 cdef Tiling latest
 
@@ -38,17 +40,24 @@ cdef Tiling plan_tiles(
     """Tiles that fit in L1 where they can, and hold whole rows where those fit in a tile.
 
     A row-major tile holds a whole row of up to `max_row_bytes`. A column-major tile has columns of
-    at least `min_column_bytes`, since memory delivers long runs faster than short ones.
+    at least `min_column_bytes`, since memory delivers long runs faster than short ones. Asking for
+    MAX_COLUMN_BYTES says that the tile is read only once, so it need not fit in L1.
     """
     cdef int64_t n_rows = x.shape[1], n_cols = x.shape[2], tile_rows, tile_cols = n_cols
+    cdef int64_t column_bytes
     if column_major:
-        if n_cols * min_column_bytes > 8 * MAX_TILE_BYTES:  # No width keeps these rows in cache.
-            min_column_bytes *= 4
+        is_read_once = min_column_bytes >= MAX_COLUMN_BYTES
+        if n_cols > MAX_WHOLE_COLS and not is_read_once:
+            min_column_bytes = MAX_COLUMN_BYTES // 2
         tile_rows = min(max(TILE_BYTES // n_cols, min_column_bytes), MAX_COLUMN_BYTES) // size
         tile_rows = even_part(n_rows, tile_rows - tile_rows % UNIT)
-        tile_cols = even_part(
-            n_cols, max(MAX_TILE_BYTES // round_up(tile_rows * size, 64), MIN_CHUNK_COLS)
-        )
+        column_bytes = round_up(tile_rows * size, 64)
+        if is_read_once:
+            tile_cols = even_part(n_cols, max(MAX_TILE_BYTES // column_bytes, MAX_WHOLE_COLS))
+        elif n_cols > MAX_WHOLE_COLS:
+            # Each chunk leaves partial results, so longer rows get longer chunks.
+            tile_cols = max(TILE_BYTES // column_bytes, MIN_CHUNK_COLS, <int64_t>sqrt(n_cols))
+            tile_cols = even_part(n_cols, tile_cols)
     else:
         tile_rows = max(1, TILE_BYTES // round_up(n_cols * size, 32))
         tile_rows = min(n_rows, tile_rows - tile_rows % UNIT if tile_rows > UNIT else tile_rows)
