@@ -12,6 +12,8 @@ from typing import Any
 import numpy as np
 from numpy.typing import ArrayLike, DTypeLike, NDArray
 
+from ._ops.top_k import TopK
+
 __all__ = [
     "cross_entropy",
     "cross_entropy_and_grad",
@@ -52,8 +54,12 @@ def _float64(x: ArrayLike) -> _Array:
 
 
 def _sum(x: _Array, axis: _Axes) -> _Array:
-    """Add up in extended precision, keeping the axes: in float64, a strided axis drifts."""
-    return _float64(np.sum(x, axis, np.longdouble, keepdims=True))
+    """Add up with about one rounding, keeping the axes. A plain sum drifts on a strided axis."""
+    bound = 4 * np.sum(abs(x), axis, keepdims=True)
+    bound = np.where(bound < 1e300, bound, 0.0)
+    high = (x + bound) - bound  # Multiples of one ulp of the bound, which add up exactly.
+    low = np.where(np.isfinite(x), x - high, 0.0)
+    return _float64(np.sum(high, axis, keepdims=True) + np.sum(low, axis, keepdims=True))
 
 
 def _int64(x: ArrayLike) -> _Array:
@@ -244,14 +250,21 @@ def cross_entropy_and_grad(
     return np.asarray(loss), np.moveaxis(logits_grad, -1, axis)
 
 
-def top_k(x: ArrayLike, k: int, axis: int = -1) -> tuple[_Array, _Array]:
-    """Return the ``k`` largest values and their indices. NaN is largest; ties go to the first."""
+def top_k(x: ArrayLike, k: int, axis: int = -1, *, largest: bool = True) -> TopK:
+    """Return the ``k`` largest or smallest values and their indices.
+
+    NaN is largest, and ties go to the lower index.
+    """
     x = np.asarray(x)
-    keys = x if x.dtype.kind == "i" else _float64(x)
-    # A stable ascending sort of the flipped row, read backwards, has the lower index first.
-    ascending = x.shape[axis] - 1 - np.argsort(np.flip(keys, axis), axis, kind="stable")
-    indices = _int64(np.take(np.flip(ascending, axis), np.arange(k), axis))
-    return index_sample(x, indices, axis), indices
+    keys = x if x.dtype.kind in "biu" else _float64(x)
+    if largest:
+        # A stable ascending sort of the flipped row, read backwards, has the lower index first.
+        ascending = x.shape[axis] - 1 - np.argsort(np.flip(keys, axis), axis, kind="stable")
+        order = np.flip(ascending, axis)
+    else:
+        order = np.argsort(keys, axis, kind="stable")
+    indices = _int64(np.take(order, np.arange(k), axis))
+    return TopK(index_sample(x, indices, axis), indices)
 
 
 # The output head

@@ -108,7 +108,8 @@ def test_other_kinds_of_input(name, form, tmp_path):
         if case.is_updated(key):
             continue
         value = case.kwargs[key]
-        value = value.astype(np.float32) if value.dtype in FLOATS[:2] else value
+        with np.errstate(invalid="ignore"):  # Arm flags a signalling NaN that it widens.
+            value = value.astype(np.float32) if value.dtype in FLOATS[:2] else value
         if form == "memory map":
             np.save(tmp_path / f"{key}.npy", value)
             value = np.load(tmp_path / f"{key}.npy", mmap_mode="r")
