@@ -288,9 +288,9 @@ def _cross_entropy(d, name):
 def _top_k(d, name):
     shape = d.shape()
     axis = d.axis(shape)
-    x = d.numbers(shape, d.choice([*FLOATS, *INTEGERS[4::2]]), 3, (np.nan, np.inf, -np.inf, 1.0))
+    x = d.numbers(shape, d.choice([*FLOATS, *INTEGERS]), 3, (np.nan, np.inf, -np.inf, 1.0))
     k = d.between(min(d.tame, shape[axis]), min(shape[axis], d.choice([1, 8, 5000])))
-    return Case(name, {"x": x, "k": k, "axis": axis})
+    return Case(name, {"x": x, "k": k, "axis": axis, "largest": not d.wild(0.3)})
 
 
 def _queries_and_table(d, specials=(np.nan, np.inf, -np.inf)):

@@ -224,9 +224,9 @@ def _cross_entropy(function, logits, labels, **options):
     return wants
 
 
-def _top_k(function, x, k, axis=-1, *, largest=True):
+def _top_k(function, x, k, axis=-1, largest=True):
     values, indices = function(x, k, axis, largest=largest)
-    tolerance = None if values.dtype.kind in "biu" else 0.0  # NaN payloads are free
+    tolerance = None if values.dtype.kind in "iub" else 0.0  # NaN payloads are free
     return [Want(values, _native(x), tolerance), Want(indices, np.dtype(np.int64))]
 
 

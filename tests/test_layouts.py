@@ -64,13 +64,12 @@ def test_each_layout_of_a_reduction(rng, name, layout, dtype):
 
 
 @pytest.mark.parametrize(
-    ("shape", "k", "column_major"), [((99, 6), 2, True), ((99, 16), 16, True), ((99, 70), 2, False)]
+    ("shape", "k", "column_major"),
+    [((99, 6), 2, True), ((99, 16), 16, True), ((99, 300), 2, False)],
 )
-def test_top_k_gives_short_rows_a_lane_each(monkeypatch, rng, shape, k, column_major):
+def test_top_k_gives_short_rows_a_lane_each(rng, shape, k, column_major):
     x = np.round(normal(rng, shape))
     check(ck.top_k, x, k)
-    monkeypatch.setattr("cykernels._ops.top_k.fill_with_picks", lambda *args: False)
-    ck.top_k(x, k)
     assert tiles.last_tiling()["column_major"] == column_major
 
 

@@ -97,7 +97,8 @@ cdef void argsort(
     const key *keys, int64_t count, bint descending, int64_t *order, int64_t *spare,
     int64_t *counters,
 ) noexcept nogil:
-    """Fill `order` with positions. `spare` has room for as many, and `counters` for N_COUNTERS."""
+    """Fill `order` with positions. `spare` has room for as many, and `counters` for twice as many
+    or for N_COUNTERS."""
     cdef int64_t i
     for i in range(count):
         order[i] = i

@@ -1,4 +1,4 @@
-"""top_k: the indices of each row's k largest values.
+"""top_k: each row's k largest values, and their indices.
 
 Values are compared as integer keys. A long row is cut into segments. Its k largest values lie in
 the k segments with the largest maxima, and none is below the least of those maxima. So one pass
@@ -7,19 +7,20 @@ finds the maxima, and only k segments are read again, whatever the order of the 
 
 from cython.parallel cimport prange, threadid
 from libc.math cimport sqrt
+from libc.stdint cimport INT32_MIN, INT64_MIN
 from libc.stdlib cimport llabs
+from libc.string cimport memcpy
 
 from cykernels._kernels.sorting cimport N_COUNTERS, argsort
 from cykernels._kernels.tiles cimport *
 
 cdef enum:
     SLACK = 16  # The vector layer may write a vector past the last key.
-    MAX_INSERTION_STEPS = 256  # Row length times k.
-    FEW_CANDIDATES = 32  # Ranking them all costs less than selecting k first.
-    MAX_RANKED_BY_COUNTING = 128  # More are sorted by radix.
+    MAX_INSERTION_STEPS = 512  # Row length times k.
+    MIN_SEGMENTED_LENGTH = 2048
 
 cdef enum:  # A thread's buffers of keys, and of int64.
-    VALUES, SEGMENT_KEYS, KEYS, N_KEY_BUFFERS
+    VALUES, SEGMENT_KEYS, KEYS, SPARE_KEYS, N_KEY_BUFFERS
 
 cdef enum:
     SEGMENTS, INDICES, ORDER, SPARE, COUNTERS, N_INDEX_BUFFERS
@@ -72,9 +73,11 @@ cdef inline int64_t find_candidates(
             part.n_rows, part.n_cols = 1, count % size
             row_max_keys(part, plan.ordering, maxima + plan.n_segments - 1)
         start += count
-    for i in range(plan.n_segments):
-        segments[i] = i
-    floor = keep_largest(maxima, segments, plan.n_segments, plan.k)
+    count = list_candidates(
+        <char *>maxima, plan.n_segments, Ordering(False, 0), plan.k, maxima, segments,
+        &key_buffers[thread, SPARE_KEYS, 0],
+    )
+    floor = keep_largest(maxima, segments, count, plan.k)
     for i in range(plan.k):
         start = segments[i] * size
         count = min(size, length - start)
@@ -86,95 +89,112 @@ cdef inline int64_t find_candidates(
     return found
 
 
-cdef inline void select_row(
-    const stored[:, :, :] x, char *whole, Region at, int64_t[:, :, :] out,
+cdef inline void copy_item(byte *dst, const byte *src, int64_t size) noexcept nogil:
+    """Only a size that the compiler knows becomes a plain move."""
+    if size == 4:
+        memcpy(dst, src, 4)
+    elif size == 8:
+        memcpy(dst, src, 8)
+    elif size == 2:
+        memcpy(dst, src, 2)
+    else:
+        dst[0] = src[0]
+
+
+cdef inline bint select_row(
+    const stored[:, :, :] x, char *whole, Region at, byte[:, :, :] values, int64_t[:, :, :] out,
     key[:, :, ::1] key_buffers, int64_t[:, :, ::1] index_buffers, int thread, const Plan *plan,
 ) noexcept nogil:
     cdef key *keys = &key_buffers[thread, KEYS, 0]
+    cdef key *spare = &key_buffers[thread, SPARE_KEYS, 0]
     cdef int64_t *indices = &index_buffers[thread, INDICES, 0]
     cdef int64_t *order = &index_buffers[thread, ORDER, 0]
-    cdef int64_t k = plan.k, count = x.shape[2], i
-    cdef bint all_listed = plan.n_segments == 1
-    if all_listed:
+    cdef int64_t k = plan.k, count = x.shape[2], size = dtype_of(x).itemsize, i, col
+    if k == count:  # No key is dropped, so a position is an index.
+        indices = NULL
+    if plan.n_segments == 1:
         whole = part_of_row(x, whole, at, 0, count, &key_buffers[thread, VALUES, 0], plan)
-        to_keys(whole, count, plan.ordering, keys)
+        count = list_candidates(whole, count, plan.ordering, k, keys, indices, spare)
     else:
         count = find_candidates(x, whole, at, key_buffers, index_buffers, thread, plan)
-    if count > max(k, <int64_t>FEW_CANDIDATES):
-        for i in range(count if all_listed else 0):
-            indices[i] = i
+    if count < k:
+        return True
+    if count > max(k, min(4 * k + 64, <int64_t>CK_MAX_RANKED)):
         keep_largest(keys, indices, count, k)
-        count, all_listed = k, False
-    if count <= MAX_RANKED_BY_COUNTING:
-        rank_by_counting(keys, count, k, order)
-    else:
-        if out.strides[2] == 8:  # A long result is sorted where it lies, to save memory.
-            order = &out[at.batch, at.row, 0]
+        count = k
+    if count > CK_MAX_RANKED and out.strides[2] == 8:  # It is sorted in place, to save memory.
+        order = &out[at.batch, at.row, 0]
+    if count > CK_MAX_RANKED or not rank_keys(keys, count, order, spare):
         argsort(
-            keys, k, True, order, &index_buffers[thread, SPARE, 0],
+            keys, count, True, order, &index_buffers[thread, SPARE, 0],
             &index_buffers[thread, COUNTERS, 0],
         )
     for i in range(k):
-        out[at.batch, at.row, i] = order[i] if all_listed else indices[order[i]]
+        col = out[at.batch, at.row, i] = indices[order[i]] if indices else order[i]
+        copy_item(&values[at.batch, at.row, i], <byte *>&x[at.batch, at.row, col], size)
+    return False
 
 
-cdef inline void top_k_block(
-    const stored[:, :, :] x, int64_t[:, :, :] out, int64_t block, key[:, :, ::1] key_buffers,
-    int64_t[:, :, ::1] index_buffers, int thread, const Plan *plan,
+cdef inline bint top_k_block(
+    const stored[:, :, :] x, byte[:, :, :] values, int64_t[:, :, :] out, int64_t block,
+    key[:, :, ::1] key_buffers, int64_t[:, :, ::1] index_buffers, int thread, const Plan *plan,
 ) noexcept nogil:
     cdef Region at = locate(&plan.tiling, block, 0)
     cdef Tile rows = Tile(NULL, 0, 0, 0, plan.format, False, False)
     cdef int64_t first = at.row, row
+    cdef bint failed = False
     if plan.tiling.n_chunks == 1:
         rows = load_values(x, at, &key_buffers[thread, VALUES, 0], plan)
     for row in range(at.n_rows):
         at.row = first + row
-        select_row(
-            x, rows.data + row * rows.stride if rows.data else NULL, at, out, key_buffers,
+        failed |= select_row(
+            x, rows.data + row * rows.stride if rows.data else NULL, at, values, out, key_buffers,
             index_buffers, thread, plan,
         )
+    return failed
 
 
 cdef inline void top_k_short_block(
-    const stored[:, :, :] x, int64_t[:, :, :] out, int64_t block, key[:, :, ::1] key_buffers,
-    int thread, const Plan *plan,
+    const stored[:, :, :] x, byte[:, :, :] values, int64_t[:, :, :] out, int64_t block,
+    key[:, :, ::1] key_buffers, int thread, const Plan *plan,
 ) noexcept nogil:
     """Short rows each take a lane of the vectors."""
     cdef Region at = locate(&plan.tiling, block, 0)
     cdef key *columns = &key_buffers[thread, KEYS, 0]
-    cdef int64_t row, j
+    cdef int64_t size = dtype_of(x).itemsize, row, j, col
     row_top_k_by_insertion(
         load_values(x, at, &key_buffers[thread, VALUES, 0], plan), plan.ordering, plan.k, columns
     )
     for j in range(plan.k):
-        for row in range(at.n_rows):
-            out[at.batch, at.row + row, j] = columns[j * at.n_rows + row]
+        for row in range(at.row, at.row + at.n_rows):
+            col = out[at.batch, row, j] = columns[j * at.n_rows + row - at.row]
+            copy_item(&values[at.batch, row, j], <byte *>&x[at.batch, row, col], size)
 
 
-cdef inline void top_k_task(
-    const stored[:, :, :] x, int64_t[:, :, :] out, int64_t block, key[:, :, ::1] key_buffers,
-    int64_t[:, :, ::1] index_buffers, int thread, const Plan *plan,
+cdef inline bint top_k_task(
+    const stored[:, :, :] x, byte[:, :, :] values, int64_t[:, :, :] out, int64_t block,
+    key[:, :, ::1] key_buffers, int64_t[:, :, ::1] index_buffers, int thread, const Plan *plan,
 ) noexcept nogil:
-    if plan.tiling.column_major:
-        top_k_short_block(x, out, block, key_buffers, thread, plan)
-    else:
-        top_k_block(x, out, block, key_buffers, index_buffers, thread, plan)
+    if not plan.tiling.column_major:
+        return top_k_block(x, values, out, block, key_buffers, index_buffers, thread, plan)
+    top_k_short_block(x, values, out, block, key_buffers, thread, plan)
+    return False
 
 
 cdef void plan_tasks(Plan *plan, const stored[:, :, :] x, int64_t size) noexcept:
     cdef int64_t n_rows = x.shape[1], length = x.shape[2], k = plan.k
     # Balances the number of maxima against the k segments that are read again.
     plan.segment = round_up(<int64_t>(2 * sqrt(length / <double>k)), target.f32.lanes * 4 // size)
-    if length < 2 * k * plan.segment:
+    if length < max(4 * k * plan.segment, <int64_t>MIN_SEGMENTED_LENGTH):
         plan.segment = length
     plan.n_segments = ceil_div(length, plan.segment)
     cdef int64_t tile_cols = plan.segment * max(<int64_t>SLACK, TILE_BYTES // size // plan.segment)
     cdef int64_t tile_rows = max(1, TILE_BYTES // (length * size))
     if llabs(x.strides[1]) < llabs(x.strides[2]):  # Load rows that share cache lines together.
         tile_rows = max(tile_rows, min(16, 16 * MAX_TILE_BYTES // (length * size)))
-    cdef double row_time = 40 + 15 * k + copy_time(length * size)
+    cdef double row_time = 60 + 8 * k + copy_time(length * size)
     if length * max(k, 4) <= MAX_INSERTION_STEPS and k <= CK_INSERTION_MAX_K and n_rows >= 4:
-        plan.tiling, row_time = plan_tiles(x, size, True, 0, 256), 2 + 0.3 * length * (k + 1)
+        plan.tiling, row_time = plan_tiles(x, size, True, 0, 256), 2 + 0.15 * length * (k + 3)
     else:
         tile_rows = min(tile_rows, n_rows)
         tile_cols = length if tile_rows > 1 else min(tile_cols, length)
@@ -182,29 +202,42 @@ cdef void plan_tasks(Plan *plan, const stored[:, :, :] x, int64_t size) noexcept
     plan.team = start_team(x.shape[0] * n_rows * row_time, plan.tiling.n_blocks)
 
 
-def top_k(const stored[:, :, :] x, int64_t[:, :, :] out, key _working=0):
-    """A task is a block of rows."""
+cdef void plan_keys(Plan *plan, Format format, int64_t size, bint largest) noexcept:
+    """Integers of 32 and 64 bits are their own keys. A float holds narrower ones exactly."""
+    cdef bint is_unsigned = format in (CK_U32, CK_U64)
+    cdef bint is_float = not is_unsigned and format not in (CK_I32, CK_I64)
+    cdef int64_t flip = 0 if not is_unsigned else INT32_MIN if size == 4 else INT64_MIN
+    plan.ordering = Ordering(is_float, flip if largest else ~flip)
+    plan.format = format if not is_float else CK_F32 if size == 4 else CK_F64
+
+
+def top_k(
+    const stored[:, :, :] x, byte[:, :, :] values, int64_t[:, :, :] out, bint largest,
+    key _working=0,
+):
+    """A task is a block of rows. Returns whether `x` was seen to change during the call."""
     cdef Plan plan
-    cdef Format format = dtype_of(x).format
-    plan.k, plan.ordering = out.shape[2], Ordering(format != CK_I32 and format != CK_I64, 0)
-    plan.format = format if not plan.ordering.is_float else CK_F32 if key is int32_t else CK_F64
+    plan.k = out.shape[2]
+    plan_keys(&plan, dtype_of(x).format, sizeof(key), largest)
     plan_tasks(&plan, x, sizeof(key))
     cdef int64_t n_candidates = min(x.shape[2], plan.k * plan.segment), block
     cdef int64_t n_listed = max(n_candidates, plan.n_segments) + SLACK
     cdef key[:, :, ::1] key_buffers = new_workspace(
         plan.team.n_threads, N_KEY_BUFFERS, max(n_listed, plan.tiling.tile_size), sizeof(key), True
     )
-    if plan.k > MAX_RANKED_BY_COUNTING:
-        n_listed = max(n_listed, <int64_t>N_COUNTERS)
-    cdef int64_t[:, :, ::1] index_buffers
-    index_buffers = new_workspace(plan.team.n_threads, N_INDEX_BUFFERS, n_listed, 8, True)
+    cdef int64_t[:, :, ::1] index_buffers = new_workspace(
+        plan.team.n_threads, N_INDEX_BUFFERS,
+        max(n_listed, min(2 * n_listed, <int64_t>N_COUNTERS)), 8, True,
+    )
+    cdef int failed = False
     if plan.team.is_brief:
         for block in range(plan.tiling.n_blocks):
-            top_k_task(x, out, block, key_buffers, index_buffers, 0, &plan)
-        return
+            failed |= top_k_task(x, values, out, block, key_buffers, index_buffers, 0, &plan)
+        return failed
     for block in prange(
         plan.tiling.n_blocks, nogil=True, num_threads=plan.team.n_threads, schedule="dynamic",
         chunksize=plan.team.chunksize,
     ):
-        top_k_task(x, out, block, key_buffers, index_buffers, threadid(), &plan)
+        failed |= top_k_task(x, values, out, block, key_buffers, index_buffers, threadid(), &plan)
     finish_team(plan.team)
+    return failed

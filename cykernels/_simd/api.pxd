@@ -236,13 +236,14 @@ cdef inline void row_max_keys(Tile x, Ordering ordering, key *keys) noexcept nog
         target.f64.row_max_keys(x, ordering, keys)
 
 
-cdef inline void to_keys(
-    const char *values, int64_t count, Ordering ordering, key *keys
+cdef inline int64_t list_candidates(
+    const char *values, int64_t count, Ordering ordering, int64_t k, key *keys, int64_t *indices,
+    key *spare,
 ) noexcept nogil:
     if key is int32_t:
-        target.f32.to_keys(values, count, ordering, keys)
+        return target.f32.list_candidates(values, count, ordering, k, keys, indices, spare)
     else:
-        target.f64.to_keys(values, count, ordering, keys)
+        return target.f64.list_candidates(values, count, ordering, k, keys, indices, spare)
 
 
 cdef inline int64_t keys_at_least(
@@ -264,13 +265,13 @@ cdef inline int64_t keep_largest(
         return target.f64.keep_largest(keys, indices, count, k)
 
 
-cdef inline void rank_by_counting(
-    const key *keys, int64_t count, int64_t k, int64_t *order
+cdef inline bint rank_keys(
+    const key *keys, int64_t count, int64_t *order, key *spare
 ) noexcept nogil:
     if key is int32_t:
-        target.f32.rank_by_counting(keys, count, k, order)
+        return target.f32.rank_keys(keys, count, order, spare)
     else:
-        target.f64.rank_by_counting(keys, count, k, order)
+        return target.f64.rank_keys(keys, count, order, spare)
 
 
 cdef inline void row_top_k_by_insertion(

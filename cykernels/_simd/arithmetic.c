@@ -1,6 +1,7 @@
 /* The functions that compute, for one target and one working type. */
 #include "exp.h"
 #include "formats.h"
+#include "shuffle.h"
 
 #include "blocks.h"
 #include "elementwise.h"
@@ -11,6 +12,7 @@
 
 #include "embedding_bag.h"
 #include "softmax.h"
+#include "sort.h"
 #include "top_k.h"
 #if CK_BITS == 32
 #include "quantize.h"
@@ -48,9 +50,9 @@ const JOIN(ck_arithmetic, CK_BITS) JOIN(JOIN(ck_arithmetic, CK_BITS), JOIN(_, CK
     .bag_max = bag_max,
     .add_to_rows = add_to_rows,
     .row_max_keys = row_max_keys,
-    .to_keys = to_keys,
+    .list_candidates = list_candidates,
     .keys_at_least = keys_at_least,
     .keep_largest = keep_largest,
-    .rank_by_counting = rank_by_counting,
+    .rank_keys = rank_keys,
     .row_top_k_by_insertion = row_top_k_by_insertion,
 };

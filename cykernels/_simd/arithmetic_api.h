@@ -74,20 +74,25 @@ typedef struct {
 
     /* Selection. Arrays of keys and indices have room for a vector more than they hold. */
     void (*row_max_keys)(ck_tile x, ck_ordering ordering, ck_key *keys);
-    void (*to_keys)(const char *values, int64_t count, ck_ordering ordering, ck_key *keys);
+    /* Lists some keys, among them the k largest, with their indices, and returns their number.
+     * `spare` has room for `count` keys. */
+    int64_t (*list_candidates)(const char *values, int64_t count, ck_ordering ordering, int64_t k,
+                               ck_key *keys, int64_t *indices, ck_key *spare);
     /* Lists the keys that are `floor` or more, with their indices, and returns their number. */
     int64_t (*keys_at_least)(const char *values, int64_t count, ck_ordering ordering, ck_key floor,
                              int64_t first_index, ck_key *keys, int64_t *indices);
     /* Keeps the k largest keys, in their order and with ties to the first. Returns the least. */
     ck_key (*keep_largest)(ck_key *keys, int64_t *indices, int64_t count, int64_t k);
-    /* Writes the positions of the k largest keys, largest first. `order` has room for k + 1. */
-    void (*rank_by_counting)(const ck_key *keys, int64_t count, int64_t k, int64_t *order);
+    /* Writes the positions of up to CK_MAX_RANKED keys, largest first and ties in order. Returns 0
+     * if it gave up, which it does if many keys differ only in their last bits. */
+    int (*rank_keys)(const ck_key *keys, int64_t count, int64_t *order, ck_key *spare);
     /* For a column-major tile and k <= CK_INSERTION_MAX_K: indices[j * x.n_rows + r] becomes the
      * column of row r's j-th largest key. */
     void (*row_top_k_by_insertion)(ck_tile x, ck_ordering ordering, int64_t k, ck_key *indices);
 } ck_arithmetic;
 
 #define CK_INSERTION_MAX_K 16
+#define CK_MAX_RANKED 4096
 
 #undef ck_real
 #undef ck_key

@@ -4,7 +4,7 @@ from libc.stdint cimport int64_t, uintptr_t
 
 cdef extern from "api.h" nogil:
     enum:
-        CK_MAX_TARGETS, CK_N_TUNINGS, CK_INSERTION_MAX_K
+        CK_MAX_TARGETS, CK_N_TUNINGS, CK_INSERTION_MAX_K, CK_MAX_RANKED
 
     ctypedef enum Format "ck_format":
         CK_F32, CK_F64, CK_F16, CK_BF16, CK_BOOL
@@ -88,12 +88,14 @@ cdef extern from "api.h" nogil:
         bint (*bag_max)(Table, BagBatch, Tile) noexcept nogil
         void (*add_to_rows)(Tile, double, const int64_t *, char *, int64_t) noexcept nogil
         void (*row_max_keys)(Tile, Ordering, void *) noexcept nogil
-        void (*to_keys)(const char *, int64_t, Ordering, void *) noexcept nogil
+        int64_t (*list_candidates)(
+            const char *, int64_t, Ordering, int64_t, void *, int64_t *, void *
+        ) noexcept nogil
         int64_t (*keys_at_least)(
             const char *, int64_t, Ordering, int64_t, int64_t, void *, int64_t *
         ) noexcept nogil
         int64_t (*keep_largest)(void *, int64_t *, int64_t, int64_t) noexcept nogil
-        void (*rank_by_counting)(const void *, int64_t, int64_t, int64_t *) noexcept nogil
+        bint (*rank_keys)(const void *, int64_t, int64_t *, void *) noexcept nogil
         void (*row_top_k_by_insertion)(Tile, Ordering, int64_t, void *) noexcept nogil
 
     enum:

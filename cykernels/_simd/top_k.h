@@ -55,26 +55,51 @@ static void row_max_keys(ck_tile x, ck_ordering ordering, key *keys) {
         block_max_keys(as_block(x), ordering, keys);
 }
 
-static void to_keys(const char *values, int64_t count, ck_ordering ordering, key *keys) {
-    EACH_VECTOR(i, n, count, { store(keys + i, (vec)load_keys(values + i * REAL_BYTES, n, ordering)); });
+INLINE int64_t list_at_least(const char *values, int64_t count, ck_ordering ordering, key floor,
+                             int64_t first_index, key *keys, int64_t *indices) {
+    if (floor == KEY_MIN) {
+        EACH_VECTOR(i, n, count, { store(keys + i, (vec)load_keys(values + i * REAL_BYTES, n, ordering)); });
+        for (int64_t i = 0; indices && i < count; i++) indices[i] = first_index + i;
+        return count;
+    }
+    int64_t found = 0;
+    /* The loop over the hits ends on a branch that cannot be predicted, so it takes 64 at a time. */
+    for (int64_t first = 0; first < count; first += 64) {
+        key block[64];
+        uint64_t hits = 0;
+        EACH_VECTOR(i, n, least(64, count - first), {
+            const ivec v = load_keys(values + (first + i) * REAL_BYTES, n, ordering);
+            store(block + i, (vec)v);
+            hits |= (uint64_t)mask_bits(key_greater(v, splat_key(floor - 1))) << i;
+        });
+        for (; hits; hits &= hits - 1) {
+            keys[found] = block[__builtin_ctzll(hits)];
+            indices[found++] = first_index + first + __builtin_ctzll(hits);
+        }
+    }
+    return found;
 }
 
 static int64_t keys_at_least(const char *values, int64_t count, ck_ordering ordering, key floor,
                              int64_t first_index, key *keys, int64_t *indices) {
-    if (floor == KEY_MIN) {
-        to_keys(values, count, ordering, keys);
-        for (int64_t i = 0; i < count; i++) indices[i] = first_index + i;
-        return count;
+    return list_at_least(values, count, ordering, floor, first_index, keys, indices);
+}
+
+/* The keys are dealt into about 2k piles. At least k keys reach the k-th largest of the piles'
+ * maxima, and in a random order only about 1.4k do. */
+static int64_t list_candidates(const char *values, int64_t count, ck_ordering ordering, int64_t k,
+                               key *keys, int64_t *indices, key *maxima) {
+    const int64_t n_vectors = (2 * k + LANES - 1) / LANES, n_piles = n_vectors * LANES;
+    if (count <= 2 * n_piles || n_piles > CK_MAX_RANKED)
+        return keys_at_least(values, count, ordering, KEY_MIN, 0, keys, indices);
+    EACH_VECTOR(i, n, count, { store(keys + i, (vec)load_keys(values + i * REAL_BYTES, n, ordering)); });
+    for (int64_t pile = 0; pile < n_piles; pile += LANES) {
+        ivec top = (ivec)load(keys + pile);
+        for (int64_t i = pile + n_piles; i < count; i += n_piles) top = key_max(top, (ivec)load(keys + i));
+        store(maxima + pile, (vec)top);
     }
-    int64_t found = 0;
-    EACH_VECTOR(i, n, count, {
-        ivec v = load_keys(values + i * REAL_BYTES, n, ordering);
-        for (unsigned hits = mask_bits(key_greater(v, splat_key(floor - 1))); hits; hits &= hits - 1) {
-            keys[found] = v[__builtin_ctz(hits)];
-            indices[found++] = first_index + i + __builtin_ctz(hits);
-        }
-    });
-    return found;
+    sort_keys(maxima, n_vectors);
+    return list_at_least((char *)keys, count, (ck_ordering){0, 0}, maxima[n_piles - k], 0, keys, indices);
 }
 
 INLINE unsigned above(const key *keys, key bar) {
@@ -123,49 +148,33 @@ static key keep_largest(key *keys, int64_t *indices, int64_t count, int64_t k) {
     return smallest;
 }
 
-INLINE ivec count_where(mask m, ivec counts, key step) {
-    return (ivec)choose(m, (vec)(counts + step), (vec)counts);
-}
-
-/* A key's place is the number of keys that beat it. */
-static void rank_by_counting(const key *keys, int64_t count, int64_t k, int64_t *order) {
-    for (int64_t first = 0; first < count; first += LANES) {
-        const int64_t n = least(LANES, count - first);
-        const ivec mine = (ivec)load_part(keys + first, n, splat(0));
-        /* An earlier key wins a tie, so it beats whatever does not beat it. */
-        ivec places = (key)first + lane_numbers();
-        for (int64_t i = 0; i < first; i++)
-            places = count_where(key_greater(mine, splat_key(keys[i])), places, -1);
-        for (int64_t i = 0; i < n; i++) {
-            const ivec other = splat_key(keys[first + i]);
-            const mask earlier = key_greater(lane_numbers(), splat_key(i));
-            places = count_where(earlier & key_greater(mine, other), places, -1);
-            places = count_where(~earlier & key_greater(other, mine), places, 1);
+/* Each lane keeps its row's `slots` largest keys in order, and inserts one column after another.
+ * It starts from the last, so that a key displaces its equals, and so also an empty slot. */
+INLINE void insert_columns(int slots, const block a, int64_t first, ck_ordering ordering, int64_t k,
+                           key *indices) {
+    ivec keys[CK_INSERTION_MAX_K];
+    vec columns[CK_INSERTION_MAX_K];
+    const int64_t n = least(LANES, a.cols - first);
+    UNROLLED for (int j = 0; j < slots; j++) keys[j] = splat_key(KEY_MIN), columns[j] = splat(0);
+    for (int64_t col = a.rows - 1; col >= 0; col--) {
+        const ivec inserted = n == LANES ? load_keys(place(&a, col, first), LANES, ordering)
+                                         : load_keys(place(&a, col, first), n, ordering);
+        const vec column = (vec)splat_key(col);
+        UNROLLED for (int j = slots - 1; j >= 0; j--) {
+            const vec arriving = j ? choose(key_greater(keys[j - 1], inserted), column, columns[j - 1]) : column;
+            columns[j] = choose(key_greater(keys[j], inserted), columns[j], arriving);
+            keys[j] = key_max(keys[j], j ? key_min(keys[j - 1], inserted) : inserted);
         }
-        for (int64_t i = first + n; i < count; i++)
-            places = count_where(key_greater(splat_key(keys[i]), mine), places, 1);
-        for (int64_t i = 0; i < n; i++) order[least(places[i], k)] = first + i;
     }
+    UNROLLED for (int j = 0; j < slots; j++)
+        if (j < k) store_part(indices + j * a.cols + first, n, columns[j]);
 }
 
-/* Each lane keeps its row's k largest keys in order, and inserts one column after another. */
 static void row_top_k_by_insertion(ck_tile x, ck_ordering ordering, int64_t k, key *indices) {
-    const block a = as_block(x);
-    EACH_VECTOR(first, n, x.n_rows, {
-        vec keys[CK_INSERTION_MAX_K], columns[CK_INSERTION_MAX_K];
-        for (int64_t col = 0; col < x.n_cols; col++) {
-            const ivec inserted = load_keys(place(&a, col, first), n, ordering);
-            vec moving = (vec)inserted, moving_column = (vec)splat_key(col);
-            for (int64_t j = 0; j < least(col, k); j++) {
-                const mask gives_way = key_greater(inserted, (ivec)keys[j]);
-                const vec old = keys[j], old_column = columns[j];
-                keys[j] = choose(gives_way, moving, old);
-                columns[j] = choose(gives_way, moving_column, old_column);
-                moving = choose(gives_way, old, moving);
-                moving_column = choose(gives_way, old_column, moving_column);
-            }
-            if (col < k) keys[col] = moving, columns[col] = moving_column;
-        }
-        for (int64_t j = 0; j < k; j++) store_n(indices + j * x.n_rows + first, n, columns[j]);
-    });
+#define INSERT(slots) insert_columns(slots, as_block(x), first, ordering, k, indices)
+    for (int64_t first = 0; first < x.n_rows; first += LANES)
+        if (k <= 2) INSERT(2);
+        else if (k <= 4) INSERT(4);
+        else if (k <= 8) INSERT(8);
+        else INSERT(CK_INSERTION_MAX_K);
 }

@@ -140,10 +140,10 @@ static void check_top_k(int64_t n) {
     const ck_ordering floats = {.is_float = 1};
     const ck_tile x = random_tile(1, n), short_rows = random_runs(n, 1);
     const int64_t k = (n + 1) / 2;
-    key keys[2 * LONGEST], *columns = fenced(2 * n * sizeof(key));
+    key keys[2 * LONGEST], spare[2 * LONGEST], *columns = fenced(2 * n * sizeof(key));
     int64_t indices[2 * LONGEST], order[2 * LONGEST];
-    math->keep_largest(keys, indices, math->keys_at_least(x.data, n, floats, INT64_MIN >> (64 - CK_BITS), 0, keys, indices), k);
-    math->rank_by_counting(keys, k, k, order);
+    math->keep_largest(keys, indices, math->list_candidates(x.data, n, floats, k, keys, indices, spare), k);
+    CHECK(math->rank_keys(keys, k, order, spare), "n = %ld", n);
     for (int64_t place = 0; place < k; place++)
         CHECK(indices[order[place]] == take_largest(VALUES(x), n, 1), "n = %ld, place %ld", n, place);
     math->row_top_k_by_insertion(short_rows, floats, 2, columns);

@@ -9,11 +9,13 @@
 #if CK_BITS == 32
 #define ON_REALS(name) _mm256_##name##_ps
 INLINE ivec key_max(ivec a, ivec b) { return (ivec)_mm256_max_epi32((__m256i)a, (__m256i)b); }
+INLINE ivec key_min(ivec a, ivec b) { return (ivec)_mm256_min_epi32((__m256i)a, (__m256i)b); }
 INLINE vec evens_by_half(vec a, vec b) { return _mm256_shuffle_ps(a, b, 0x88); }
 INLINE vec odds_by_half(vec a, vec b) { return _mm256_shuffle_ps(a, b, 0xdd); }
 #else
 #define ON_REALS(name) _mm256_##name##_pd
 INLINE ivec key_max(ivec a, ivec b) { return (ivec)choose(key_greater(a, b), (vec)a, (vec)b); }
+INLINE ivec key_min(ivec a, ivec b) { return (ivec)choose(key_greater(a, b), (vec)b, (vec)a); }
 INLINE vec evens_by_half(vec a, vec b) { return _mm256_unpacklo_pd(a, b); }
 INLINE vec odds_by_half(vec a, vec b) { return _mm256_unpackhi_pd(a, b); }
 #endif

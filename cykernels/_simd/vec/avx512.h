@@ -23,6 +23,7 @@ INLINE vec mul_add(vec a, vec b, vec c) { return ON_REALS(fmadd)(a, b, c); }
 INLINE vec maximum(vec a, vec b) { return ON_REALS(max)(a, b); }
 INLINE vec minimum(vec a, vec b) { return ON_REALS(min)(a, b); }
 INLINE ivec key_max(ivec a, ivec b) { return (ivec)ON_KEYS(max)((__m512i)a, (__m512i)b); }
+INLINE ivec key_min(ivec a, ivec b) { return (ivec)ON_KEYS(min)((__m512i)a, (__m512i)b); }
 
 INLINE mask less(vec a, vec b) { return COMPARE(a, b, _CMP_LT_OQ); }
 INLINE mask equal(vec a, vec b) { return COMPARE(a, b, _CMP_EQ_OQ); }

@@ -28,6 +28,7 @@ INLINE ivec load_nibbles(const void *p) {
 
 #if VEC_BYTES == 16 /* So few lanes are cheap to handle one by one. */
 INLINE ivec key_max(ivec a, ivec b) { return (ivec)choose(key_greater(a, b), (vec)a, (vec)b); }
+INLINE ivec key_min(ivec a, ivec b) { return (ivec)choose(key_greater(a, b), (vec)b, (vec)a); }
 
 INLINE vec load_part(const void *p, int64_t n, vec fill) {
     UNROLLED for (int i = 0; i < LANES; i++)
