@@ -8,31 +8,9 @@ import os
 
 from libc.stdint cimport uint64_t, uintptr_t
 from libc.stdlib cimport free, malloc
-from posix.mman cimport MAP_ANONYMOUS, MAP_FAILED, MAP_PRIVATE, PROT_READ, PROT_WRITE, mmap, munmap
 
+from cykernels._runtime cimport system
 from cykernels._runtime.red_zones cimport RED_ZONE, add_red_zone, clear_red_zones
-
-
-cdef extern from * nogil:
-    """
-    #include <pthread.h>
-    #include <sys/mman.h>
-    static pthread_mutex_t pool_mutex = PTHREAD_MUTEX_INITIALIZER;
-    static void lock_pool(void) { pthread_mutex_lock(&pool_mutex); }
-    static void unlock_pool(void) { pthread_mutex_unlock(&pool_mutex); }
-    #define hold_pool_across_fork() pthread_atfork(lock_pool, unlock_pool, unlock_pool)
-    #define discard_pages(start, size) madvise(start, size, MADV_DONTNEED)
-    #ifdef MADV_HUGEPAGE
-    #define advise_huge_pages(start, size) madvise(start, size, MADV_HUGEPAGE)
-    #else
-    #define advise_huge_pages(start, size) 0
-    #endif
-    """
-    void lock_pool()
-    void unlock_pool()
-    int hold_pool_across_fork()
-    int discard_pages(void *start, size_t size)
-    int advise_huge_pages(void *start, size_t size)
 
 cdef enum:
     CACHE_LINE = 64
@@ -58,10 +36,23 @@ cdef FreeList pool[N_CLASSES]
 cdef Header *still_mapped = NULL  # Buffers that munmap refused.
 cdef size_t pooled_bytes = 0, limit = 256 << 20
 cdef uint64_t n_freed = 0
-cdef size_t page = os.sysconf("SC_PAGESIZE")
-cdef bint use_huge_pages = int(os.environ.get("NUMPY_MADVISE_HUGEPAGE", "1")) != 0
+cdef size_t page = system.page_size()
+cdef bint use_huge_pages = (
+    system.HAS_HUGE_PAGES and int(os.environ.get("NUMPY_MADVISE_HUGEPAGE", "1")) != 0
+)
+cdef system.Mutex pool_mutex
 
-hold_pool_across_fork()
+
+cdef void lock_pool() noexcept nogil:
+    system.lock(&pool_mutex)
+
+
+cdef void unlock_pool() noexcept nogil:
+    system.unlock(&pool_mutex)
+
+
+system.init_mutex(&pool_mutex)
+system.at_fork(lock_pool, unlock_pool, unlock_pool)
 
 
 cdef inline size_t round_up(size_t size, size_t unit) noexcept nogil:
@@ -130,9 +121,9 @@ cdef bint unmap(Header *header) noexcept nogil:
     """munmap fails if it must split a mapping and the process has as many as it may have. Then
     this releases the pages, and keeps the addresses for a later try."""
     global still_mapped
-    if munmap(header.start, header.mapped) == 0:
+    if system.unmap_pages(header.start, header.mapped):
         return True
-    discard_pages(header + 1, capacity_of(header.size_class))
+    system.discard_pages(header + 1, capacity_of(header.size_class))
     lock_pool()
     header.older, still_mapped = still_mapped, header
     unlock_pool()
@@ -160,14 +151,12 @@ cdef Header *map_fresh(size_t size, int size_class) noexcept nogil:
     cdef bint huge = use_huge_pages and size >= 2 * HUGE_PAGE
     cdef size_t alignment = <size_t>HUGE_PAGE if huge else page
     cdef size_t mapped = round_up(capacity_of(size_class), page) + alignment
-    cdef void *start = mmap(
-        NULL, mapped, PROT_READ | PROT_WRITE, MAP_PRIVATE | MAP_ANONYMOUS, -1, 0
-    )
-    if start == MAP_FAILED:
+    cdef void *start = system.map_pages(mapped)
+    if not start:
         return NULL
     cdef Header *header = <Header *>round_up(<uintptr_t>start + page, alignment) - 1
     if huge:
-        advise_huge_pages(header + 1, size - size % HUGE_PAGE)
+        system.advise_huge_pages(header + 1, size - size % HUGE_PAGE)
     header.start, header.mapped, header.size_class = start, mapped, size_class
     return header
 

@@ -6,23 +6,16 @@ matrix product. `backoff` notices that, and then keeps calls on one thread for a
 """
 
 from libc.stdint cimport int64_t
-from posix.time cimport (
-    CLOCK_MONOTONIC,
-    CLOCK_PROCESS_CPUTIME_ID,
-    CLOCK_THREAD_CPUTIME_ID,
-    clock_gettime,
-    timespec,
-)
 
 from cykernels._runtime.backoff cimport Backoff
 from cykernels._runtime.dispatch cimport target, tuning
+from cykernels._runtime.system cimport at_fork, now, other_threads_cpu_time, start_openmp
 
 from cykernels._runtime import host
 
 
 cdef extern from * nogil:
     """
-    #include <pthread.h>
     #ifdef _OPENMP
     #include <omp.h>
     #define OPENMP_DATE _OPENMP
@@ -44,8 +37,6 @@ cdef extern from * nogil:
     int omp_get_max_threads()
     bint stop_idle_threads()
     bint stopped_for_fork
-    ctypedef void (*ForkHandler "__typeof__(void (*)(void))")() noexcept
-    int pthread_atfork(ForkHandler before, ForkHandler in_parent, ForkHandler in_child)
 
 cdef enum:  # Times are in nanoseconds.
     WORK_PER_THREAD = 4000  # The least that is worth a thread.
@@ -62,11 +53,7 @@ cdef bint stressed = False
 cdef Backoff backoff = Backoff()
 cdef int64_t n_threaded_calls = 0, n_streamed_calls = 0
 
-
-cdef int64_t now(int clock=CLOCK_MONOTONIC) noexcept nogil:
-    cdef timespec time
-    clock_gettime(clock, &time)
-    return <int64_t>time.tv_sec * 1000000000 + time.tv_nsec
+start_openmp()
 
 
 cpdef int thread_limit() noexcept:
@@ -91,8 +78,7 @@ cdef Team start_team(double work, int64_t n_tasks) noexcept:
         if n_threads >= 2 and work < ALWAYS_THREADED_WORK:
             team.started = now()
             if backoff.needs_review(team.started):
-                others = now(CLOCK_PROCESS_CPUTIME_ID) - now(CLOCK_THREAD_CPUTIME_ID)
-                backoff.review(team.started, others / (thread_limit() - 1.0))
+                backoff.review(team.started, other_threads_cpu_time() / (thread_limit() - 1.0))
             if backoff.is_active(team.started):
                 n_threads = 1
     if n_threads >= 2:
@@ -163,4 +149,4 @@ cdef void after_fork_in_child() noexcept nogil:
     lost_threads, requested = not stopped_for_fork, 1
 
 
-pthread_atfork(before_fork, NULL, after_fork_in_child)
+at_fork(before_fork, NULL, after_fork_in_child)

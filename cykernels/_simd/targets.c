@@ -4,16 +4,42 @@
 #if defined(__x86_64__)
 #include <cpuid.h>
 
-/* Older compilers cannot ask __builtin_cpu_supports for it. */
-static int has_f16c(void) {
-    unsigned a, b, c, d;
-    return __get_cpuid(1, &a, &b, &c, &d) && (c & bit_F16C);
+/* __builtin_cpu_supports would need a library that not every toolchain links. */
+typedef struct {
+    unsigned eax, ebx, ecx, edx;
+} registers;
+
+/* All zeros for a leaf that the CPU lacks. */
+static registers cpuid(unsigned leaf) {
+    registers r = {0};
+    __get_cpuid_count(leaf, 0, &r.eax, &r.ebx, &r.ecx, &r.edx);
+    return r;
+}
+
+static int has_all(unsigned bits, unsigned wanted) { return (bits & wanted) == wanted; }
+
+/* The registers that the operating system saves, without which their instructions fault. */
+enum { YMM_STATE = 0x06, ZMM_STATE = 0xe0 };
+
+static unsigned saved_state(void) {
+    unsigned low, high;
+    __asm__ volatile("xgetbv" : "=a"(low), "=d"(high) : "c"(0));
+    return low;
+}
+
+static int has_avx2(void) {
+    return has_all(cpuid(1).ecx, bit_OSXSAVE | bit_AVX | bit_FMA | bit_F16C | bit_POPCNT) &&
+           has_all(cpuid(7).ebx, bit_AVX2) && has_all(saved_state(), YMM_STATE);
+}
+
+static int has_avx512(void) {
+    return has_avx2() && has_all(saved_state(), ZMM_STATE) &&
+           has_all(cpuid(7).ebx, bit_AVX512F | bit_AVX512BW | bit_AVX512DQ | bit_AVX512VL);
 }
 
 /* Family 6, model 0x55, which Cascade Lake and Cooper Lake share. */
 static int is_skylake_server(void) {
-    unsigned a, b, c, d;
-    return __builtin_cpu_is("intel") && __get_cpuid(1, &a, &b, &c, &d) && (a & 0xf0ff0) == 0x50650;
+    return cpuid(0).ebx == signature_INTEL_ebx && (cpuid(1).eax & 0xf0ff0) == 0x50650;
 }
 #endif
 
@@ -42,14 +68,10 @@ int ck_find_targets(ck_target *found) {
     int count = 0;
     ck_active_tuning = ck_tunings[DEFAULT];
 #if defined(__x86_64__)
-    if (__builtin_cpu_is("amd")) ck_active_tuning = ck_tunings[AMD];
+    if (cpuid(0).ebx == signature_AMD_ebx) ck_active_tuning = ck_tunings[AMD];
     if (is_skylake_server()) ck_active_tuning = ck_tunings[SKYLAKE];
-    if (__builtin_cpu_supports("avx2") && __builtin_cpu_supports("fma") && has_f16c()) {
-        if (__builtin_cpu_supports("avx512f") && __builtin_cpu_supports("avx512bw") &&
-            __builtin_cpu_supports("avx512dq") && __builtin_cpu_supports("avx512vl"))
-            OFFER(avx512);
-        OFFER(avx2);
-    }
+    if (has_avx512()) OFFER(avx512);
+    if (has_avx2()) OFFER(avx2);
 #elif defined(__aarch64__)
     OFFER(neon);
 #endif
