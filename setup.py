@@ -5,8 +5,11 @@ UndefinedBehaviorSanitizer and Cython's bounds checks.
 """
 
 import os
+import re
+import sys
 import sysconfig
 import tempfile
+from collections.abc import Iterator, Sequence
 from concurrent.futures import ThreadPoolExecutor
 from pathlib import Path
 
@@ -14,11 +17,12 @@ import numpy
 from Cython.Build import cythonize
 from setuptools import Extension, setup
 from setuptools.command.build_ext import build_ext
-from setuptools.errors import CompileError, LinkError
+from setuptools.errors import CompileError, LinkError, PlatformError
 
+PLATFORM = sysconfig.get_platform()  # Of the result, which a cross build sets.
 CHECKED = os.environ.get("CYKERNELS_CHECKED") == "1"
 SERIAL = os.environ.get("CYKERNELS_OPENMP") == "0"
-SIMD = Path("cykernels/_simd")
+SIMD, RUNTIME = Path("cykernels/_simd"), Path("cykernels/_runtime")
 # setuptools rebuilds by file times alone, so builds with different flags must share no folder.
 BUILD = Path("build", "checked" if CHECKED else "", "serial" if SERIAL else "")
 GENERATED = BUILD / "cython"
@@ -27,14 +31,8 @@ USES_OPENMP = ("cykernels._runtime.threads", "cykernels._kernels.")
 
 AVX2 = ["-mavx2", "-mfma", "-mf16c", "-mpopcnt"]
 AVX512 = [*AVX2, "-mavx512f", "-mavx512bw", "-mavx512dq", "-mavx512vl"]
-TARGETS_BY_MACHINE = {
-    "x86_64": {"avx512": AVX512, "avx2": AVX2},
-    "aarch64": {"neon": []},
-    "arm64": {"neon": []},
-}
-TARGETS = TARGETS_BY_MACHINE.get(sysconfig.get_platform().split("-")[-1], {})
-# Where hardly any CPU needs the generic target, it is not worth a third of the build's time.
-TARGETS["generic"] = ["-O1"] if TARGETS else []
+TARGETS_BY_MACHINE = {"x86_64": {"avx512": AVX512, "avx2": AVX2}, "arm64": {"neon": []}}
+MACHINE_ALIASES = {"amd64": "x86_64", "aarch64": "arm64"}
 VECTOR_UNITS = [("arithmetic.c", 32), ("arithmetic.c", 64), ("copies.c", 32)]
 VECTOR_UNITS += [("head.c", 32), ("head.c", 64)]
 
@@ -47,35 +45,121 @@ OPTIMIZED = ["-O2", "-g0", "-finline-limit=1000"]
 MODULE_FLAGS = [*FLAGS, *SANITIZERS, *(["-O1", "-g1", "-fno-wrapv"] if CHECKED else OPTIMIZED)]
 VECTOR_FLAGS = MODULE_FLAGS if CHECKED else [*FLAGS, "-O3", "-g0", "-falign-loops=32"]
 
+DIRECTIVES = {
+    "language_level": 3,
+    "boundscheck": CHECKED,
+    "initializedcheck": CHECKED,
+    "wraparound": False,
+    "infer_types": True,
+    "cdivision": True,
+    "auto_pickle": False,
+    "freethreading_compatible": True,
+}
+
+OPENMP_PROBE = "#include <omp.h>\nint probe(void) { return _OPENMP + omp_get_max_threads(); }\n"
+CLANG_PROBE = "#ifndef __clang__\n#error not Clang\n#endif\n"
+NEEDS_CLANG = """\
+cykernels cannot be built for Windows with this compiler. MSVC has no vector types, and MinGW's
+GCC misaligns AVX registers on the stack. Install a wheel instead:
+
+    pip install cykernels-<version>-<python>-win_amd64.whl
+
+Each release has them. To make one from this source, run `.ci/windows --build-only` on Linux or
+in WSL. README.md has the details."""
+
+
+def simd_targets(machines: list[str]) -> dict[str, list[str]]:
+    """Each SIMD target's flags. A universal2 build for macOS has two machines."""
+    targets = {}
+    for machine in machines:
+        only_this_machine = ["-arch", machine] if len(machines) > 1 else []
+        for name, flags in TARGETS_BY_MACHINE.get(machine, {}).items():
+            targets[name] = flags + only_this_machine
+    # Where hardly any CPU needs the generic target, it is not worth a third of the build's time.
+    return targets | {"generic": ["-O1"] if targets else []}
+
+
+def openmp_candidates() -> Iterator[tuple[list[str], list[str]]]:
+    """Flags for the compiler and for the linker that may turn OpenMP on."""
+    yield ["-fopenmp"], ["-fopenmp"]
+    if not PLATFORM.startswith("macosx"):
+        return
+    # Apple's Clang compiles OpenMP, but its driver refuses -fopenmp and it has no runtime.
+    conda = [sys.base_prefix, os.environ.get("CONDA_PREFIX")]
+    homebrew = [os.environ.get("HOMEBREW_PREFIX"), "/opt/homebrew", "/usr/local"]
+    for prefix in conda + [f"{root}/opt/libomp" for root in homebrew if root]:
+        if prefix and Path(prefix, "lib/libomp.dylib").exists():
+            yield (
+                ["-Xpreprocessor", "-fopenmp", f"-I{prefix}/include"],
+                [f"{prefix}/lib/libomp.dylib", f"-Wl,-rpath,{prefix}/lib"],
+            )
+
 
 class BuildExtensions(build_ext):
     def build_extensions(self) -> None:
-        openmp = self.openmp_flags()
+        if PLATFORM.startswith("win") and (
+            self.compiler.compiler_type == "msvc" or not self.can_build(CLANG_PROBE)
+        ):
+            raise PlatformError(NEEDS_CLANG)
+        compile_openmp, link_openmp = self.openmp_flags()
+        self.generate_c()
         for extension in self.extensions:
             if extension.name.startswith(USES_OPENMP):
-                extension.extra_compile_args = [*extension.extra_compile_args, *openmp]
-                extension.extra_link_args = [*extension.extra_link_args, *openmp]
+                extension.extra_compile_args = extension.extra_compile_args + compile_openmp
+                extension.extra_link_args = extension.extra_link_args + link_openmp
             if extension.name == "cykernels._runtime.dispatch":
                 extension.extra_objects = self.compile_vector_layer()
         self.parallel = self.parallel or True
         super().build_extensions()
 
-    def openmp_flags(self) -> list[str]:
-        if SERIAL:
-            return []
-        flags = ["-fopenmp"]
+    def can_build(
+        self, code: str, compile_flags: Sequence[str] = (), link_flags: Sequence[str] = ()
+    ) -> bool:
         with tempfile.TemporaryDirectory() as folder:
             probe = Path(folder, "probe.c")
-            probe.write_text("#include <omp.h>\nint main(void) { return omp_get_max_threads(); }\n")
+            probe.write_text(code)
             try:
-                objects = self.compiler.compile([str(probe)], folder, extra_postargs=flags)
-                self.compiler.link_executable(objects, "probe", folder, extra_postargs=flags)
+                objects = self.compiler.compile(
+                    [str(probe)], folder, extra_postargs=list(compile_flags)
+                )
+                self.compiler.link_shared_object(
+                    objects, self.get_ext_filename("probe"), folder, extra_postargs=list(link_flags)
+                )
             except (CompileError, LinkError):
-                self.warn("the compiler has no OpenMP, so cykernels will use one thread")
-                return []
-        return flags
+                return False
+        return True
+
+    def openmp_flags(self) -> tuple[list[str], list[str]]:
+        if SERIAL:
+            return [], []
+        for flags in openmp_candidates():
+            if self.can_build(OPENMP_PROBE, *flags):
+                return flags
+        self.warn("the compiler has no OpenMP, so cykernels will use one thread: see README.md")
+        return [], []
+
+    def generate_c(self) -> None:
+        """Cython takes a minute, so it runs only once the compiler has been checked."""
+        GENERATED.mkdir(parents=True, exist_ok=True)
+        generated = cythonize(
+            self.extensions,
+            build_dir=str(GENERATED),
+            shared_utility_qualified_name=SHARED_UTILITIES,
+            compiler_directives=DIRECTIVES,
+        )
+        sources = {extension.name: extension.sources for extension in generated}
+        for extension in self.extensions:
+            extension.sources = sources[extension.name]
+
+    def machines(self) -> list[str]:
+        """On macOS, -arch flags from Python's own build or from ARCHFLAGS have the last word."""
+        named = re.findall(r" -arch (\w+)", " ".join(self.compiler.compiler_so))
+        machine = PLATFORM.split("-")[-1]
+        return sorted(set(named)) or [MACHINE_ALIASES.get(machine, machine)]
 
     def compile_vector_layer(self) -> list[str]:
+        targets = simd_targets(self.machines())
+
         def compile_unit(target: str, source: str, bits: int) -> list[str]:
             return self.compiler.compile(
                 [str(SIMD / source)],
@@ -85,22 +169,24 @@ class BuildExtensions(build_ext):
                     (f"CK_TARGET_{target}", "1"),
                     ("CK_BITS", str(bits)),
                 ],
-                extra_postargs=VECTOR_FLAGS + TARGETS[target],
+                extra_postargs=VECTOR_FLAGS + targets[target],
             )
 
         with ThreadPoolExecutor(os.cpu_count()) as pool:
-            jobs = [pool.submit(compile_unit, t, *unit) for t in TARGETS for unit in VECTOR_UNITS]
+            jobs = [pool.submit(compile_unit, t, *unit) for t in targets for unit in VECTOR_UNITS]
         return [path for job in jobs for path in job.result()]
 
 
 def extension(name: str, source: Path) -> Extension:
     is_dispatch = source.name == "dispatch.pyx"
     headers = SIMD.rglob("*.[ch]") if is_dispatch else SIMD.glob("*api.h")
+    if source.parent == RUNTIME:
+        headers = [*headers, *RUNTIME.glob("*.h")]
     return Extension(
         name,
         [str(source), *([str(SIMD / "targets.c")] if is_dispatch else [])],
         depends=sorted(map(str, headers)),
-        include_dirs=[str(SIMD), numpy.get_include()],
+        include_dirs=[str(SIMD), str(RUNTIME), numpy.get_include()],
         define_macros=[
             ("NPY_NO_DEPRECATED_API", "NPY_2_0_API_VERSION"),
             ("NPY_TARGET_VERSION", "NPY_2_0_API_VERSION"),  # Else older headers hide the allocator.
@@ -111,7 +197,6 @@ def extension(name: str, source: Path) -> Extension:
     )
 
 
-GENERATED.mkdir(parents=True, exist_ok=True)
 modules = [
     extension(".".join(path.with_suffix("").parts), path)
     for path in sorted(Path("cykernels").rglob("*.pyx"))
@@ -119,19 +204,5 @@ modules = [
 setup(
     cmdclass={"build_ext": BuildExtensions},
     options={"build": {"build_base": str(BUILD)}},
-    ext_modules=cythonize(
-        [*modules, extension(SHARED_UTILITIES, GENERATED / "_cyutility.c")],
-        build_dir=str(GENERATED),
-        shared_utility_qualified_name=SHARED_UTILITIES,
-        compiler_directives={
-            "language_level": 3,
-            "boundscheck": CHECKED,
-            "initializedcheck": CHECKED,
-            "wraparound": False,
-            "infer_types": True,
-            "cdivision": True,
-            "auto_pickle": False,
-            "freethreading_compatible": True,
-        },
-    ),
+    ext_modules=[*modules, extension(SHARED_UTILITIES, GENERATED / "_cyutility.c")],
 )
