@@ -29,7 +29,7 @@ cdef tuple as_shape(op, name, shape):
             return shape
     if isinstance(shape, Set | Mapping | str | bytes):
         raise TypeError(f"{op}: {name} is {shape!r}; it must be a sequence of integers")
-    if not isinstance(shape, Iterable) or getattr(shape, "ndim", 1) == 0:
+    if not getattr(shape, "ndim", isinstance(shape, Iterable)):  # Paddle's tensors lack __iter__.
         return (as_integer(op, name, shape),)
     return tuple([as_integer(op, f"{name}[{axis}]", size) for axis, size in enumerate(shape)])
 
