@@ -69,17 +69,25 @@ def _int64(x: ArrayLike) -> _Array:
 # Lookups and copies
 
 
-def embedding(ids: ArrayLike, weight: ArrayLike, padding_idx: int | None = None) -> _Array:
+@np.errstate(all="ignore")
+def embedding(
+    ids: ArrayLike,
+    weight: ArrayLike,
+    padding_idx: int | None = None,
+    *,
+    dtype: DTypeLike | None = None,
+) -> _Array:
     """Look up a row of ``weight`` for each id; the padding id gives zeros."""
     weight = np.asarray(weight)
-    return lookup_table_v2(ids, weight, None if padding_idx is None else padding_idx % len(weight))
+    rows = lookup_table_v2(ids, weight, None if padding_idx is None else padding_idx % len(weight))
+    return np.asarray(rows, dtype)
 
 
 def lookup_table_v2(ids: ArrayLike, weight: ArrayLike, padding_idx: int | None = -1) -> _Array:
     """Look up rows by Paddle's rule: -1 means no padding, and any other value is the padding id."""
     ids, weight = _int64(ids), np.asarray(weight)
     real = np.full(ids.shape, True) if padding_idx in (None, -1) else ids != padding_idx
-    rows = np.zeros((*ids.shape, weight.shape[1]), weight.dtype)
+    rows = np.zeros(ids.shape + weight.shape[1:], weight.dtype)
     rows[real] = weight[ids[real]]
     return rows
 
@@ -229,19 +237,23 @@ def cross_entropy_and_grad(
 ) -> tuple[_Array, _Array]:
     """Return -sum(target * log_softmax(logits)), and ``grad`` times its gradient.
 
-    A row's target is its label's one-hot vector, smoothed and then weighted by class.
+    A row's target is its class probabilities, or its label's one-hot vector, smoothed and then
+    weighted by class.
     """
     log_p = np.moveaxis(log_softmax(logits, axis), axis, -1)
     classes = log_p.shape[-1]
     weight = np.ones(classes) if weight is None else _float64(weight)
-    labels = _int64(labels)[..., None]
-    counted = labels != ignore_index
-    one_hot = counted & (labels == np.arange(classes))
-    target = weight * ((1 - label_smoothing) * one_hot + np.divide(label_smoothing, classes))
+    if is_soft := np.ndim(labels) == log_p.ndim:
+        given = np.moveaxis(_float64(labels), axis, -1)
+        counted = np.full((*given.shape[:-1], 1), True)
+    else:
+        counted = _int64(labels)[..., None] != ignore_index
+        given = counted & (_int64(labels)[..., None] == np.arange(classes))
+    target = weight * ((1 - label_smoothing) * given + np.divide(label_smoothing, classes))
 
-    in_sum = counted if label_smoothing else one_hot
+    in_sum = target != 0 if is_soft else counted if label_smoothing else given
     loss = _sum(np.where(in_sum, -target * log_p, 0.0), -1)[..., 0]
-    divisor = np.sum(weight * one_hot) if reduction == "mean" else 1.0
+    divisor = np.sum(counted if is_soft else weight * given) if reduction == "mean" else 1.0
     if reduction != "none":
         loss = np.sum(loss) / divisor
 
@@ -373,20 +385,22 @@ def _bags(
     offsets: ArrayLike | None,
     mode: str,
     per_sample_weights: Any,
+    mask: Any,
     padding_id: int | None,
     include_last_offset: bool,
 ) -> list[tuple[_Array, _Array]]:
-    """Return each bag's ids without padding, and a column of the factors that their rows get."""
+    """Return the ids that count in each bag, and a column of the factors that their rows get."""
     if offsets is not None:
         ends = [*_int64(offsets), *([] if include_last_offset else [len(ids)])]
         spans = [slice(ends[b], ends[b + 1]) for b in range(len(ends) - 1)]
-        ids = [ids[span] for span in spans]
-        if per_sample_weights is not None:
-            per_sample_weights = [per_sample_weights[span] for span in spans]
+        ids, per_sample_weights, mask = (
+            None if flat is None else [flat[span] for span in spans]
+            for flat in (ids, per_sample_weights, mask)
+        )
     bags = []
     for b, bag in enumerate(map(_int64, ids)):
         weights = np.ones(len(bag)) if per_sample_weights is None else per_sample_weights[b]
-        real = bag != padding_id
+        real = (bag != padding_id) & (True if mask is None else _int64(mask[b]) == 1)
         divisor = {"mean": real.sum(), "sqrt": np.sqrt(real.sum())}.get(mode, 1)
         bags.append((bag[real], _float64(weights)[real, None] / divisor))
     return bags
@@ -400,6 +414,7 @@ def embedding_bag(
     *,
     mode: str = "mean",
     per_sample_weights: Any = None,
+    mask: Any = None,
     padding_idx: int | None = None,
     include_last_offset: bool = False,
     dtype: DTypeLike | None = None,
@@ -407,7 +422,7 @@ def embedding_bag(
     """Pool the rows of each bag: a row of 2-D ids, a list, or a stretch between two offsets."""
     weight = np.asarray(weight)
     padding_id = None if padding_idx is None else padding_idx % len(weight)
-    bags = _bags(ids, offsets, mode, per_sample_weights, padding_id, include_last_offset)
+    bags = _bags(ids, offsets, mode, per_sample_weights, mask, padding_id, include_last_offset)
     pooled = np.zeros((len(bags), weight.shape[1]))
     for b, (bag, factors) in enumerate(bags):
         if len(bag):
@@ -482,7 +497,7 @@ def embedding_grad(
     grad, ids = _float64(grad), _int64(ids)
     real = np.full(ids.shape, True) if padding_idx is None else ids != padding_idx % num_rows
     rows, places = np.unique(ids[real], return_inverse=True)
-    sums = np.zeros((len(rows) if sparse else num_rows, grad.shape[-1]))
+    sums = np.zeros((len(rows) if sparse else num_rows, *grad.shape[ids.ndim :]))
     np.add.at(sums, places if sparse else ids[real], grad[real])
     return (rows, sums) if sparse else sums
 
@@ -496,6 +511,7 @@ def embedding_bag_grad(
     *,
     mode: str = "mean",
     per_sample_weights: Any = None,
+    mask: Any = None,
     padding_idx: int | None = None,
     include_last_offset: bool = False,
     sparse: bool = False,
@@ -503,7 +519,7 @@ def embedding_bag_grad(
     """Share each bag's gradient among its ids, and add as `embedding_grad` does."""
     grad = _float64(grad)
     padding_id = None if padding_idx is None else padding_idx % num_rows
-    bags = _bags(ids, offsets, mode, per_sample_weights, padding_id, include_last_offset)
+    bags = _bags(ids, offsets, mode, per_sample_weights, mask, padding_id, include_last_offset)
     shares = np.concatenate([grad[:0], *(factors * grad[b] for b, (_, factors) in enumerate(bags))])
     flat_ids = np.concatenate([_int64([]), *(bag for bag, _ in bags)])
     return embedding_grad(shares, flat_ids, num_rows, sparse=sparse)
@@ -549,6 +565,7 @@ def embedding_bag_update(
     scale: float,
     mode: str = "mean",
     per_sample_weights: Any = None,
+    mask: Any = None,
     padding_idx: int | None = None,
     include_last_offset: bool = False,
 ) -> None:
@@ -560,6 +577,7 @@ def embedding_bag_update(
         offsets,
         mode=mode,
         per_sample_weights=per_sample_weights,
+        mask=mask,
         padding_idx=padding_idx,
         include_last_offset=include_last_offset,
         sparse=True,

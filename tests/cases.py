@@ -42,6 +42,11 @@ class Case:
     def ids_key(self):
         return next((key for key in ("ids", "index", "labels") if key in self.kwargs), None)
 
+    @property
+    def checks_every_id(self):
+        is_soft = self.ids_key == "labels" and np.asarray(self.kwargs["labels"]).dtype in FLOATS
+        return not is_soft and "mask" not in self.kwargs
+
     def arrays(self):
         """Return the arguments that are arrays."""
         return {key: value for key, value in self.kwargs.items() if isinstance(value, np.ndarray)}
@@ -152,6 +157,12 @@ class Draw:
         width = self.length()
         return self.between(2, 4 if width > 70 else self.choice([4, 40, 200])), width
 
+    def row_shape(self, width):
+        """Return the shape of a table's row, which is at times not a vector."""
+        if not self.wild(0.3):
+            return (width,)
+        return (self.count(5), width, self.count(3))[: self.choice([0, 2, 3])]
+
     def padding(self, rows):
         return self.some(padding_idx=self.between(-rows, rows - 1))
 
@@ -177,23 +188,26 @@ class Draw:
         options = {"ids": self.ids(shape, rows), "mode": self.choice(modes), **self.padding(rows)}
         if options["mode"] != "max" and self.chance(0.4):
             options["per_sample_weights"] = normal(self.rng, shape, self.choice(FLOATS))
+        if self.wild(0.3):
+            options["mask"] = (self.rng.random(shape) < 0.7).astype(self.choice(["?", *INTEGERS]))
         if form == "offsets":
             options["include_last_offset"] = closed = self.chance(0.5)
             options["offsets"] = np.array(ends[: count + closed], self.choice(INTEGERS[2:]))
         elif form == "lod":
             options["ids"] = LoDTensor(options["ids"], [ends])
         elif form == "lists":
-            for key in options.keys() & {"ids", "per_sample_weights"}:
+            for key in options.keys() & {"ids", "per_sample_weights", "mask"}:
                 options[key] = [options[key][a:b].tolist() for a, b in itertools.pairwise(ends)]
         return count, options
 
 
 def _embedding(d, name):
     rows, width = d.table_shape()
-    weight = d.quantized(rows, width) if d.wild(0.2) else d.noise((rows, width))
-    return Case(
-        name, {"ids": d.ids(d.ids_shape(), rows), "weight": weight, **d.padding(rows)}, rows
-    )
+    weight = d.quantized(rows, width) if d.wild(0.2) else d.noise((rows, *d.row_shape(width)))
+    options = {"ids": d.ids(d.ids_shape(), rows), "weight": weight, **d.padding(rows)}
+    if (isinstance(weight, QuantizedTable) or weight.dtype in FLOATS) and d.wild(0.4):
+        options["dtype"] = d.choice(FLOATS)
+    return Case(name, options, rows)
 
 
 def _lookup_table(d, name):
@@ -215,9 +229,13 @@ def _index_sample(d, name):
     size = shape[axis]
     picks = shape.copy()
     picks[axis] = d.count(40 if np.prod(shape) < 50 * size else 4) if size else 0
-    index = d.ids(picks, size)
+
+    def squeezed(sizes):
+        return [1 if i != axis % len(sizes) and d.wild(0.2) else n for i, n in enumerate(sizes)]
+
+    index = d.ids(squeezed(picks), size)
     if name == "index_sample":
-        return Case(name, {"x": d.noise(shape), "index": index, "axis": axis}, size)
+        return Case(name, {"x": d.noise(squeezed(shape)), "index": index, "axis": axis}, size)
     return Case(name, {"grad": d.numbers(picks), "index": index, "size": size, "axis": axis}, size)
 
 
@@ -279,6 +297,10 @@ def _cross_entropy(d, name):
     logits = d.numbers(shape)
     del shape[axis]
     options = _loss_options(d, shape, classes)
+    if d.wild(0.3):
+        kept = d.rng.random(logits.shape) < d.choice([0.3, 1])
+        options["labels"] = (d.rng.random(logits.shape) * kept / classes).astype(d.choice(FLOATS))
+        options.pop("ignore_index", None)
     if name == "cross_entropy_and_grad":
         per_row = options["reduction"] == "none" and d.chance(0.7)
         options |= d.some(grad=normal(d.rng, d.broadcast_source(shape)) if per_row else -2.5)
@@ -375,15 +397,16 @@ def _softmax_grad(d, name):
 
 def _table_grad(d, name):
     rows, width = d.table_shape()
+    row = (width,) if "bag" in name else d.row_shape(width)
     if "bag" in name:
         count, options = d.bags(rows, ["sum", "mean", "sqrt"])
-        grad = d.numbers((count, width))
+        grad = d.numbers((count, *row))
     else:
         options = {"ids": d.ids(d.ids_shape(), rows), **d.padding(rows)}
-        grad = d.numbers((*options["ids"].shape, width))
+        grad = d.numbers((*options["ids"].shape, *row))
     if name.endswith("_update"):
         dtype = grad.dtype if grad.dtype in FLOATS and d.chance(0.8) else d.choice(FLOATS)
-        options |= {"weight": normal(d.rng, (rows, width), dtype), "scale": d.choice([-0.1, 2])}
+        options |= {"weight": normal(d.rng, (rows, *row), dtype), "scale": d.choice([-0.1, 2])}
     else:
         options |= {"num_rows": rows, **d.some(sparse=True)}
     return Case(name, {"grad": grad, **options}, rows)

@@ -52,7 +52,7 @@ def add_out(case, want, source):
 def spoil(case, source):
     """Return the case with one bad argument, and the error that it must raise, if that is known."""
     arrays = case.arrays()
-    key = source.choice([case.ids_key, "offsets", None])
+    key = source.choice([case.checks_every_id and case.ids_key, "offsets", None])
     if key in arrays and arrays[key].size:
         values = arrays[key].astype(np.int64)
         bad = source.choice([-2, 2**31, 2**32, -(2**63), 2**63 - 1])

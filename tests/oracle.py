@@ -149,12 +149,14 @@ def _table(weight):
     return weight, _size(weight), _float_type(weight)
 
 
-def _embedding(function, ids, weight, padding_idx=None):
+def _embedding(function, ids, weight, padding_idx=None, *, dtype=None):
     if not isinstance(weight, QuantizedTable):
-        return _moved(function, ids, weight, padding_idx)
+        (rows,) = _moved(function, ids, weight, padding_idx)
+        return [rows if dtype is None else _rounded(rows.values, np.dtype(dtype), FLOAT64, 0.0)]
     values, sizes, _ = _table(weight)
     tolerance = 2 * _limits(FLOAT32).eps * function(ids, sizes, padding_idx)
-    return [Want(function(ids, values, padding_idx), FLOAT32, tolerance)]
+    dtype = FLOAT32 if dtype is None else np.dtype(dtype)
+    return [_rounded(function(ids, values, padding_idx), dtype, FLOAT32, tolerance)]
 
 
 def _softmax(function, x, axis=-1, *, scale=1.0, mask=None, causal=False, clip=None, dtype=None):
@@ -200,7 +202,28 @@ def _logsumexp(function, x, axis=None, *, keepdims=False):
     return [_rounded(values, dtype, working, tolerance)]
 
 
+def _soft_cross_entropy(function, logits, labels, *, grad=1.0, axis=-1, **options):
+    loss, slope = reference.cross_entropy_and_grad(logits, labels, grad=grad, axis=axis, **options)
+    dtype, log_p = _float_type(logits), np.moveaxis(reference.log_softmax(logits, axis), axis, -1)
+    working, reduction = _working_type(dtype), options.get("reduction", "mean")
+    *rows, classes = log_p.shape
+    smoothing, weight = options.get("label_smoothing", 0), options.get("weight")
+    targets = np.moveaxis(_size(labels), axis, -1) * (1 - smoothing) + smoothing / max(classes, 1)
+    targets *= 1 if weight is None else _size(weight)
+    targets /= max(math.prod(rows), 1) if reduction == "mean" else 1
+    sizes = np.sum(targets * (1 + _size(log_p)), -1 if reduction == "none" else None)
+    terms = 16 + math.log2(1 + classes)
+    wants = [_summed(loss, dtype, working, sizes, terms)]
+    if function is reference.cross_entropy_and_grad:
+        p = _size(np.exp(log_p) * (1 - log_p)) + 1e-30
+        sizes = _size(grad)[..., None] * (p * targets.sum(-1, keepdims=True) + targets)
+        wants.append(_summed(slope, dtype, working, np.moveaxis(sizes, -1, axis), terms))
+    return wants
+
+
 def _cross_entropy(function, logits, labels, **options):
+    if np.ndim(labels) == np.ndim(logits):
+        return _soft_cross_entropy(function, logits, labels, **options)
     loss, slope = reference.cross_entropy_and_grad(logits, labels, **options)
     dtype, axis = _float_type(logits), options.get("axis", -1)
     working, reduction = _working_type(dtype), options.get("reduction", "mean")
@@ -340,6 +363,7 @@ def _bag_arguments(ids, offsets, options):
     if isinstance(ids, LoDTensor):
         options.update(ids=np.ravel(ids.data), offsets=ids.lod[-1], include_last_offset=True)
         options["per_sample_weights"] = weights = None if weights is None else np.ravel(weights)
+        options["mask"] = None if options.get("mask") is None else np.ravel(options["mask"])
     sizes = dict(options)
     if weights is not None:
         ragged = isinstance(weights, list)
@@ -380,8 +404,9 @@ def _gathered(grad, values, sizes, terms):
 
 def _scatter(function, grad, *args, **kwargs):
     values, sizes = function(grad, *args, **kwargs), function(_size(grad), *args, **kwargs)
-    by_rows = function is reference.embedding_grad
-    return _gathered(grad, values, sizes, math.prod(np.shape(grad)[: -1 if by_rows else None]))
+    is_lookup = function is reference.embedding_grad
+    terms = np.size(args[0] if args else kwargs["ids"]) if is_lookup else np.size(grad)
+    return _gathered(grad, values, sizes, terms)
 
 
 def _bag_grad(function, grad, ids, num_rows, offsets=None, **options):

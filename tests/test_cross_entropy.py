@@ -102,6 +102,69 @@ def test_incoming_gradient(rng):
             cross_entropy_and_grad(logits, labels, grad=np.ones(shape), reduction=reduction)
 
 
+def probabilities(rng, shape, axis=-1, dtype=np.float32):
+    """Return distributions along an axis, in which about half of the classes have 0."""
+    shares = rng.random(shape) * (rng.random(shape) < 0.5)
+    return (shares / np.maximum(shares.sum(axis, keepdims=True), 1e-9)).astype(dtype)
+
+
+def test_worked_example_with_probabilities():
+    logits, labels = np.log([[1, 3], [1, 1]]), [[0.5, 0.5], [1.0, 0.0]]
+    loss, grad = check(cross_entropy_and_grad, logits, labels, weight=[1.0, 3.0])
+    assert_allclose(loss, (np.log(4) / 2 + 3 * np.log(4 / 3) / 2 + np.log(2)) / 2)
+    assert_allclose(grad, [[0, 0], [-1 / 4, 1 / 4]], atol=1e-15)
+
+
+@pytest.mark.parametrize("dtype", FLOATS, ids=str)
+def test_probabilities_of_every_shape(rng, dtype):
+    shapes = [(19 if n < 100 else 2, n) for n in LENGTHS] + [(2, 7, n) for n in INNER_SIZES]
+    for shape in shapes[:: 2 if dtype == np.float32 else 7]:
+        logits, labels = normal(rng, shape, dtype, 3), probabilities(rng, shape, 1, dtype)
+        check(cross_entropy_and_grad, logits, labels, axis=1, reduction="none")
+
+
+@both
+@every_reduction
+@pytest.mark.parametrize(
+    ("smoothing", "weighted"), [(0, False), (0, True), (0.1, False), (1, True)]
+)
+def test_probabilities_with_options(op, rng, reduction, smoothing, weighted):
+    for shape in [(37, 5), (5, 133), (2, 9000), (2, 5, 19), (1, 300, 19)]:
+        check(
+            op,
+            normal(rng, shape, spread=3),
+            probabilities(rng, shape, 1, float),
+            axis=1,
+            weight=rng.uniform(0.5, 2, shape[1]) if weighted else None,
+            label_smoothing=smoothing,
+            reduction=reduction,
+        )
+
+
+@pytest.mark.parametrize("classes", [3, 100, 20_000])
+def test_a_class_of_probability_0_adds_exactly_0(classes):
+    logits, labels = np.full((4, classes), -inf, np.float32), np.zeros((4, classes), np.float32)
+    logits[:, :2], labels[:3, :2], labels[1, -1], logits[2, -1] = 7, 0.5, 0.1, nan
+    loss, grad = check(cross_entropy_and_grad, logits, labels, reduction="none")
+    assert_allclose(loss, [np.log(2), inf, nan, 0], rtol=1e-6)
+    assert_array_equal(grad[[0, 3]], 0)
+
+
+def test_probabilities_of_no_rows_or_no_classes():
+    assert np.isnan(check(cross_entropy, np.ones((0, 3)), np.ones((0, 3))))
+    assert_array_equal(check(cross_entropy, np.ones((2, 0)), np.ones((2, 0)), reduction="none"), 0)
+
+
+@both
+def test_probabilities_are_floats_of_the_logits_shape_and_none_is_ignored(op):
+    with raises(TypeError, op.__name__, "labels", "integer", "probabilities of shape (2, 3)"):
+        op(np.ones((2, 3)), np.ones((1, 3)))
+    with raises(ValueError, op.__name__, "labels has shape (2, 3)"):
+        op(np.ones((2, 3)), np.ones((2, 3), int))
+    with raises(ValueError, op.__name__, "ignore_index is 0"):
+        op(np.ones((2, 3)), np.ones((2, 3)), ignore_index=0)
+
+
 @both
 def test_ignore_index_does_not_wrap_to_a_label(op):
     check(op, np.ones((1, 200)), np.uint8([156]))

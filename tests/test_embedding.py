@@ -2,11 +2,11 @@
 
 import numpy as np
 import pytest
-from arrays import FLOATS, INTEGERS, MOVABLE, WIDTHS, noise
-from harness import check, raises
+from arrays import FLOATS, INTEGERS, LAYOUTS, MOVABLE, WIDTHS, noise, normal
+from harness import assert_same_bits, check, raises
 from numpy.testing import assert_array_equal
 
-from cykernels import LoDTensor
+from cykernels import LoDTensor, embedding, quantize
 
 TABLE = np.arange(1, 16, dtype=np.float32).reshape(5, 3)
 ZEROS = [0, 0, 0]
@@ -73,9 +73,53 @@ def test_ids_are_checked_when_rows_are_empty(ck):
         ck.embedding([5], TABLE[:, :0])
 
 
-@pytest.mark.parametrize("name", ["embedding", "lookup_table", "lookup_table_v2"])
+@pytest.mark.parametrize("row", [(), (1, 1), (2, 3), (4, 1, 5), (2, 0)])
+@pytest.mark.parametrize("layout", [np.copy, *LAYOUTS])
+def test_table_of_any_rank(rng, row, layout):
+    weight = layout(normal(rng, (9, *row)))
+    for ids in (3, rng.integers(0, 9, (2, 20))):
+        assert_array_equal(check(embedding, ids, weight), weight.take(ids, 0))
+        check(embedding, ids, weight, 3, dtype=np.float64)
+    with raises(IndexError, "embedding", "ids[1] is 9"):
+        embedding([0, 9], weight)
+
+
+def test_table_must_have_rows():
+    with raises(ValueError, "embedding", "weight has shape ()"):
+        embedding([0], np.zeros(()))
+    with raises(IndexError, "embedding", "[0, 0)"):
+        embedding([0], np.zeros((0, 2, 2)))
+
+
+@pytest.mark.parametrize("stored", FLOATS, ids=str)
+@pytest.mark.parametrize("dtype", FLOATS, ids=str)
+@pytest.mark.filterwarnings("ignore:.*encountered in cast")
+def test_dtype_converts_as_astype_does(rng, stored, dtype):
+    for width in (1, 7, 64, 300):
+        weight = noise(rng, (40, width), stored)
+        weight[:4] = np.array([[-0.0], [np.inf], [-np.inf], [np.nan]])
+        rows = check(embedding, np.arange(40), weight, dtype=dtype)
+        assert_same_bits(rows, weight.astype(dtype))
+
+
+@pytest.mark.parametrize("bits", [8, 4])
+@pytest.mark.parametrize("dtype", FLOATS, ids=str)
+def test_dtype_converts_a_quantized_table(rng, bits, dtype):
+    table = quantize(normal(rng, (9, 38)), bits)
+    check(embedding, np.arange(9), table, 3, dtype=dtype)
+    assert_same_bits(embedding(np.arange(9), table, dtype=dtype), table.dequantize().astype(dtype))
+
+
+def test_dtype_is_for_floats():
+    with raises(TypeError, "embedding", "weight has dtype int64", "float32"):
+        embedding([0], [[1, 2]], dtype=np.float32)
+    with raises(TypeError, "embedding", "dtype", "float32"):
+        embedding([0], TABLE, dtype=np.int32)
+
+
+@pytest.mark.parametrize("name", ["lookup_table", "lookup_table_v2"])
 @pytest.mark.parametrize("shape", [(), (5,), (5, 3, 1)])
-def test_table_must_be_a_matrix(ck, name, shape):
+def test_paddles_table_must_be_a_matrix(ck, name, shape):
     with raises(ValueError, name, "weight"):
         getattr(ck, name)([[0]], np.zeros(shape))
 

@@ -17,6 +17,10 @@ BAGS = [[0, 1, 3, 3], [], [2]]
 MODES = ["sum", "mean", "sqrt", "max"]
 
 
+def is_odd(values):
+    return [*map(is_odd, values)] if isinstance(values, list) else values % 2 == 1
+
+
 def bag_op(name, ids, bags, **options):
     """Return a bag op and its arguments for a table of 4 rows of 2."""
     grad = np.arange(2.0 * bags).reshape(bags, 2)
@@ -47,6 +51,19 @@ def test_padding_counts_for_nothing():
 def test_padding_hides_its_row_and_its_weight():
     table, weights = np.float32([[nan], [2]]), [[inf, 3.0]]
     assert check(embedding_bag, [[0, 1]], table, per_sample_weights=weights, padding_idx=0) == 6
+
+
+@pytest.mark.parametrize("mode", MODES)
+@pytest.mark.parametrize("dtype", ["?", "u1", ">i4", "i8"])
+def test_masked_places_count_for_nothing_and_are_not_checked(mode, dtype):
+    ids, mask = np.array([[0, -1, 3], [99, 1, 1]]), np.array([[1, 0, 1], [0, 0, 0]], dtype)
+    pooled = check(embedding_bag, ids, TABLE, mode=mode, mask=mask)
+    assert_array_equal(pooled, embedding_bag([[0, 3], []], TABLE, mode=mode))
+
+
+def test_mask_hides_a_weight_and_works_with_padding():
+    options = {"per_sample_weights": [[nan, 3.0, 5.0]], "mask": [[0, 1, 1]], "padding_idx": 2}
+    assert_array_equal(check(embedding_bag, [[0, 1, 2]], TABLE, **options), [3 * TABLE[1]])
 
 
 def test_weights_do_not_change_the_divisor():
@@ -94,7 +111,8 @@ def test_max_takes_no_weights():
 
 @pytest.mark.parametrize("name", ["embedding_bag", "embedding_bag_grad", "embedding_bag_update"])
 class TestBags:
-    def test_every_form_means_the_same(self, name):
+    @pytest.mark.parametrize("masked", [False, True])
+    def test_every_form_means_the_same(self, name, masked):
         flat, weights = np.array([*itertools.chain(*BAGS)]), np.array([1.0, 2, 3, 4, 5])
         column = LoDTensor(flat[:, None], [[0, 1, 3], [0, 4, 4, 5]])
         forms = [
@@ -108,6 +126,8 @@ class TestBags:
         ]
         results = []
         for ids, factors, options in forms:
+            if masked:
+                options = {**options, "mask": is_odd(factors)}
             function, arguments = bag_op(name, ids, 3, per_sample_weights=factors, **options)
             results.append(check(function, **arguments))
         assert_allclose(results, [results[0]] * len(forms), rtol=1e-6)
@@ -122,6 +142,9 @@ class TestBags:
             ([], 0, {"offsets": []}),
             ([], 0, {"offsets": [0], "include_last_offset": True}),
             ([1, 2], 3, {"offsets": [0, 2, 2]}),
+            ([[], []], 2, {"mask": [[], []]}),
+            ([], 0, {"per_sample_weights": np.zeros(0), "mask": []}),
+            (np.zeros((2, 0), int), 2, {"mask": np.zeros((2, 0), int)}),
         ],
     )
     def test_empty_bags_and_no_bags(self, name, ids, bags, options):
@@ -166,6 +189,14 @@ class TestBags:
             (ValueError, "ids", np.zeros((2, 1, 1), int), {}),
             (ValueError, "ids", LoDTensor(np.zeros((2, 2), int), [[0, 1, 2]]), {}),
             (ValueError, "ids", LoDTensor([0, 1], []), {}),
+            (IndexError, "ids[1, 1] is 4", [[9], [9, 4]], {"mask": [[0], [0, 1]]}),
+            (IndexError, "ids[1, 1] is 4", np.array([[9, 0], [9, 4]]), {"mask": [[0, 1], [0, 1]]}),
+            (ValueError, "mask is 2 at ids[1, 0]", [[0], [1, 2]], {"mask": [[1], [2, 0]]}),
+            (ValueError, "mask is -1", [[0], [1, 2]], {"mask": [[1], [0, -1]]}),
+            (TypeError, "mask has dtype float64", [[0], [1]], {"mask": [[1.0], [0.0]]}),
+            (ValueError, "mask must list", [[0], [1, 2]], {"mask": [[1, 1], [1]]}),
+            (ValueError, "mask must list", [[0], [1, 2]], {"mask": [1, 1, 1]}),
+            (ValueError, "mask has shape", np.ones((2, 3), int), {"mask": [1, 1, 0]}),
             (ValueError, "mode", [[0], [1]], {"mode": "min"}),
             (ValueError, "padding_idx", [[0], [1]], {"padding_idx": 4}),
             (ValueError, "per_sample", [[0], [1, 2]], {"per_sample_weights": [[1.0, 1.0], [1.0]]}),

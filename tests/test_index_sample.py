@@ -46,8 +46,32 @@ def test_bad_index_message(ck):
     assert str(caught.value) == "index_sample: index[0, 1] is 3, outside the valid range [0, 3)"
 
 
-@pytest.mark.parametrize("shape", [(2,), (2, 2, 1), (1, 2), (3, 2)])
-def test_index_must_agree_with_x_and_does_not_broadcast(ck, shape):
+@pytest.mark.parametrize(
+    ("x", "index"),
+    [
+        ((4, 9, 3), (1, 5, 3)),
+        ((4, 9, 3), (1, 5, 1)),
+        ((1, 9, 1), (4, 5, 3)),
+        ((1, 9, 3), (4, 1, 1)),
+        ((4, 1, 1), (1, 5, 3)),
+        ((0, 9, 3), (1, 5, 3)),
+        ((1, 9, 3), (0, 5, 1)),
+    ],
+)
+def test_other_dimensions_broadcast(rng, x, index):
+    x, index = normal(rng, x), rng.integers(0, x[1], index)
+    picked = check(cykernels.index_sample, x, index, 1)
+    assert_array_equal(picked, np.take_along_axis(x, index, 1), strict=True)
+    check(cykernels.index_sample_grad, picked, index, x.shape[1], 1)
+
+
+def test_bad_index_is_named_as_given_before_broadcasting():
+    with raises(IndexError, "index_sample", "index[0, 1] is 3"):
+        cykernels.index_sample(np.ones((5, 3)), [[0, 3]])
+
+
+@pytest.mark.parametrize("shape", [(2,), (2, 2, 1), (0, 2), (3, 2)])
+def test_index_must_broadcast_with_x(ck, shape):
     with raises(ValueError, "index_sample", "index"):
         ck.index_sample(np.ones((2, 3)), np.zeros(shape, int))
 
@@ -74,7 +98,8 @@ def test_grad_of_empty_shapes(shape, size):
 
 
 def test_grad_refuses_bad_shapes():
-    with raises(ValueError, "index_sample_grad", "grad"):
-        cykernels.index_sample_grad(np.ones((2, 3)), np.zeros((2, 2), int), 5)
+    for index in [(2, 2), (2, 1), (3, 3), (3,)]:
+        with raises(ValueError, "index_sample_grad", "grad"):
+            cykernels.index_sample_grad(np.ones((2, 3)), np.zeros(index, int), 5)
     with raises(ValueError, "index_sample_grad", "size", "-1"):
         cykernels.index_sample_grad(np.ones((2, 2)), np.zeros((2, 2), int), -1)

@@ -78,6 +78,7 @@ CALLS = {
     "logsumexp of columns": (lambda x: ck.logsumexp(x, 0), 0),
     "cross_entropy": (lambda x: ck.cross_entropy(x, IDS, label_smoothing=0.1), 0),
     "cross_entropy of columns": (lambda x: ck.cross_entropy(x, IDS, axis=0), 0),
+    "cross_entropy of probabilities": (lambda x: ck.cross_entropy(x, x, label_smoothing=0.1), 0),
     "cross_entropy_and_grad": (lambda x: ck.cross_entropy_and_grad(x, IDS), 64),
     "top_k": (lambda x: ck.top_k(x, 5), 0),
     "top_k of one row": (lambda x: ck.top_k(x.ravel(), 5), 0),
@@ -126,6 +127,14 @@ def test_a_table_is_never_copied_whole(x, layout):
         calls.append(partial(ck.embedding_bag_update, table, x[:2], ids, scale=1))
     for call in calls:
         assert extra_memory(call) <= SCRATCH, call.func
+
+
+@measures_memory
+def test_a_table_of_higher_rank_is_never_copied_whole(x):
+    table = x.reshape(1024, 128, 128)[:, :, :64]  # No one stride runs through a row.
+    assert extra_memory(partial(ck.embedding, [5], table)) <= SCRATCH
+    assert extra_memory(partial(ck.embedding, [5], table, dtype=np.float64)) <= SCRATCH
+    assert extra_memory(partial(ck.embedding_update, table, table[:1], [5], scale=0)) <= SCRATCH
 
 
 @measures_memory

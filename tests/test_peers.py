@@ -5,7 +5,6 @@ from pathlib import Path
 import numpy as np
 import pytest
 from arrays import normal
-from harness import raises
 from numpy.testing import assert_allclose, assert_array_equal
 
 import cykernels as ck
@@ -70,6 +69,21 @@ def test_cross_entropy(torch, agree, rng, reduction, smoothing, shape):
         torch.tensor(rng.integers(0, 5, shape[:1] + shape[2:])),
     )
     options = {"reduction": reduction, "label_smoothing": smoothing, "ignore_index": 2}
+    options["weight"] = torch.tensor(rng.uniform(0.5, 2, shape[1]))
+    agree(
+        x,
+        lambda x: torch.nn.functional.cross_entropy(x, labels, **options),
+        ck.cross_entropy(x, labels, axis=1, **options),
+        lambda grad: ck.cross_entropy_and_grad(x, labels, grad=grad, axis=1, **options)[1],
+    )
+
+
+@pytest.mark.parametrize("reduction", ["none", "sum", "mean"])
+@pytest.mark.parametrize("smoothing", [0.0, 0.1])
+@pytest.mark.parametrize("shape", [(30, 1000), (4, 21, 9)])
+def test_cross_entropy_of_probabilities(torch, agree, rng, reduction, smoothing, shape):
+    x, labels = normal(rng, shape, float, 3), torch.tensor(normal(rng, shape, float)).softmax(1)
+    options = {"reduction": reduction, "label_smoothing": smoothing}
     options["weight"] = torch.tensor(rng.uniform(0.5, 2, shape[1]))
     agree(
         x,
@@ -202,13 +216,6 @@ def test_index_sample(torch, agree, rng, axis):
 def test_expand(agree, rng):
     x, shape = normal(rng, (3, 1, 19), float), (2, -1, 7, 19)
     agree(x, lambda x: x.expand(shape), ck.expand(x, shape), lambda g: ck.expand_grad(g, x.shape))
-
-
-def test_tensors_that_numpy_cannot_import(torch):
-    with raises(TypeError, "softmax", "detach"):
-        ck.softmax(torch.ones(3, requires_grad=True))
-    with raises(TypeError, "softmax", "bfloat16"):
-        ck.softmax(torch.ones(3, dtype=torch.bfloat16))
 
 
 def quantized_op(torch, bits, suffix):

@@ -81,6 +81,11 @@ def test_signature_is_the_references(name):
     assert list(parameters(cykernels).items()) == list(parameters(reference).items())
 
 
+@every([*OPS, "LoDTensor", "QuantizedTable"])
+def test_signature_can_be_read(name):
+    assert len(str(inspect.signature(getattr(cykernels, name)))) < 500
+
+
 # Input
 
 
@@ -144,6 +149,36 @@ def test_refused_input(name, convert):
     for case, key in tame_arguments(name):
         with raises(TypeError, name, key):
             case.function(**case.given(**{key: convert(case.kwargs[key])}).kwargs)
+
+
+@every(OPS)
+def test_a_masked_array_is_refused_inside_a_list(name):
+    for case, key in tame_arguments(name):
+        if not case.is_updated(key):
+            rows = [np.ma.masked_array(row) for row in np.atleast_1d(case.kwargs[key])]
+            for nested in (rows, [tuple(rows)]):
+                with raises(TypeError, name, key, "numpy.ma"):
+                    case.function(**case.given(**{key: nested}).kwargs)
+
+
+def test_a_masked_number_is_refused():
+    with raises(TypeError, "softmax", "scale", "numpy.ma"):
+        cykernels.softmax([1.0], scale=np.ma.array(2.0, mask=True))
+    with raises(TypeError, "softmax", "axis", "numpy.ma"):
+        cykernels.softmax([1.0], np.ma.array(0, mask=True))
+
+
+def test_a_list_that_holds_itself_is_refused():
+    endless = []
+    endless.append(endless)
+    with raises(ValueError, "softmax", "x is not an array"):
+        cykernels.softmax(endless)
+
+
+@every(["softmax", "log_softmax", "sample"])
+def test_an_integer_mask_of_logits_is_refused_with_both_spellings(name):
+    with raises(TypeError, name, "mask != 0", "mask.astype(float)"):
+        getattr(cykernels, name)([1.0, 2.0], mask=[1, 0])
 
 
 @every([name for name in OPS if name not in MOVERS])

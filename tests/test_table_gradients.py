@@ -4,7 +4,7 @@ import signal
 
 import numpy as np
 import pytest
-from arrays import FLOATS, WIDTHS, noise, normal, read_only
+from arrays import FLOATS, WIDTHS, WRITABLE_LAYOUTS, noise, normal, read_only
 from harness import check, raises
 from numpy.testing import assert_array_equal
 
@@ -57,6 +57,26 @@ def test_every_distribution_of_ids(rng, distribution, count, rows):
     check_every_form(rng, DISTRIBUTIONS[distribution](rng, count, rows), rows, 3, np.float32)
 
 
+@pytest.mark.parametrize("row", [(), (1, 1), (2, 3), (4, 1, 5), (2, 0)])
+@pytest.mark.parametrize("layout", [np.copy, *WRITABLE_LAYOUTS])
+def test_table_of_any_rank(rng, row, layout):
+    for shape in [(), (3,), (4, 50)]:
+        ids = rng.integers(0, 9, shape)
+        grad, table = layout(normal(rng, shape + row)), layout(normal(rng, (9, *row)))
+        assert check(embedding_grad, grad, ids, 9, 1).shape == table.shape
+        check(embedding_grad, grad, ids, 9, sparse=True)
+        check(embedding_grad, grad, ids, 9, out=layout(table.copy()).view(np.float32))
+        check(embedding_update, table, grad, ids, 1, scale=-0.1)
+
+
+def test_rows_of_the_gradient_have_the_shape_that_the_op_needs():
+    with raises(ValueError, "embedding_update", "grad has shape (3, 2)", "(2, 3)"):
+        embedding_update(np.ones((4, 2, 3)), np.ones((1, 3, 2)), [0], scale=1)
+    for shape in [(2,), (2, 1, 1)]:
+        with raises(ValueError, "embedding_bag_grad", "grad", "(2, D)"):
+            embedding_bag_grad(np.ones(shape), [[0], [1]], 4)
+
+
 @both_grads
 def test_repeated_ids_add_up_and_padding_gets_nothing(op):
     grad, ids = [[1.0], [2.0], [4.0], [np.nan]], one_id_a_row(op, [2, 0, 2, 3])
@@ -85,7 +105,7 @@ def test_no_ids(op):
     ("word", "changes"),
     [
         ("grad", {"grad": np.ones((3, 2))}),
-        ("grad", {"grad": np.ones(2)}),
+        ("grad", {"grad": np.ones(())}),
         ("num_rows", {"num_rows": -1}),
         ("padding_idx", {"padding_idx": 4}),
         ("sparse", {"sparse": True, "out": np.ones((4, 2))}),
@@ -134,7 +154,7 @@ def test_update_whose_grad_is_part_of_the_table(op, rng):
     ("error", "word", "changes"),
     [
         (ValueError, "weight", {"weight": read_only(np.ones((4, 2)))}),
-        (ValueError, "weight", {"weight": np.ones(4)}),
+        (ValueError, "weight", {"weight": np.ones(())}),
         (TypeError, "weight", {"weight": np.ones((4, 2), int)}),
         (TypeError, "weight", {"weight": [[1.0, 1.0]] * 4}),
         (TypeError, "uanti", {"weight": quantize(np.ones((4, 2)))}),

@@ -9,6 +9,7 @@ cpdef cnp.ndarray as_array(op, name, value)
 cpdef cnp.dtype movable(op, name, cnp.dtype dtype)
 cpdef native_float(cnp.dtype dtype)
 cpdef cnp.dtype computed_dtype(op, name, cnp.dtype dtype)
+cpdef cnp.ndarray as_logit_mask(op, value, tuple shape)
 cpdef bint needs_float64(double factor) noexcept
 cpdef bint as_flag(op, name, value) except -1
 cpdef as_integer(op, name, value)

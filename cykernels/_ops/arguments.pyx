@@ -4,6 +4,7 @@ They are compiled because in Python they would take longer than a small kernel.
 """
 
 cimport numpy as cnp
+from cpython.sequence cimport PySequence_SetItem
 from libc.math cimport INFINITY
 from libc.stdint cimport uint64_t
 
@@ -16,7 +17,12 @@ import numpy as np
 from numpy.exceptions import AxisError
 from numpy.typing import NDArray
 
+from .tensors import import_tensor
+
 cnp.import_array()
+
+cdef enum:
+    MAX_DIMENSIONS = 64  # Of an array.
 
 Array = NDArray[Any]
 DType = np.dtype[Any]
@@ -31,20 +37,41 @@ cpdef cnp.ndarray as_array(op, name, value):
     """`value` as a plain ndarray, without a copy unless it is a list."""
     if cnp.PyArray_CheckExact(value):
         return value
-    if isinstance(value, np.ndarray):
+    if cnp.PyArray_Check(value):
         refuse_masked(op, name, value)
+    elif isinstance(value, (list, tuple)):
+        value = with_arrays(op, name, value, MAX_DIMENSIONS)
     elif hasattr(value, "__dlpack__"):
-        try:
-            return np.from_dlpack(value)
-        except (BufferError, RuntimeError, TypeError, ValueError) as error:
-            raise TypeError(
-                f"{op}: NumPy cannot import the tensor {name} ({error}); detach it, move it to "
-                "the CPU, and convert bfloat16 to float32"
-            ) from error
+        return import_tensor(op, name, value)
     try:
         return np.asarray(value)
-    except ValueError as error:
-        raise ValueError(f"{op}: {name} is not an array: {error}") from error
+    except (RuntimeError, TypeError, ValueError) as error:
+        kind = ValueError if isinstance(error, ValueError) else TypeError
+        raise kind(f"{op}: {name} is not an array: {error}") from error
+
+
+cdef with_arrays(op, name, items, int depth):
+    """Nested lists with each tensor or masked array passed through as_array.
+
+    asarray would drop a mask, and read Paddle's bfloat16 as integers.
+    """
+    cdef list changed = None
+    cdef Py_ssize_t position
+    if not depth:
+        raise ValueError(f"{op}: {name} is not an array: its lists are nested too deeply")
+    for position, item in enumerate(items):
+        if type(item) is float or type(item) is int or cnp.PyArray_CheckExact(item):
+            continue
+        if isinstance(item, (list, tuple)):
+            converted = with_arrays(op, name, item, depth - 1)
+        elif not isinstance(item, (bool, cnp.generic)) and hasattr(item, "__dlpack__"):
+            converted = as_array(op, f"an item of {name}", item)
+        else:
+            continue
+        if converted is not item:
+            changed = changed or list(items)
+            PySequence_SetItem(changed, position, converted)
+    return changed or items
 
 
 def refuse_masked(op, name, value):
@@ -92,8 +119,25 @@ def requested_dtype(op, dtype):
     except (TypeError, ValueError):
         known = None
     if known is None:
-        raise TypeError(f"{op}: dtype is {dtype!r}; it must be one of {FLOAT_NAMES}")
+        raise TypeError(
+            f"{op}: dtype is {dtype!r}; it must be a NumPy dtype: numpy.float16, numpy.float32, "
+            "numpy.float64 or ml_dtypes.bfloat16"
+        )
     return known
+
+
+cpdef cnp.ndarray as_logit_mask(op, value, tuple shape):
+    """A mask that keeps logits of `shape`, or is added to them."""
+    mask = as_array(op, "mask", value)
+    if cnp.PyArray_ISINTEGER(mask):
+        raise TypeError(
+            f"{op}: mask has dtype {mask.dtype}, which could mean keep or add; pass mask != 0 to "
+            "keep where it is not 0, or mask.astype(float) to add it"
+        )
+    if not cnp.PyArray_ISBOOL(mask) and native_float(mask.descr) is None:
+        raise TypeError(f"{op}: mask has dtype {mask.dtype}; it must be bool or {FLOAT_NAMES}")
+    require_broadcast(op, "mask", shape_of(mask), shape)
+    return mask
 
 
 cpdef bint needs_float64(double factor) noexcept:
@@ -109,10 +153,22 @@ cpdef bint as_flag(op, name, value) except -1:
     raise TypeError(f"{op}: {name} is {value!r}; it must be True or False")
 
 
+cdef without_tensor(op, name, value):
+    """The Python number in a tensor of one element. Paddle's __index__ would truncate a float."""
+    if cnp.PyArray_Check(value):
+        refuse_masked(op, name, value)
+    elif not isinstance(value, cnp.generic) and hasattr(value, "__dlpack__"):
+        if not hasattr(value, "item") or math.prod(value.shape) != 1:
+            raise TypeError(f"{op}: {name} is {value!r}; it must be a single number")
+        return value.item()
+    return value
+
+
 cpdef as_integer(op, name, value):
     if type(value) is int:
         return value
-    if not isinstance(value, bool | np.bool_):
+    value = without_tensor(op, name, value)
+    if not isinstance(value, (bool, np.bool_)):
         try:
             return operator.index(value)
         except TypeError:
@@ -130,6 +186,8 @@ def as_size(op, name, value):
 cpdef as_number(op, name, value):
     if type(value) is float:
         return value
+    if type(value) is not int:
+        value = without_tensor(op, name, value)
     if isinstance(value, np.ndarray | np.generic) and value.ndim == 0:
         value = value.item()
     if not isinstance(value, numbers.Real):

@@ -1,4 +1,6 @@
-"""The cross-entropy loss of logits against class numbers."""
+"""The cross-entropy loss of logits against class numbers or class probabilities."""
+
+from __future__ import annotations
 
 import math
 from typing import Any, SupportsIndex
@@ -7,6 +9,7 @@ import numpy as np
 from numpy.typing import ArrayLike
 
 from .._kernels import cross_entropy as kernel
+from .._kernels.soft_cross_entropy import soft_cross_entropy
 from .arguments import (
     FLOAT32,
     FLOAT64,
@@ -16,6 +19,7 @@ from .arguments import (
     as_choice,
     as_number,
     computed_dtype,
+    native_float,
     require_broadcast,
     require_shape,
 )
@@ -45,24 +49,26 @@ def cross_entropy(
     ----------
     logits : array_like
         As for `softmax`.
-    labels : array_like of int
-        Class numbers, with the shape of `logits` without `axis`.
+    labels : array_like
+        Integer class numbers, with the shape of `logits` without `axis`. Or float class
+        probabilities, with the shape of `logits`. A class of probability 0 adds exactly 0.
     axis : int, default -1
         The axis of the classes.
     weight : array_like, optional
         A weight for each class.
     ignore_index : int, default -100
-        A row with this label adds exactly 0, even if its logits are NaN.
+        A row with this label adds exactly 0, even if its logits are NaN. With probabilities it
+        must be negative, and ignores nothing.
     label_smoothing : float, default 0.0
         The share of the target, in [0, 1], that is spread evenly over the classes.
     reduction : {"mean", "sum", "none"}
         The mean divides by the total weight of the labels that are not ignored. It is NaN if all
-        are ignored.
+        are ignored. With probabilities it divides by the number of rows.
 
     Returns
     -------
     ndarray
-        0-d, or with ``reduction="none"`` the shape of `labels`.
+        0-d, or with ``reduction="none"`` the shape of `logits` without `axis`.
 
     Examples
     --------
@@ -90,7 +96,7 @@ def cross_entropy_and_grad(
     ----------
     grad : array_like, default 1.0
         The gradient of the loss: a number, or with ``reduction="none"`` an array that
-        broadcasts to `labels`. The other parameters are those of `cross_entropy`.
+        broadcasts to the loss. The other parameters are those of `cross_entropy`.
 
     Returns
     -------
@@ -113,6 +119,20 @@ def cross_entropy_and_grad(
     return loss, logits_grad
 
 
+def _as_labels(op: str, value: Any, shape: tuple[int, ...], rows: tuple[int, ...]) -> Array:
+    """Class numbers of the shape `rows`, or probabilities of the logits' `shape`."""
+    labels = as_array(op, "labels", value)
+    if labels.dtype.kind not in "iu":
+        if native_float(labels.dtype) is not None and labels.shape == shape:
+            return labels
+        try:
+            labels = as_ids(op, "labels", value)
+        except TypeError as error:
+            raise TypeError(f"{error}, or be float probabilities of shape {shape}") from None
+    require_shape(op, "labels", labels.shape, rows)
+    return labels
+
+
 def _class_weights(op: str, weight: Any, classes: int) -> Array | None:
     if weight is None:
         return None
@@ -133,33 +153,51 @@ def _loss(
     label_smoothing: float,
     reduction: str,
 ) -> tuple[Array, Array | None]:
-    logits, labels = as_array(op, "logits", logits), as_ids(op, "labels", labels)
+    logits = as_array(op, "logits", logits)
     dtype, axis = computed_dtype(op, "logits", logits.dtype), as_axis(op, axis, logits.ndim)
-    classes = logits.shape[axis]
-    require_shape(op, "labels", labels.shape, logits.shape[:axis] + logits.shape[axis + 1 :])
+    shape = logits.shape
+    classes, rows = shape[axis], shape[:axis] + shape[axis + 1 :]
+    labels = _as_labels(op, labels, shape, rows)
     weights = _class_weights(op, weight, classes)
     ignored = skipped_id(op, "ignore_index", ignore_index)
     smoothing = as_number(op, "label_smoothing", label_smoothing)
     if not 0 <= smoothing <= 1:
         raise ValueError(f"{op}: label_smoothing is {smoothing}; it must lie in [0, 1]")
     reduces = as_choice(op, "reduction", reduction, _REDUCTIONS) > 0
-    loss = result_for(op, None, () if reduces else labels.shape, dtype)
+    loss = result_for(op, None, () if reduces else rows, dtype)
     logits_grad = None
     if upstream is not None:
         require_broadcast(op, "grad", upstream.shape, loss.shape)
         logits_grad = result_for(op, None, logits.shape, dtype)
         upstream = upstream.astype(FLOAT64)
 
-    numbers, wide, divisor, total = as_int64(labels), dtype is FLOAT64, 1.0, 0.0
-    if reduction == "mean":
-        divisor = kernel.label_weight_sum(typed(flat_view(numbers)), classes, ignored, weights)
-    spread, weight_sum = None, 0.0
-    if smoothing:
-        spread, weight_sum = _spread(weights, classes, logits.ndim - 1 - axis, wide)
-    if logits.size:
-        per_row = numbers, upstream, None if reduces else loss
+    wide, divisor, total = dtype is FLOAT64, 1.0, 0.0
+    if labels.ndim == len(shape):  # Probabilities.
+        if ignored is not None and ignored >= 0:
+            raise ValueError(
+                f"{op}: ignore_index is {ignored}, but labels holds probabilities; give a row that "
+                "should add nothing probabilities of 0"
+            )
+        if reduction == "mean":
+            divisor = math.prod(rows)
+        if smoothing or weights is not None:
+            weights, _ = _spread(weights, classes, 0, wide)
+        if logits.size:
+            for x, label_view, out, upstream_view, losses in row_views(
+                (logits, labels, logits_grad), (upstream, None if reduces else loss), 1 << axis
+            ):
+                total += soft_cross_entropy[choose_types(wide, x, out)](
+                    *(x, label_view, out, typed(upstream_view), losses),
+                    *(weights, smoothing, 1 / divisor),
+                )
+    elif logits.size:
+        numbers, spread, weight_sum = as_int64(labels), None, 0.0
+        if reduction == "mean":
+            divisor = kernel.label_weight_sum(typed(flat_view(numbers)), classes, ignored, weights)
+        if smoothing:
+            spread, weight_sum = _spread(weights, classes, logits.ndim - 1 - axis, wide)
         for x, spreads, out, label_view, upstream_view, losses in row_views(
-            (logits, spread, logits_grad), per_row, 1 << axis
+            (logits, spread, logits_grad), (numbers, upstream, None if reduces else loss), 1 << axis
         ):
             part = kernel.cross_entropy[choose_types(wide, x, out)](
                 *(x, spreads, out, typed(label_view), typed(upstream_view), losses),
@@ -170,6 +208,7 @@ def _loss(
             total += part
     else:
         check_ids(op, "labels", labels, classes, ignored)
+        divisor = 0 if reduction == "mean" else 1
     if reduces or not logits.size:
         _fill_quietly(loss, total / divisor if divisor else math.nan)
     return loss, logits_grad

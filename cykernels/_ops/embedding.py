@@ -1,8 +1,10 @@
 """Rows of a table by id."""
 
+from __future__ import annotations
+
 from typing import SupportsIndex
 
-from numpy.typing import ArrayLike
+from numpy.typing import ArrayLike, DTypeLike
 
 from .arguments import Array
 from .ids import as_ids, padding_row
@@ -15,6 +17,7 @@ def embedding(
     weight: ArrayLike | QuantizedTable,
     padding_idx: SupportsIndex | None = None,
     *,
+    dtype: DTypeLike | None = None,
     out: Array | None = None,
 ) -> Array:
     """Look up a row of a table for each id.
@@ -23,17 +26,19 @@ def embedding(
     ----------
     ids : array_like of int
         Row numbers in ``[0, V)``, of any shape.
-    weight : array_like or QuantizedTable, shape (V, D)
+    weight : array_like or QuantizedTable, shape (V, ...)
         The table, of any fixed-size dtype. It is never copied, so it may be a memory map.
     padding_idx : int, optional
         An id whose rows come out as zeros. A negative one counts from the end.
+    dtype : dtype, optional
+        A float dtype, to which the rows of a float or quantised table are converted.
     out : ndarray, optional
         Where to put the result.
 
     Returns
     -------
-    ndarray, shape ``ids.shape + (D,)``
-        The rows, in the table's dtype; float32 for a quantised table.
+    ndarray, shape ``ids.shape + weight.shape[1:]``
+        The rows, by default in the table's dtype, or float32 if it is quantised.
 
     Raises
     ------
@@ -46,8 +51,8 @@ def embedding(
     array([[5, 6],
            [0, 0]])
     """
-    table = as_table("embedding", weight)
+    table = as_table("embedding", weight, True)
     if padding_idx is not None:
         padding_idx = padding_row("embedding", padding_idx, table.shape[0])
     ids = as_ids("embedding", "ids", ids)
-    return look_up("embedding", ids, table, padding_idx, ids.shape, out)
+    return look_up("embedding", ids, table, padding_idx, ids.shape, out, dtype)

@@ -1,20 +1,18 @@
 """Lookups pooled by bag."""
 
-from collections.abc import Sequence
+from __future__ import annotations
+
 from typing import SupportsIndex
 
 from numpy.typing import ArrayLike, DTypeLike
 
 from .arguments import FLOAT32, FLOAT64, Array, computed_dtype, requested_dtype
-from .bags import as_bags
+from .bags import BagLike, as_bags
 from .ids import padding_row
-from .lod import LoDTensor
 from .look_up import as_table
 from .pooling import pool
 from .quantize import QuantizedTable
 from .results import deliver, result_for
-
-BagLike = ArrayLike | Sequence[ArrayLike] | LoDTensor
 
 
 def embedding_bag(
@@ -24,6 +22,7 @@ def embedding_bag(
     *,
     mode: str = "mean",
     per_sample_weights: BagLike | None = None,
+    mask: BagLike | None = None,
     padding_idx: SupportsIndex | None = None,
     include_last_offset: bool = False,
     dtype: DTypeLike | None = None,
@@ -33,9 +32,11 @@ def embedding_bag(
 
     Parameters
     ----------
-    ids : array_like, list of lists or LoDTensor
-        2-D with a bag in each row, 1-D with `offsets`, a list of bags, or a `LoDTensor` of shape
-        (N,) or (N, 1), whose last level gives the bags.
+    ids : array_like, list of lists, column of lists, CSR matrix or LoDTensor
+        2-D with a bag in each row, 1-D with `offsets`, or a list of bags. A column may be from
+        Arrow, polars or pandas, or an object array, and a null list is an empty bag. A SciPy CSR
+        matrix has V columns, and its values are the weights. A `LoDTensor` has shape (N,) or
+        (N, 1), and its last level gives the bags.
     weight : array_like or QuantizedTable, shape (V, D)
         The table: float16, bfloat16, float32 or float64. Integers and bools count as float64.
     offsets : array_like of int, optional
@@ -45,6 +46,9 @@ def embedding_bag(
     per_sample_weights : array_like, optional
         A factor for each id's row, laid out as `ids` is. The divisor stays the count. Not for
         ``"max"``.
+    mask : array_like, optional
+        Bool, or integers that are all 0 or 1, laid out as `ids` is. A false place counts for
+        nothing, also in the divisor, and its id is not checked.
     padding_idx : int, optional
         An id that is skipped, and not counted. A negative one counts from the end.
     include_last_offset : bool, default False
@@ -73,23 +77,30 @@ def embedding_bag(
     else:
         data, bits, stored = table, 0, computed_dtype(op, "weight", table.dtype)
     rows, width = table.shape
-    bags = as_bags(op, ids, offsets, include_last_offset, mode, per_sample_weights)
+    parts = as_bags(op, ids, offsets, include_last_offset, mode, per_sample_weights, mask, rows)
     padding = padding_row(op, padding_idx, rows)
     wanted = stored if dtype is None else requested_dtype(op, dtype)
-    result = result_for(op, out, (bags.number, width), wanted, bags.ids, bags.weights, data)
+    n_bags, inputs = 0, [data, parts[0].weights]
+    for bags in parts:
+        n_bags += bags.number
+        inputs.append(bags.ids)
+    result = result_for(op, out, (n_bags, width), wanted, *inputs)
     if result is out or not result.size:
-        bags.check_ids(op, rows)
-    wide = not bits and (stored is FLOAT64 or wanted is FLOAT64)
-    if result.size and pool(
-        data,
-        bags.ids,
-        result,
-        bits=bits,
-        starts=bags.starts,
-        weights=bags.weights,
-        padding=padding,
-        mode=mode,
-        wide=wide,
-    ):
-        bags.report_bad_id(op, rows)
+        for bags in parts:
+            bags.check_ids(op, rows)
+    wide, end = not bits and (stored is FLOAT64 or wanted is FLOAT64), 0
+    for bags in parts:
+        pooled = result if len(parts) == 1 else result[end : (end := end + bags.number)]
+        if pooled.size and pool(
+            data,
+            bags.ids,
+            pooled,
+            bits=bits,
+            starts=bags.starts,
+            weights=bags.weights,
+            padding=padding,
+            mode=mode,
+            wide=wide,
+        ):
+            bags.report_bad_id(op, rows)
     return deliver(result, out)

@@ -1,5 +1,7 @@
 """Copies of an array broadcast to a larger shape, and their gradient."""
 
+from __future__ import annotations
+
 from collections.abc import Iterable
 from typing import Any, SupportsIndex
 

@@ -2,14 +2,21 @@
 
 cimport numpy as cnp
 from cpython.long cimport PyLong_AsLongLongAndOverflow, PyLong_CheckExact
-from libc.stdint cimport INT64_MAX, int32_t, int64_t
+from libc.stdint cimport INT64_MAX, int32_t, int64_t, uint8_t
 
 from cykernels._kernels.ids cimport IdRange, id_range, in_range, integer, is_padding
 from cykernels._ops.views cimport View, flat_view, typed
+from cykernels._runtime.arrays cimport empty
 
 import numpy as np
 
+from .arguments import INT64
+
 cnp.import_array()
+
+ctypedef fused flag:  # A bool, or an integer that should be 0 or 1.
+    uint8_t
+    int64_t
 
 
 cdef inline bint is_native_signed(cnp.ndarray ids, int itemsize) noexcept:
@@ -63,15 +70,69 @@ def first_bad_offset(const int64_t[::1] offsets, int64_t total):
     return -1
 
 
+cdef bint compact(
+    const integer[:] ids, const int64_t[::1] starts, const flag[:] mask, int64_t[::1] kept,
+    int64_t[::1] kept_starts,
+) noexcept:
+    """Returns whether the mask is valid."""
+    cdef int64_t count = 0, seen = 0, bag, i, keep
+    with nogil:
+        kept_starts[0] = 0
+        for bag in range(starts.shape[0] - 1):
+            for i in range(starts[bag], starts[bag + 1]):
+                keep = mask[i] != 0 if flag is uint8_t else mask[i]
+                # Written at every step and kept only where true, which no branch could predict.
+                kept[count] = ids[i]
+                count, seen = count + (keep & 1), seen | keep
+            kept_starts[bag + 1] = count
+    return 0 <= seen <= 1
+
+
+def compact_ids(cnp.ndarray ids, starts, cnp.ndarray mask):
+    """The ids where `mask` is 1, and their bags' starts. None if it holds other than 0 and 1."""
+    cdef View numbers = flat_ids(ids)
+    cdef View flags = flat_view(mask) if cnp.PyArray_ISBOOL(mask) else flat_ids(as_int64(mask))
+    kept, kept_starts = empty((ids.size,), INT64), np.empty_like(starts)
+    if numbers.ctype == "int32_t" and flags.ctype == "byte":
+        is_valid = compact[int32_t, uint8_t](numbers, starts, flags, kept, kept_starts)
+    elif numbers.ctype == "int32_t":
+        is_valid = compact[int32_t, int64_t](numbers, starts, flags, kept, kept_starts)
+    elif flags.ctype == "byte":
+        is_valid = compact[int64_t, uint8_t](numbers, starts, flags, kept, kept_starts)
+    else:
+        is_valid = compact[int64_t, int64_t](numbers, starts, flags, kept, kept_starts)
+    return (kept[:kept_starts[len(starts) - 1]], kept_starts) if is_valid else None
+
+
+cdef bint is_id_vector(bag) noexcept:
+    return cnp.PyArray_CheckExact(bag) and cnp.PyArray_NDIM(bag) == 1 and (
+        is_native_signed(bag, 4) or is_native_signed(bag, 8)
+    )
+
+
+cdef int64_t copy_ids(cnp.ndarray bag, int64_t *dst) noexcept:
+    """Returns how many there were."""
+    cdef int64_t count = bag.shape[0], stride = bag.strides[0], i
+    cdef bint is_wide = cnp.PyArray_ITEMSIZE(bag) == 8
+    cdef char *src = cnp.PyArray_BYTES(bag)
+    for i in range(count):
+        dst[i] = (<int64_t *>src)[0] if is_wide else (<int32_t *>src)[0]
+        src += stride
+    return count
+
+
 def flatten_bags(bags, as_ids):
     """The ids of a sequence of bags, and each bag's start followed by their number.
 
-    `as_ids` makes a checked 1-D int64 array of any bag that is not a list of plain integers.
+    `as_ids` makes a checked 1-D int64 array of any bag that is neither a list of plain integers
+    nor an array of int32 or int64.
     """
     cdef int64_t bag_number, count = 0, i
     cdef int overflow = 0
     cdef tuple frozen = tuple([
-        tuple(bag) if type(bag) is list or type(bag) is tuple else as_ids(bag) for bag in bags
+        tuple(bag) if type(bag) is list or type(bag) is tuple
+        else bag if is_id_vector(bag) else as_ids(bag)
+        for bag in bags
     ])
     starts = np.empty(len(frozen) + 1, np.int64)
     cdef int64_t[::1] start = starts
@@ -91,6 +152,8 @@ def flatten_bags(bags, as_ids):
                 if overflow:
                     break
                 i += 1
+        elif is_id_vector(bag) and len(bag) == start[bag_number + 1] - i:
+            i += copy_ids(bag, <int64_t *>cnp.PyArray_DATA(ids) + i)
         if i < start[bag_number + 1]:
             ids[start[bag_number]:start[bag_number + 1]] = as_ids(bag)
     return ids, starts

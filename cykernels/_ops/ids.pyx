@@ -2,6 +2,9 @@
 
 cimport numpy as cnp
 
+import sys
+from functools import partial
+
 import numpy as np
 
 from .arguments import INT64, as_array, as_integer
@@ -23,7 +26,29 @@ def as_ids(op, name, value, *, too_large=IndexError):
                     place = place_name(name, position, items.shape)
                     raise too_large(f"{op}: {place} is {item}; it must fit in int64")
             return items.astype(INT64)
+    elif not isinstance(value, np.ndarray):  # A column of integers with a null converts to floats.
+        refuse_nulls(op, ids, partial(place_name, name, shape=ids.shape))
     raise TypeError(f"{op}: {name} has dtype {ids.dtype}; it must have an integer dtype")
+
+
+def is_null(value):
+    """Whether `value` is None, NaN or pandas.NA."""
+    if isinstance(value, float):
+        return value != value
+    return value is None or value is getattr(sys.modules.get("pandas"), "NA", None)
+
+
+def refuse_nulls(op, ids, place):
+    """Raise at the first null, which `place` names from its position in C order."""
+    if ids.dtype.kind in "fO":
+        nulls = np.isnan(ids) if ids.dtype.kind == "f" else [is_null(id) for id in ids.flat]
+        if np.any(nulls):
+            raise ValueError(f"{op}: {place(np.argmax(nulls))} is null; it must be an integer")
+
+
+def require_rows(op, shape):
+    if not shape:
+        raise ValueError(f"{op}: weight has shape (); it must have an axis of rows")
 
 
 def require_table(op, shape):

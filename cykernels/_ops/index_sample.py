@@ -1,5 +1,7 @@
 """Items picked along an axis, and the gradient of that."""
 
+from __future__ import annotations
+
 from typing import SupportsIndex
 
 from numpy.typing import ArrayLike
@@ -12,7 +14,6 @@ from .arguments import (
     as_axis,
     as_size,
     computed_dtype,
-    require_shape,
 )
 from .id_arrays import as_int32_or_int64
 from .ids import as_ids, check_ids, report_bad_id
@@ -33,7 +34,7 @@ def index_sample(
     x : array_like
         The items, of any fixed-size dtype.
     index : array_like of int
-        Positions along `axis`. It has the shape of `x` in every other dimension.
+        Positions along `axis`. It has the rank of `x`, and the other dimensions broadcast.
     axis : int, default -1
         The axis to pick along.
     out : ndarray, optional
@@ -42,7 +43,7 @@ def index_sample(
     Returns
     -------
     ndarray
-        The shape of `index`, and the dtype of `x`.
+        The shape of `index` after broadcasting, and the dtype of `x`.
 
     Raises
     ------
@@ -71,7 +72,7 @@ def index_sample_grad(
     Parameters
     ----------
     grad : array_like
-        The gradient of the result, with the shape of `index`.
+        The gradient of the result.
     index : array_like of int
         As in the forward call.
     size : int
@@ -84,7 +85,8 @@ def index_sample_grad(
     Returns
     -------
     ndarray
-        The shape of ``x``, and the dtype of `grad`.
+        The shape of `grad` with `size` along `axis`, and its dtype. If ``x`` was broadcast,
+        `expand_grad` sums this to its shape.
 
     Examples
     --------
@@ -94,9 +96,18 @@ def index_sample_grad(
     op = "index_sample_grad"
     grad, index = as_array(op, "grad", grad), as_ids(op, "index", index)
     dtype = computed_dtype(op, "grad", grad.dtype)
-    require_shape(op, "grad", grad.shape, index.shape)
     axis, size = as_axis(op, axis, index.ndim), as_size(op, "size", size)
-    shape = (*index.shape[:axis], size, *index.shape[axis + 1 :])
+    shape = grad.shape
+    if shape != index.shape and (
+        grad.ndim != index.ndim
+        or shape[axis] != index.shape[axis]
+        or any(own not in (1, other) for own, other in zip(index.shape, shape, strict=True))
+    ):
+        raise ValueError(
+            f"{op}: grad has shape {shape}; it must have the shape of index, {index.shape}, or "
+            f"one that index stretches to in the dimensions other than {axis}"
+        )
+    shape = (*shape[:axis], size, *shape[axis + 1 :])
     result = result_for(op, out, shape, dtype, grad, index)
     if result is out or not result.size:
         check_ids(op, "index", index, size)

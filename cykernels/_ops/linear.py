@@ -1,5 +1,7 @@
 """The product of queries with a table, and the checks of the ops that take one."""
 
+from __future__ import annotations
+
 from typing import Any
 
 import numpy as np

@@ -1,5 +1,7 @@
 """The cross-entropy loss of a linear layer, without its logits."""
 
+from __future__ import annotations
+
 import math
 from typing import SupportsIndex
 

@@ -1,5 +1,7 @@
 """Paddle's ragged batches."""
 
+from __future__ import annotations
+
 from collections.abc import Iterable
 from itertools import pairwise
 

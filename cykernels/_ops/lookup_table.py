@@ -1,5 +1,7 @@
 """Lookups with the conventions of exported Paddle and Paddle-Lite models."""
 
+from __future__ import annotations
+
 from typing import Any, SupportsIndex, overload
 
 import numpy as np

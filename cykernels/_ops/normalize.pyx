@@ -14,7 +14,7 @@ import numpy as np
 
 from .._kernels.softmax import softmax
 from .._kernels.softmax_grad import softmax_grad
-from .arguments import FLOAT64, FLOAT_NAMES, requested_dtype, require_shape
+from .arguments import FLOAT64, requested_dtype, require_shape
 from .axes import with_axes_last
 from .results import unless_replaced
 from .views import can_merge
@@ -43,10 +43,7 @@ def normalize(op, bint log, logits, axis, scale, mask, causal, clip, dtype, out)
     wide = wide or result_dtype is FLOAT64 or needs_float64(factor)
     wide = wide or (limit < INFINITY and needs_float64(limit))
     if mask is not None:
-        mask = as_array(op, "mask", mask)
-        if mask.dtype.kind != "b" and native_float(mask.dtype) is None:
-            raise TypeError(f"{op}: mask has dtype {mask.dtype}; it must be bool or {FLOAT_NAMES}")
-        require_broadcast(op, "mask", mask.shape, shape_of(x))
+        mask = as_logit_mask(op, mask, shape_of(x))
     cdef bint is_causal = as_flag(op, "causal", causal)
     if is_causal and axes != axis_bits(op, -1, x.ndim):
         raise ValueError(f"{op}: axis is {axis}; with causal=True it must be the last axis")

@@ -1,5 +1,7 @@
 """Tables of 8 or 4 bits a value."""
 
+from __future__ import annotations
+
 from typing import Any, SupportsIndex
 
 import numpy as np
@@ -19,6 +21,7 @@ class QuantizedTable:
     """A table that stores each row as small codes, a scale and a bias.
 
     A value is ``code * scale + bias``. `embedding` and `embedding_bag` take one as ``weight``.
+    It has a length, and ``table[a:b]`` is a `QuantizedTable` on the same bytes.
 
     Parameters
     ----------
@@ -72,6 +75,17 @@ class QuantizedTable:
         if table.size:
             pool(self._data, np.arange(len(table)), table, bits=self._bits)
         return table
+
+    def __len__(self) -> int:
+        return len(self._data)
+
+    def __getitem__(self, rows: slice) -> QuantizedTable:
+        if not isinstance(rows, slice):
+            raise TypeError(
+                f"QuantizedTable: the index is {rows!r}; it must be a slice of the rows. "
+                "embedding() looks up rows by id, and dequantize() gives them all"
+            )
+        return QuantizedTable(self._data[rows], self._bits)
 
     def __reduce__(self) -> tuple[type, tuple[Array, int]]:
         return type(self), (self._data, self._bits)

@@ -1,5 +1,7 @@
 """Drawing a token from each row of logits."""
 
+from __future__ import annotations
+
 import math
 import sys
 from typing import Any, NoReturn
@@ -10,14 +12,13 @@ from numpy.typing import ArrayLike
 from .._kernels import sample as kernel
 from .arguments import (
     FLOAT64,
-    FLOAT_NAMES,
     INT64,
     Array,
     as_array,
     as_integer,
+    as_logit_mask,
     as_number,
     computed_dtype,
-    native_float,
     require_broadcast,
 )
 from .ids import place_name
@@ -97,10 +98,7 @@ def sample(
         0.0 if min_p is None else min_p,
     )
     if mask is not None:
-        mask = as_array(op, "mask", mask)
-        if mask.dtype.kind != "b" and native_float(mask.dtype) is None:
-            raise TypeError(f"{op}: mask has dtype {mask.dtype}; it must be bool or {FLOAT_NAMES}")
-        require_broadcast(op, "mask", mask.shape, logits.shape)
+        mask = as_logit_mask(op, mask, logits.shape)
     ids = result_for(op, None, shape, INT64)
     uniform = _as_generator(op, rng).random(shape)
     if logits.size:
@@ -149,7 +147,7 @@ def _as_option(op: str, name: str, value: Any, shape: tuple[int, ...]) -> Any:
     return numbers
 
 
-def _as_generator(op: str, rng: Any) -> "np.random.Generator":
+def _as_generator(op: str, rng: Any) -> np.random.Generator:
     try:
         return np.random.default_rng(rng)
     except (TypeError, ValueError) as error:

@@ -1,5 +1,7 @@
 """The gradients of lookups, and updates of a table that never build them."""
 
+from __future__ import annotations
+
 import math
 from typing import Any, Literal, SupportsIndex, overload
 
@@ -25,10 +27,10 @@ from .arguments import (
     require_shape,
 )
 from .axes import reduce_axes
-from .bags import Bags, as_bags
-from .embedding_bag import BagLike
+from .bags import BagLike, Bags, as_bags, joined
 from .id_arrays import flat_ids
-from .ids import as_ids, padding_row, require_table
+from .ids import as_ids, padding_row, require_rows, require_table
+from .look_up import as_matrix
 from .panels import in_c_order
 from .pooling import pool
 from .quantize import QuantizedTable
@@ -36,6 +38,7 @@ from .results import deliver, require_writable, result_for
 from .views import choose_types, flat_view, matrix_view
 
 Padding = SupportsIndex | None
+Shape = tuple[int, ...]
 Groups = tuple[Array, Array, Array, Array | None]
 _COUNT_POWERS = {"sum": 0.0, "sqrt": 0.5, "mean": 1.0}
 _MAX_NARROW_WIDTH, _IDS_PER_PART, _MAX_PARTS = 16, 4096, 8
@@ -73,7 +76,7 @@ def embedding_grad(
 
     Parameters
     ----------
-    grad : array_like, shape ``ids.shape + (D,)``
+    grad : array_like, shape ``ids.shape + weight.shape[1:]``
         The gradient of the result.
     ids : array_like of int
         As in the forward call.
@@ -89,8 +92,8 @@ def embedding_grad(
     Returns
     -------
     ndarray, or tuple of ndarray
-        Shape (V, D) in the dtype of `grad`. With `sparse`, ``(rows, values)``, where ``rows``
-        is sorted and unique.
+        The table's shape, in the dtype of `grad`. With `sparse`, ``(rows, values)``, where
+        ``rows`` is sorted and unique.
 
     Examples
     --------
@@ -99,7 +102,7 @@ def embedding_grad(
            [5.]]))
     """
     op = "embedding_grad"
-    bags = Bags(as_ids(op, "ids", ids), None)
+    bags, num_rows = Bags(as_ids(op, "ids", ids), None), as_size(op, "num_rows", num_rows)
     return _gradient(op, grad, bags, None, num_rows, padding_idx, sparse, out)
 
 
@@ -112,6 +115,7 @@ def embedding_bag_grad(
     *,
     mode: str = "mean",
     per_sample_weights: BagLike | None = None,
+    mask: BagLike | None = None,
     padding_idx: Padding = None,
     include_last_offset: bool = False,
     sparse: Literal[False] = False,
@@ -126,6 +130,7 @@ def embedding_bag_grad(
     *,
     mode: str = "mean",
     per_sample_weights: BagLike | None = None,
+    mask: BagLike | None = None,
     padding_idx: Padding = None,
     include_last_offset: bool = False,
     sparse: Literal[True],
@@ -138,6 +143,7 @@ def embedding_bag_grad(
     *,
     mode: str = "mean",
     per_sample_weights: BagLike | None = None,
+    mask: BagLike | None = None,
     padding_idx: Padding = None,
     include_last_offset: bool = False,
     sparse: bool = False,
@@ -156,8 +162,9 @@ def embedding_bag_grad(
            [4.]])
     """
     op = "embedding_bag_grad"
-    bags = as_bags(op, ids, offsets, include_last_offset, mode, per_sample_weights)
-    return _gradient(op, grad, bags, mode, num_rows, padding_idx, sparse, out)
+    num_rows = as_size(op, "num_rows", num_rows)
+    parts = as_bags(op, ids, offsets, include_last_offset, mode, per_sample_weights, mask, num_rows)
+    return _gradient(op, grad, joined(parts), mode, num_rows, padding_idx, sparse, out)
 
 
 def embedding_update(
@@ -170,7 +177,7 @@ def embedding_update(
 
     Parameters
     ----------
-    weight : ndarray, shape (V, D)
+    weight : ndarray, shape (V, ...)
         A writable table of float16, bfloat16, float32 or float64.
     grad, ids, padding_idx
         As in `embedding_grad`.
@@ -186,7 +193,9 @@ def embedding_update(
            [-1.]])
     """
     op = "embedding_update"
-    _update(op, weight, grad, Bags(as_ids(op, "ids", ids), None), None, padding_idx, scale)
+    table = _as_updatable(op, weight)
+    require_rows(op, table.shape)
+    _update(op, table, grad, Bags(as_ids(op, "ids", ids), None), None, padding_idx, scale)
 
 
 def embedding_bag_update(
@@ -198,6 +207,7 @@ def embedding_bag_update(
     scale: float,
     mode: str = "mean",
     per_sample_weights: BagLike | None = None,
+    mask: BagLike | None = None,
     padding_idx: Padding = None,
     include_last_offset: bool = False,
 ) -> None:
@@ -212,18 +222,29 @@ def embedding_bag_update(
            [-1.]])
     """
     op = "embedding_bag_update"
-    bags = as_bags(op, ids, offsets, include_last_offset, mode, per_sample_weights)
-    _update(op, weight, grad, bags, mode, padding_idx, scale)
+    table = _as_updatable(op, weight)
+    require_table(op, table.shape)
+    rows = len(table)
+    parts = as_bags(op, ids, offsets, include_last_offset, mode, per_sample_weights, mask, rows)
+    _update(op, table, grad, joined(parts), mode, padding_idx, scale)
 
 
-def _as_row_gradients(op: str, value: Any, bags: Bags, mode: str | None) -> Array:
-    """A row for each bag, or without a `mode` for each id."""
+def _as_row_gradients(op: str, value: Any, bags: Bags, mode: str | None) -> tuple[Array, Shape]:
+    """A flat row for each bag, or without a `mode` for each id, and the shape that a row had."""
     grad = as_array(op, "grad", value)
     leading = bags.ids.shape if mode is None else (bags.number,)
-    if not grad.ndim or grad.shape[:-1] != leading:
-        wanted = ", ".join(map(str, (*leading, "D")))
-        raise ValueError(f"{op}: grad has shape {grad.shape}; it must have shape ({wanted})")
-    return grad
+    shape, rank = grad.shape, len(leading)
+    if shape[:rank] != leading or (mode is not None and len(shape) != 2):
+        wanted = ", ".join(map(str, (*leading, "..." if mode is None else "D")))
+        raise ValueError(f"{op}: grad has shape {shape}; it must have shape ({wanted})")
+    if len(shape) != rank + 1:
+        grad = grad.reshape(bags.ids.size, math.prod(shape[rank:]))
+    return grad, shape[rank:]
+
+
+def _flat_rows(array: Array) -> Array:
+    """A 2-D view of a C-ordered array that is not empty."""
+    return array if array.ndim == 2 else array.reshape(len(array), -1)
 
 
 def _with_contiguous_rows(grad: Array) -> Array:
@@ -250,9 +271,7 @@ def _accumulate(
 def _group(op: str, bags: Bags, mode: str | None, rows: int, padding_idx: Padding) -> Groups:
     if mode == "max":
         raise ValueError(f"{op}: mode is 'max'; it must be one of {tuple(_COUNT_POWERS)}")
-    starts = bags.starts
-    if mode is not None and starts is None:
-        starts = np.arange(bags.number + 1) * bags.ids.shape[1]
+    starts = None if mode is None else bags.all_starts()
     padding, power = padding_row(op, padding_idx, rows), _COUNT_POWERS[mode or "sum"]
     ids = flat_ids(bags.ids)
     groups = group_ids[ids.ctype](ids, rows, padding, starts, bags.weights, power)
@@ -266,12 +285,12 @@ def _gradient(
     grad: Any,
     bags: Bags,
     mode: str | None,
-    num_rows: SupportsIndex,
+    num_rows: int,
     padding_idx: Padding,
     sparse: bool,
     out: Array | None,
 ) -> Array | tuple[Array, Array]:
-    grad, num_rows = _as_row_gradients(op, grad, bags, mode), as_size(op, "num_rows", num_rows)
+    grad, row_shape = _as_row_gradients(op, grad, bags, mode)
     dtype, sparse = computed_dtype(op, "grad", grad.dtype), as_flag(op, "sparse", sparse)
     if sparse and out is not None:
         raise ValueError(f"{op}: sparse=True gives two arrays, so out must be None")
@@ -279,18 +298,19 @@ def _gradient(
         not sparse
         and (parts := _accumulate(op, grad, bags, mode, num_rows, padding_idx)) is not None
     ):
-        result = result_for(op, out, parts.shape[1:], dtype)
-        reduce_axes(expand_grad, parts, 1, True, result)
+        result = result_for(op, out, (num_rows, *row_shape), dtype)
+        reduce_axes(expand_grad, parts, 1, True, _flat_rows(result))
         return deliver(result, out)
     rows, starts, sources, factors = _group(op, bags, mode, num_rows, padding_idx)
     grad = _with_contiguous_rows(grad)
-    result = result_for(op, out, (len(rows) if sparse else num_rows, grad.shape[-1]), dtype, grad)
+    result = result_for(op, out, (len(rows) if sparse else num_rows, *row_shape), dtype, grad)
     if not (rows.size and result.size):
         result.fill(0)
     elif sparse:
-        pool(grad, sources, result, starts=starts, weights=factors, wide=dtype is FLOAT64)
+        values = _flat_rows(result)
+        pool(grad, sources, values, starts=starts, weights=factors, wide=dtype is FLOAT64)
     else:
-        grads, sums = matrix_view(grad), matrix_view(result)
+        grads, sums = matrix_view(grad), matrix_view(_flat_rows(result))
         kernel = grad_kernel.embedding_grad[choose_types(dtype is FLOAT64, grads, sums)]
         kernel(grads, rows, starts, sources, flat_view(factors), sums)
     return (rows.copy(), result) if sparse else deliver(result, out)
@@ -304,32 +324,47 @@ def _as_updatable(op: str, weight: Any) -> Array:
     table = as_array(op, "weight", weight)
     if native_float(table.dtype) is None:
         raise TypeError(f"{op}: weight has dtype {table.dtype}; it must be one of {FLOAT_NAMES}")
-    require_table(op, table.shape)
+    if not isinstance(weight, np.ndarray) and not table.flags.writeable:
+        raise ValueError(
+            f"{op}: weight is read-only as NumPy imports it, as any tensor is before NumPy 2.2.5; "
+            "pass its .numpy() if that shares its memory, or else a writable copy"
+        )
     require_writable(op, "weight", table)
     return table
 
 
 def _update(
-    op: str, weight: Any, grad: Any, bags: Bags, mode: str | None, padding_idx: Padding, scale: Any
+    op: str, table: Array, grad: Any, bags: Bags, mode: str | None, padding_idx: Padding, scale: Any
 ) -> None:
-    table, grad = _as_updatable(op, weight), _as_row_gradients(op, grad, bags, mode)
-    require_shape(op, "grad", grad.shape, (*grad.shape[:-1], table.shape[1]))
+    grad, row_shape = _as_row_gradients(op, grad, bags, mode)
+    require_shape(op, "each row of grad", row_shape, table.shape[1:])
     dtype, scale = computed_dtype(op, "grad", grad.dtype), as_number(op, "scale", scale)
     if not math.isfinite(scale):
         raise ValueError(f"{op}: scale is {scale}; it must be finite")
-    # Each way ends in one kernel, which nothing interrupts, so the update is all or nothing.
-    if (parts := _accumulate(op, grad, bags, mode, len(table), padding_idx)) is not None:
-        target = matrix_view(table)
+    # Each way writes the table in one call, which nothing interrupts, so it is all or nothing.
+    matrix = as_matrix(table) if table.size else None
+    if (
+        matrix is not None
+        and (parts := _accumulate(op, grad, bags, mode, len(table), padding_idx)) is not None
+    ):
+        target = matrix_view(matrix)
         update_kernel.add_accumulated[choose_types(table.itemsize == 8, target)](
             parts, scale, target
         )
         return
     rows, starts, sources, factors = _group(op, bags, mode, len(table), padding_idx)
     grad = _with_contiguous_rows(grad)
-    if rows.size and table.size:
-        if np.may_share_memory(table, grad):
-            grad = grad.copy()
-        wide = dtype is FLOAT64 or table.itemsize == 8 or needs_float64(scale)
-        grads, target = matrix_view(grad), matrix_view(table)
-        kernel = update_kernel.embedding_update[choose_types(wide, grads, target)]
-        kernel(grads, rows, starts, sources, flat_view(factors), target, scale)
+    if not (rows.size and table.size):
+        return
+    if np.may_share_memory(table, grad):
+        grad = grad.copy()
+    if matrix is None:  # No one stride runs through a row, so a copy of the rows is updated.
+        touched = np.ascontiguousarray(table[rows])
+        target, places = matrix_view(_flat_rows(touched)), np.arange(len(rows))
+    else:
+        target, places = matrix_view(matrix), rows
+    wide, grads = dtype is FLOAT64 or table.itemsize == 8 or needs_float64(scale), matrix_view(grad)
+    kernel = update_kernel.embedding_update[choose_types(wide, grads, target)]
+    kernel(grads, places, starts, sources, flat_view(factors), target, scale)
+    if matrix is None:
+        table[rows] = touched

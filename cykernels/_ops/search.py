@@ -1,5 +1,7 @@
 """Exact search for the rows of a table that are nearest to each query."""
 
+from __future__ import annotations
+
 import math
 from typing import Any, SupportsIndex
 

@@ -1,5 +1,7 @@
 """Threads, the pool of result buffers, and what this build can do."""
 
+from __future__ import annotations
+
 from typing import SupportsIndex
 
 import numpy as np
@@ -14,7 +16,7 @@ _OPS = [
     ("expand expand_as expand_as_v2", _ANY, "CPU"),
     ("softmax log_softmax", _COMPUTED, "CPU"),
     ("logsumexp cross_entropy embedding_bag quantize", _COMPUTED, "CPU"),
-    ("top_k", f"{FLOAT_NAMES}, int32, int64", "CPU"),
+    ("top_k", f"{FLOAT_NAMES}, integers and bool", "CPU"),
     ("linear search linear_cross_entropy sample", _COMPUTED, "CPU"),
     ("softmax_grad log_softmax_grad cross_entropy_and_grad", _COMPUTED, "CPU"),
     ("embedding_grad embedding_bag_grad index_sample_grad expand_grad", _COMPUTED, "CPU"),

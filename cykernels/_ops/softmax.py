@@ -1,5 +1,7 @@
 """Softmax, its logarithmic relatives, and their gradients."""
 
+from __future__ import annotations
+
 import math
 
 from numpy.typing import ArrayLike, DTypeLike
