@@ -1,4 +1,4 @@
-"""Tensors of PyTorch, JAX and Paddle, and tables in safetensors files: `pytest -m peers`."""
+"""Tensors of PyTorch, JAX and Paddle, safetensors files and a tokeniser: `pytest -m peers`."""
 
 import sys
 import tracemalloc
@@ -101,7 +101,7 @@ def test_bfloat16_of_any_layout_and_in_a_list(torch, rng):
 
 def test_bfloat16_without_ml_dtypes(torch, monkeypatch):
     monkeypatch.setitem(sys.modules, "ml_dtypes", None)
-    with raises(TypeError, "softmax", "tensor x", "bfloat16", "install ml_dtypes"):
+    with raises(TypeError, "softmax", "import x", "bfloat16", "install ml_dtypes"):
         ck.softmax(torch.ones(3, dtype=torch.bfloat16))
 
 
@@ -134,7 +134,7 @@ def test_tensors_that_require_grad(torch, dtype):
 
 def test_tensors_without_dense_memory_on_the_cpu(torch):
     for x in (torch.ones(2, device="meta"), torch.ones(2).to_sparse()):
-        with raises(TypeError, "softmax", "tensor x", "dense", "CPU"):
+        with raises(TypeError, "softmax", "import x", "dense", "CPU"):
             ck.softmax(x)
 
 
@@ -203,3 +203,16 @@ def test_a_bfloat16_table_in_a_safetensors_file(torch, rng, tmp_path, framework)
     with safetensors.safe_open(tmp_path / "model.safetensors", framework) as file:
         rows = ck.embedding([7, 3], file.get_tensor("table"), dtype=np.float32)
     assert_array_equal(rows, table[[7, 3]].float().numpy(), strict=True)
+
+
+@pytest.mark.parametrize("convert", [list, np.array, "torch"])
+def test_a_tokenizers_attention_mask(torch, rng, convert):
+    tokenizers = pytest.importorskip("tokenizers")
+    tokenizer = tokenizers.Tokenizer(tokenizers.models.WordLevel({"pad": 0, "a": 1, "b": 2}))
+    tokenizer.pre_tokenizer = tokenizers.pre_tokenizers.Whitespace()
+    tokenizer.enable_padding()
+    texts, table = tokenizer.encode_batch(["a b a b b", "b"]), normal(rng, (3, 8))
+    convert = torch.tensor if convert == "torch" else convert
+    ids, mask = convert([t.ids for t in texts]), convert([t.attention_mask for t in texts])
+    want = [(2 * table[1] + 3 * table[2]) / 5, table[2]]
+    assert_allclose(ck.embedding_bag(ids, table, mask=mask), want, atol=1e-6)

@@ -9,8 +9,6 @@ from .arguments import Array, as_array
 from .ids import is_null
 from .tensors import is_instance
 
-_ARROW_LISTS = "ListArray", "LargeListArray", "FixedSizeListArray"
-
 
 def list_chunks(column: Any) -> list[tuple[Array, Array]] | None:
     """For each chunk, all its values and its lists' lengths. None if `column` is something else.
@@ -29,7 +27,8 @@ def list_chunks(column: Any) -> list[tuple[Array, Array]] | None:
 
 
 def _from_arrow(chunks: list[Any]) -> list[tuple[Array, Array]] | None:
-    if not any(is_instance(chunks[0], "pyarrow", kind) for kind in _ARROW_LISTS):
+    types, kind = sys.modules["pyarrow"].types, chunks[0].type
+    if not (types.is_list(kind) or types.is_large_list(kind) or types.is_fixed_size_list(kind)):
         return None
     # Unlike .values and .offsets, these leave out what is sliced off or lies under a null.
     return [

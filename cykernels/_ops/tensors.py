@@ -25,7 +25,7 @@ def import_tensor(op: str, name: str, tensor: Any) -> NDArray[Any]:
         return np.from_dlpack(tensor)
     except (BufferError, RuntimeError, TypeError, ValueError) as error:
         raise TypeError(
-            f"{op}: NumPy cannot import the tensor {name} ({error}); it must be dense, detached, "
+            f"{op}: NumPy cannot import {name} ({error}); a tensor must be dense, detached, "
             "on the CPU, and of a dtype that NumPy has"
         ) from error
 
