@@ -24,6 +24,7 @@ parts:
       - file: sample
   - caption: In practice
     chapters:
+      - file: recipes
       - file: threads
       - file: dask
       - file: programs
