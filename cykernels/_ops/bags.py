@@ -158,7 +158,7 @@ def _from_nested(op: str, value: Any, offsets: Any) -> list[Bags] | None:
 
 def _from_lists(op: str, lists: Sequence[Any]) -> Bags:
     def one_bag(bag: Any) -> Array:
-        # Nothing gives an empty array in a column an integer dtype.
+        # An empty array in a column may have any dtype.
         ids = as_ids(op, "a bag of ids", [] if getattr(bag, "shape", None) == (0,) else bag)
         if ids.ndim != 1:
             raise ValueError(f"{op}: a bag of ids has shape {ids.shape}; it must be 1-D")
