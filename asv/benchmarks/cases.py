@@ -1,5 +1,6 @@
 """What is timed. A label names a result in asv's history: change it when the work changes."""
 
+import math
 from dataclasses import dataclass, replace
 
 Shape = tuple[int, ...]
@@ -33,6 +34,16 @@ class Case:
     def bits(self) -> int:
         """Of a quantised table; 0 for any other."""
         return {"int8": 8, "int4": 4}.get(self.variant, 0)
+
+    @property
+    def size(self) -> str:
+        """Cases of one op and size take roughly comparable times."""
+        if self.op.startswith(("embedding", "lookup_table")):
+            elements = math.prod(self.ids) * self.shape[1]
+        else:
+            elements = max(math.prod(self.shape), math.prod(self.target))
+        limits = {"tiny": 5e3, "small": 1e6, "medium": 2e7, "large": math.inf}
+        return next(size for size, limit in limits.items() if elements < limit)
 
 
 VOCAB, DECODE, HEADS = (512, 50257), (1, 151936), (12, 512, 512)

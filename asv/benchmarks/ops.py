@@ -4,13 +4,13 @@ import math
 import re
 from contextlib import suppress
 from functools import cache
-from itertools import cycle
 from pathlib import Path
 from typing import ClassVar
 
 from . import require
 from .calls import Cykernels, Function, Turns
 from .cases import CASES, Case
+from .timing import Batch, Rounds
 
 _STATUS = Path("/proc/self/status")
 
@@ -27,25 +27,41 @@ def _prepare(case: Case) -> tuple[Function, Turns]:
     return prepared
 
 
-class _Op:
-    """A subclass named after an op gets that op's cases."""
+@cache
+def _batch(case: Case) -> Batch:
+    return Batch(*_prepare(case))
 
-    param_names = ("case",)
-    rounds, repeat, warmup_time, sample_time = 1, 7, 0.05, 0.02
+
+class _Timed(Rounds):
+    """A subclass gets a benchmark for each size of its `cases`, so that their lines compare."""
+
+    cases: ClassVar[dict[str, Case]] = {}
+    param_names, warmup_time = ("case",), 0.05
+
+    def __init_subclass__(cls) -> None:
+        for size in {case.size for case in cls.cases.values()}:
+
+            def time_call(self: _Timed, label: str) -> None:
+                self.batch.run()
+
+            time_call.params = [label for label, case in cls.cases.items() if case.size == size]
+            setattr(cls, f"time_{size}", time_call)
+
+    def setup(self, label: str) -> None:
+        self.batch = _batch(self.cases[label])
+        self.timer = self.batch.timer
+
+
+class _Op(_Timed):
+    """A subclass named after an op gets that op's cases."""
 
     def __init_subclass__(cls) -> None:
         cls.cases = {case.label: case for case in CASES if case.op == cls.__name__}
         cls.params = list(cls.cases)
-
-    def setup(self, label: str) -> None:
-        self.function, turns = _prepare(self.cases[label])
-        self.turns = cycle(turns)
-
-    def time_call(self, label: str) -> None:
-        self.function(*next(self.turns))
+        super().__init_subclass__()
 
     def peakmem_call(self, label: str) -> None:
-        self.function(*next(self.turns))
+        self.batch.run()
 
 
 class softmax(_Op):
@@ -168,22 +184,16 @@ if _missing := {case.op for case in CASES} - {each.__name__ for each in _Op.__su
     raise LookupError(f"these ops have cases but no class here: {_missing}")
 
 
-class OneThread:
+class OneThread(_Timed):
     """The core cases on one thread, which tells a kernel's speed from that of the threading."""
 
     cases: ClassVar = {case.name: case for case in CASES if case.group == "core"}
-    param_names, params = ("case",), list(cases)
-    rounds, repeat, warmup_time, sample_time = 1, 7, 0.05, 0.02
 
     def setup(self, name: str) -> None:
-        self.function, turns = _prepare(self.cases[name])
-        self.turns = cycle(turns)
         import cykernels
 
         cykernels.set_num_threads(1)
-
-    def time_call(self, name: str) -> None:
-        self.function(*next(self.turns))
+        super().setup(name)
 
 
 def _peak_bytes() -> int:

@@ -4,11 +4,12 @@ from importlib.util import find_spec
 
 from . import require
 from .classifier import TRAINERS, fresh_epoch
+from .timing import Rounds
 
 
-class Epoch:
+class Epoch(Rounds):
     param_names, params = ("library",), list(TRAINERS)
-    rounds, repeat, number, warmup_time = 1, 3, 1, 0
+    warmup_time = 0
 
     def setup(self, library: str) -> None:
         if library == "cykernels":
