@@ -15,10 +15,22 @@ html:
   home_page_in_navbar: true
 
 sphinx:
-  extra_extensions: [sphinx.ext.autodoc, sphinx.ext.napoleon]
   local_extensions:
-    dashboard_tag: _support
+    _website.extension: .
   config:
+    # In place of Jupyter Book's list, whose sphinx_thebe puts a script error on every page.
+    extensions:
+      - jupyter_book
+      - myst_nb
+      - sphinx.ext.autodoc
+      - sphinx.ext.napoleon
+      - sphinx_book_theme
+      - sphinx_comments
+      - sphinx_copybutton
+      - sphinx_design
+      - sphinx_external_toc
+      - sphinx_togglebutton
+      - _website.extension
     autodoc_typehints: none
     default_role: py:obj
     toc_object_entries_show_parents: hide

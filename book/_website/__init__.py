@@ -1,0 +1,1 @@
+"""What turns the book and asv's results into one site."""
