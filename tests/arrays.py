@@ -3,6 +3,7 @@
 import ctypes
 import math
 import mmap
+import sys
 
 import numpy as np
 from ml_dtypes import bfloat16
@@ -127,14 +128,23 @@ def overlapping(a, shape, dtype, shift):
     return _holding(np.ndarray(a.shape, a.dtype, buffer, lead), a), out
 
 
+def _forbid(address, size):
+    if sys.platform == "win32":
+        no_access, previous = 1, ctypes.c_ulong()
+        assert ctypes.windll.kernel32.VirtualProtect(
+            address, size, no_access, ctypes.byref(previous)
+        )
+    else:
+        assert ctypes.pythonapi.mprotect(address, size, 0) == 0
+
+
 def fenced(a, side):
     """Return a copy whose "start" or "end" touches a page that can be neither read nor written."""
     page = mmap.PAGESIZE
     room = -(-a.nbytes // page) * page
     memory = np.frombuffer(mmap.mmap(-1, room + 2 * page), np.uint8)
     for fence in (0, page + room):
-        address = ctypes.c_void_p(memory.ctypes.data + fence)
-        assert ctypes.pythonapi.mprotect(address, ctypes.c_size_t(page), 0) == 0
+        _forbid(ctypes.c_void_p(memory.ctypes.data + fence), ctypes.c_size_t(page))
     offset = page if side == "start" else page + room - a.nbytes
     return _holding(np.ndarray(a.shape, a.dtype, memory, offset), a)
 

@@ -4,6 +4,7 @@ import os
 import sys
 import sysconfig
 import threading
+import time
 from concurrent.futures import ThreadPoolExecutor
 
 import numpy as np
@@ -66,7 +67,8 @@ def test_every_op_fits_in_the_smallest_stack_that_python_allows():
             ck.expand_grad(x.reshape(10, -1), (20_000,)), ck.softmax(x.astype("f2").T)
             print("done")
 
-        threading.stack_size(max(32 << 10, os.sysconf("SC_THREAD_STACK_MIN")))
+        system_minimum = os.sysconf("SC_THREAD_STACK_MIN") if os.name == "posix" else 0
+        threading.stack_size(max(32 << 10, system_minimum))
         for target in TARGETS:
             with Setting(target, 2, True).applied():
                 (thread := threading.Thread(target=work)).start()
@@ -105,7 +107,6 @@ def racing_calls(rng, dtype):
     ]
 
 
-@pytest.mark.skipif(sys.platform == "win32", reason="needs mprotect")
 @pytest.mark.usefixtures("_racing")
 @pytest.mark.parametrize("dtype", ["i4", "i8"])
 def test_ids_offsets_and_labels_rewritten_during_a_call(rng, dtype):
@@ -118,9 +119,9 @@ def test_ids_offsets_and_labels_rewritten_during_a_call(rng, dtype):
             places = slice(rng.integers(len(array)), None)
             good = array[places].copy()
             array[places] = rng.choice([0, 3, 63, 64, 4097, -1, 2**31 - 1, -(2**31)])
-            os.sched_yield()  # lets go of the GIL, so that calls meet both states
+            time.sleep(0)  # lets go of the GIL, so that calls meet both states
             array[places] = good
-            os.sched_yield()
+            time.sleep(0)
 
     def work(_):
         results = 0

@@ -1,6 +1,5 @@
 """Every array touches an inaccessible page, so a read or write past it crashes the run."""
 
-import sys
 from functools import partial
 
 import numpy as np
@@ -11,8 +10,6 @@ from harness import TARGETS, Setting, compare, run
 from oracle import expect
 
 from cykernels import quantize
-
-pytestmark = pytest.mark.skipif(sys.platform == "win32", reason="needs mprotect")
 
 
 def check_fenced(case):

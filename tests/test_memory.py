@@ -8,6 +8,7 @@ from functools import partial
 from pathlib import Path
 
 import numpy as np
+import psutil
 import pytest
 from arrays import fortran, padded, strided, swapped, unaligned
 from cases import OPS, samples
@@ -22,8 +23,8 @@ SCRATCH = 6 * MIB  # what a call may take beside its result; each large input be
 
 
 def measures_memory(test):
-    needs_linux = pytest.mark.skipif(sys.platform != "linux", reason="reads /proc/self")
-    return pytest.mark.memory(needs_linux(test))
+    reason = "needs to reset the peak of resident memory"
+    return pytest.mark.memory(pytest.mark.skipif(sys.platform != "linux", reason=reason)(test))
 
 
 def status(field):
@@ -33,7 +34,7 @@ def status(field):
 def resident():
     """Return the bytes in use, without those that malloc only keeps for later."""
     getattr(ctypes.pythonapi, "malloc_trim", int)(0)
-    return status("VmRSS")
+    return psutil.Process().memory_info().rss
 
 
 def extra_memory(call):
@@ -150,7 +151,6 @@ def test_sparse_gradients_and_updates_cost_the_same_for_any_table():
         assert extra_memory(call) <= SCRATCH, call.func
 
 
-@pytest.mark.skipif(sys.platform != "linux", reason="needs sparse files")
 def test_a_row_past_element_two_to_the_31_of_a_memory_map(tmp_path):
     rows, path = 2**21 + 2, tmp_path / "table"
     writable = np.memmap(path, np.float16, "w+", shape=(rows, 1024))
@@ -158,18 +158,19 @@ def test_a_row_past_element_two_to_the_31_of_a_memory_map(tmp_path):
     ck.embedding_update(writable, row, ids, scale=1)
     assert_array_equal(writable[-1:], row)
     table = np.memmap(path, np.float16, "r", shape=(rows, 1024))
-    path.unlink()
     assert_array_equal(ck.embedding(ids, table), row)
     assert_array_equal(ck.lookup_table(ids[:, None], table), row)
     assert_array_equal(ck.embedding_bag(ids[:, None], table), row)
     assert_array_equal(ck.index_sample(table, np.full((1, 1024), rows - 1, np.int32), 0), row)
+    del writable, table  # Windows cannot delete a mapped file.
+    path.unlink()
 
 
 def filled(mebibytes, value=1.0):
     return ck.expand(np.float64(value), (mebibytes * MIB // 8,))
 
 
-@measures_memory
+@pytest.mark.memory
 @pytest.mark.parametrize("limit", [0, 40])
 def test_pool_keeps_freed_results_up_to_its_limit(limit):
     ck.set_cache_limit(limit * MIB)
@@ -180,7 +181,7 @@ def test_pool_keeps_freed_results_up_to_its_limit(limit):
     assert limit * MIB / 2 - MIB <= resident() - before <= limit * MIB + SCRATCH
 
 
-@measures_memory
+@pytest.mark.memory
 @pytest.mark.parametrize("release", [ck.empty_cache, partial(ck.set_cache_limit, 0)])
 def test_pool_gives_memory_back(release):
     filled(64)
@@ -219,7 +220,7 @@ def test_pool_reuses_the_newest_buffer_and_evicts_the_oldest():
     assert buffers.pool_state()[0] < 2 * MIB
 
 
-@measures_memory
+@pytest.mark.memory
 @pytest.mark.process
 @pytest.mark.skipif(not Path("/sys/kernel/mm/transparent_hugepage").exists(), reason="needs THP")
 @pytest.mark.parametrize("setting", ["0", "1"])
@@ -233,8 +234,9 @@ def test_huge_pages_follow_numpys_setting(setting):
     assert python(code, NUMPY_MADVISE_HUGEPAGE=setting, GLIBC_TUNABLES="") == setting
 
 
-@measures_memory
+@pytest.mark.memory
 @pytest.mark.process
+@pytest.mark.skipif(sys.platform != "linux", reason="needs a limit on mappings")
 def test_memory_comes_back_even_if_munmap_fails():
     if int(Path("/proc/sys/vm/max_map_count").read_text()) > 2**21:
         pytest.skip("needs a limit on mappings that can be reached")
@@ -286,8 +288,9 @@ def test_zeros_are_written_into_a_reused_buffer():
     check(ck.embedding_bag, [], grad, np.zeros(1024, int))
 
 
-@measures_memory
+@pytest.mark.memory
 @pytest.mark.process
+@pytest.mark.skipif(sys.platform != "linux", reason="needs a limit on address space")
 def test_oversized_result_under_a_cap_and_the_next_call():
     printed = python("""
         import resource, numpy as np, cykernels as ck
@@ -315,7 +318,7 @@ def test_oversized_result_under_a_cap_and_the_next_call():
     assert printed.split() == ["1.0"] * 5 + ["1"] * 4
 
 
-@measures_memory
+@pytest.mark.memory
 def test_a_hundred_thousand_mixed_calls_do_not_grow_memory():
     cases = [case for name in OPS for case in samples(name, 10)]
     calls = [partial(case.function, **case.kwargs) for case in cases]

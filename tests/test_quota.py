@@ -1,11 +1,14 @@
 """A container's CPU quota, read from made-up kernel files."""
 
 import os
+import sys
 
 import pytest
 from harness import python
 
 from cykernels._runtime import host, threads
+
+pytestmark = pytest.mark.skipif(sys.platform != "linux", reason="needs control groups")
 
 POD = "kubepods.slice/x.slice:cri-containerd:abc"
 

@@ -2,9 +2,13 @@
 
 import os
 import re
+import shutil
+import sys
 
 import numpy as np
+import psutil
 import pytest
+import threadpoolctl
 from cases import OPS
 from harness import TARGETS, python, raises
 
@@ -53,13 +57,11 @@ def test_default_follows_omp_num_threads(default_threads):
 
 
 @pytest.mark.process
-@pytest.mark.skipif(not hasattr(os, "sched_setaffinity"), reason="needs CPU affinity")
+@pytest.mark.skipif(not hasattr(psutil.Process, "cpu_affinity"), reason="needs CPU affinity")
 @pytest.mark.usefixtures("default_threads")
 def test_default_follows_affinity():
-    assert (
-        python(f"import os; os.sched_setaffinity(0, [min(os.sched_getaffinity(0))]); {THREADS}")
-        == "1"
-    )
+    cpu = psutil.Process().cpu_affinity()[0]
+    assert python(f"import psutil; psutil.Process().cpu_affinity([{cpu}]); {THREADS}") == "1"
 
 
 @pytest.mark.process
@@ -74,18 +76,40 @@ def test_default_follows_threadpoolctl(default_threads):
 
 
 @pytest.mark.process
-@pytest.mark.skipif(not os.path.isdir("/proc/self/task"), reason="needs Linux")
 @pytest.mark.usefixtures("default_threads")
 def test_threads_start_only_for_large_work_and_only_if_allowed():
     started = python("""
-        import os, numpy as np, cykernels
-        before = len(os.listdir("/proc/self/task"))
+        import psutil, numpy as np, cykernels
+        before = psutil.Process().num_threads()
         for threads, rows in [(2, 1), (1, 50_000), (2, 50_000)]:
             cykernels.set_num_threads(threads)
             cykernels.softmax(np.ones((rows, 100), np.float32))
-            print(len(os.listdir("/proc/self/task")) - before)
+            print(psutil.Process().num_threads() - before)
     """)
     assert started.split() == ["0", "0", "1"]
+
+
+@pytest.mark.process
+@pytest.mark.skipif(sys.platform != "win32", reason="needs Windows")
+@pytest.mark.parametrize("order", ["ours, other", "other, ours"])
+def test_a_second_openmp_runtime_does_not_end_the_process(tmp_path, order):
+    # A copy of ours stands in for Intel's, which PyTorch and MKL bring. They share the check.
+    (runtime,) = threadpoolctl.ThreadpoolController().select(prefix="libomp").info()
+    copy = shutil.copy(runtime["filepath"], tmp_path / "libiomp5md.dll")
+    printed = python(f"""
+        import ctypes, numpy as np
+
+        def ours():
+            import cykernels
+            cykernels.set_num_threads(2)
+            return cykernels.softmax(np.ones((50_000, 128)))[-1, -1] == 1 / 128
+
+        def other():
+            return ctypes.CDLL({str(copy)!r}).omp_get_max_threads() > 0
+
+        print(*(call() for call in 2 * [{order}]))
+    """)
+    assert printed == "True True True True"
 
 
 @pytest.mark.process
