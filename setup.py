@@ -179,9 +179,9 @@ class BuildExtensions(build_ext):
 
 def extension(name: str, source: Path) -> Extension:
     is_dispatch = source.name == "dispatch.pyx"
-    headers = SIMD.rglob("*.[ch]") if is_dispatch else SIMD.glob("*api.h")
+    headers = list(SIMD.rglob("*.[ch]") if is_dispatch else SIMD.glob("*api.h"))
     if source.parent == RUNTIME:
-        headers = [*headers, *RUNTIME.glob("*.h")]
+        headers += RUNTIME.glob("*.h")
     return Extension(
         name,
         [str(source), *([str(SIMD / "targets.c")] if is_dispatch else [])],
