@@ -43,6 +43,12 @@ def test_a_stray_delay_now_and_then_costs_nothing(program):
         assert program.run(200)[0] == 1
 
 
+def test_delays_that_are_far_apart_do_not_add_up(program):
+    for _ in range(20):
+        assert program.run(2, threaded=TIME_SLICE)[0] == 1
+        program.now += 10**9
+
+
 def test_busy_cores_cost_little_more_than_one_thread(program):
     assert program.run(50_000, threaded=TIME_SLICE)[1] < 1.05 * WORK
     assert program.backoff.n_pauses > 0

@@ -5,9 +5,9 @@ from libc.stdint cimport int64_t
 @cython.final
 cdef class Backoff:
     cdef readonly int64_t n_pauses
-    cdef int64_t paused_until, reviewed_at
+    cdef int64_t paused_until, reviewed_at, recorded_at
     cdef double cpu_time_at_review
-    cdef double balance, pause_per_loss, slowness
+    cdef double balance, slowness
 
     cpdef bint is_active(self, int64_t now) noexcept
     cpdef bint needs_review(self, int64_t now) noexcept

@@ -4,9 +4,9 @@ cimport cython
 from libc.stdint cimport int64_t
 
 cdef enum:
-    FIRST_BALANCE = 300_000  # Covers waking a thread.
-    MAX_BALANCE = 3_000_000  # Covers a stray delay, but not delays on call after call.
-    MAX_PAUSE_PER_LOSS = 100  # Trying threads again then costs about 1% of the time.
+    MIN_BALANCE = 300_000  # What a pause ends with. It covers waking a thread.
+    MAX_BALANCE = 10_000_000  # Covers a few stray delays, but not delays on call after call.
+    TIME_PER_ALLOWANCE = 50  # Threads may lose one part in so many of the time that passes.
     MAX_PAUSE = 500_000_000
     REVIEW_PERIOD = 20_000_000  # Several ticks of the clock that counts other threads' CPU time.
 
@@ -15,8 +15,8 @@ cdef enum:
 cdef class Backoff:
     """Each threaded call adds the time that it saved to a balance, or subtracts what it lost.
 
-    When the balance runs out, threads pause for a multiple of the loss. The multiple starts at 0,
-    so that one stray delay costs nothing, and it grows for as long as the losses go on.
+    The balance also grows with time, as a token bucket does. When it runs out, threads pause until
+    it has grown back.
 
     Trying threads again on busy cores costs milliseconds. So a pause ends only once the process's
     other threads have been seen to leave the cores free.
@@ -53,16 +53,15 @@ cdef class Backoff:
         if n_threads == 1:
             self.slowness += (max((ended - started) / work, 1) - self.slowness) / 4
             return
+        allowance = <double>max(started - self.recorded_at, 0) / TIME_PER_ALLOWANCE
+        self.balance = min(self.balance + allowance, <double>MAX_BALANCE)
         self.balance += self.slowness * work - (ended - started)
-        if self.balance > MAX_BALANCE:
-            self.balance, self.pause_per_loss = MAX_BALANCE, self.pause_per_loss // 2
-        elif self.balance < 0:
-            if self.pause_per_loss:
-                pause = min((FIRST_BALANCE - self.balance) * self.pause_per_loss, MAX_PAUSE)
-                self.paused_until, self.n_pauses = ended + <int64_t>pause, self.n_pauses + 1
-            self.balance = FIRST_BALANCE
-            self.pause_per_loss = min(10 * max(self.pause_per_loss, 1), MAX_PAUSE_PER_LOSS)
+        self.recorded_at = ended
+        if self.balance < 0:
+            pause = min(<int64_t>(MIN_BALANCE - self.balance) * TIME_PER_ALLOWANCE, MAX_PAUSE)
+            self.paused_until = self.recorded_at = ended + pause
+            self.balance, self.n_pauses = MIN_BALANCE, self.n_pauses + 1
 
     cpdef void reset(self) noexcept:
-        self.balance, self.pause_per_loss, self.slowness = FIRST_BALANCE, 0, 2
-        self.paused_until = self.reviewed_at = 0
+        self.balance, self.slowness = MAX_BALANCE, 2
+        self.paused_until = self.reviewed_at = self.recorded_at = 0
