@@ -16,6 +16,7 @@ SHAPES = {
     "short rows": ((999, 3), True, False),
     "leading axis": ((2, 21, 300), True, False),
     "few columns": ((3, 300, 3), False, False),
+    "few long columns": ((2, 30_001, 3), False, True),
     "long rows": ((2, 66_001), False, True),
     "one long row": ((1, 70_001), False, True),
     "long leading axis": ((2, 1100, 130), True, True),
@@ -61,6 +62,14 @@ def test_each_layout_of_a_reduction(rng, name, layout, dtype):
     CALLS[name](normal(rng, shape, dtype))
     tiling = tiles.last_tiling()
     assert (tiling["column_major"], tiling["n_chunks"] > 1) == (column_major, chunked)
+
+
+@pytest.mark.parametrize("n_rows", [2, 5, 7])
+def test_a_few_long_rows_in_fortran_order(rng, n_rows):
+    x = fortran(normal(rng, (n_rows, 20_001)))
+    check(ck.softmax, x, causal=True)
+    check(ck.log_softmax, x, causal=True)
+    assert np.array_equal(ck.sample(x, rng=0), ck.sample(np.ascontiguousarray(x), rng=0))
 
 
 @pytest.mark.parametrize(

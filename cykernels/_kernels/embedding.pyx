@@ -11,6 +11,7 @@ from cykernels._kernels.tiles cimport *
 cdef enum:
     LOOKAHEAD = 128  # So many ids past the end of a task are read, to prefetch their rows.
     NARROW_ROW_BYTES = 256
+    MAX_UNPREFETCHED_BYTES = 4 << 20  # Copies do not wait for each other, which hides L3.
 
 cdef enum:  # A thread's buffers.
     IDS, ROWS, N_BUFFERS
@@ -22,13 +23,13 @@ cdef struct Plan:
 
 
 cdef inline bint gather_contiguous_rows(
-    const byte[:, :, :] table, const int64_t *ids, int64_t count, int64_t n_known, char *dst,
+    const byte[:, :, :] table, const int64_t *ids, int64_t count, int64_t n_known, Strided dst,
     const Plan *plan,
 ) noexcept nogil:
     cdef int64_t row_bytes = table.shape[1] * table.shape[2]
     cdef Table rows = Table(
         <char *>&table[0, 0, 0], table.shape[0], table.strides[0], CK_OPAQUE,
-        table.shape[0] * row_bytes <= IN_CACHE_TABLE_BYTES,
+        table.shape[0] * row_bytes <= MAX_UNPREFETCHED_BYTES,
     )
     return gather_rows(
         rows, row_bytes, ids, count, n_known,
@@ -38,16 +39,16 @@ cdef inline bint gather_contiguous_rows(
 
 
 cdef inline bint gather_strided_rows(
-    const byte[:, :, :] table, const int64_t *ids, int64_t count, char *dst, const Plan *plan
+    const byte[:, :, :] table, const int64_t *ids, int64_t count, Strided dst, const Plan *plan
 ) noexcept nogil:
     cdef int64_t width = table.shape[1], itemsize = table.shape[2], i, id
     for i in range(count):
         id = read_once(&ids[i])
         if is_padding(id, plan.valid):
-            zero(dst + i * width * itemsize, width * itemsize, False)
+            zero(dst.data + i * dst.row_stride, width * itemsize, False)
         elif in_range(id, plan.valid):
             copy(
-                Strided(dst + i * width * itemsize, 0, itemsize),
+                Strided(dst.data + i * dst.row_stride, 0, itemsize),
                 Strided(<char *>&table[id, 0, 0], 0, table.strides[1]), 1, width, itemsize, False,
             )
         else:
@@ -56,7 +57,7 @@ cdef inline bint gather_strided_rows(
 
 
 cdef inline bint embed_task(
-    const integer[:] all_ids, const byte[:, :, :] table, byte[:, ::1] out, int64_t task,
+    const integer[:] all_ids, const byte[:, :, :] table, byte[:, :] out, int64_t task,
     int64_t[:, :, ::1] buffers, int thread, const Plan *plan,
 ) noexcept nogil:
     """Returns whether an id was bad."""
@@ -65,20 +66,24 @@ cdef inline bint embed_task(
     cdef const int64_t *ids = load_ids(
         all_ids, first, n_known, NULL if buffers is None else &buffers[thread, IDS, 0]
     )
-    cdef char *result = <char *>&out[first, 0]
-    cdef char *dst = <char *>&buffers[thread, ROWS, 0] if plan.buffered else result
+    cdef Strided result = Strided(<char *>&out[first, 0], out.strides[0], 1), dst = result
+    if plan.buffered:
+        dst = Strided(<char *>&buffers[thread, ROWS, 0], out.shape[1], 1)
     cdef bint failed
     if table.strides[1] == table.shape[2] and table.shape[0]:
         failed = gather_contiguous_rows(table, ids, count, n_known, dst, plan)
     else:
         failed = gather_strided_rows(table, ids, count, dst, plan)
     if plan.buffered:
-        copy(Strided(result, 0, 1), Strided(dst, 0, 1), 1, count * out.shape[1], 1, True)
+        copy(result, dst, count, out.shape[1], 1, True)
     return failed
 
 
-def embedding(const integer[:] ids, const byte[:, :, :] table, byte[:, ::1] out, padding):
-    """The table's last axis is an element's bytes. Returns whether an id was bad."""
+def embedding(const integer[:] ids, const byte[:, :, :] table, byte[:, :] out, padding):
+    """Returns whether an id was bad.
+
+    The table's last axis is an element's bytes, and that of `out` a contiguous row's.
+    """
     cdef int64_t n_ids = out.shape[0], row_bytes = out.shape[1], task
     cdef Plan plan
     plan.valid = id_range(table.shape[0], padding)
@@ -86,7 +91,7 @@ def embedding(const integer[:] ids, const byte[:, :, :] table, byte[:, ::1] out,
     plan.stream = should_stream(
         n_ids * row_bytes, n_ids * row_bytes if row_bytes > NARROW_ROW_BYTES else 0
     )
-    plan.buffered = plan.stream and not streams_well(&out[0, 0], 0, row_bytes)
+    plan.buffered = plan.stream and not streams_well(&out[0, 0], out.strides[0], row_bytes)
     cdef int64_t task_bytes = TILE_BYTES if plan.buffered else 4 * TILE_BYTES
     plan.task_ids = min(max(1, task_bytes // row_bytes), <int64_t>MAX_BATCH_IDS)
     cdef int64_t n_tasks = ceil_div(n_ids, plan.task_ids)

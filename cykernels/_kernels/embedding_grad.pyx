@@ -11,12 +11,35 @@ from cython.parallel cimport prange, threadid
 from cykernels._kernels.embedding_bag cimport *
 from cykernels._kernels.tiles cimport *
 
+cdef enum:
+    NARROW_ROW_BYTES = 512  # Such rows cost less to write twice than to store one by one.
+    MIN_STREAMED_RUN = 2048  # Bytes of zeros between two narrow rows, on average.
+
 
 cdef inline void zero_rows(
     stored[:, :] out, int64_t first, int64_t last, bint stream
 ) noexcept nogil:
     if first < last:
         zero(&out[first, 0], (last - first) * out.strides[0], stream)
+
+
+cdef inline void write_rows(
+    Tile sums, const int64_t *rows, int64_t row, stored[:, :] out, bint stream
+) noexcept nogil:
+    """Write each sum to its row, and zeros to the other rows from `row` on."""
+    cdef Tile run = sums
+    cdef int64_t i = 0
+    if stored is not byte and not stream and out.strides[0] <= NARROW_ROW_BYTES:
+        zero_rows(out, row, rows[sums.n_rows - 1] + 1, False)
+        add_to_rows(sums, 1, rows, <char *>&out[0, 0], out.strides[0])
+        return
+    while i < sums.n_rows:
+        zero_rows(out, row, rows[i], stream)
+        row, run.data, run.n_rows = rows[i], sums.data + i * sums.stride, 1
+        while i + run.n_rows < sums.n_rows and rows[i + run.n_rows] == row + run.n_rows:
+            run.n_rows += 1
+        store_rows(run, out, row, stream)
+        row, i = row + run.n_rows, i + run.n_rows
 
 
 cdef inline void sum_task(
@@ -27,23 +50,17 @@ cdef inline void sum_task(
     # A task is an equal share of the work, so a long gap between two rows may span several.
     cdef int64_t row = first_row(starts, rows, out.shape[0], task, n_tasks)
     cdef int64_t end_row = first_row(starts, rows, out.shape[0], task + 1, n_tasks)
-    cdef int64_t bag = bags_before(rows, row), end = bags_before(rows, end_row), i
-    cdef Tile sums, one
+    cdef int64_t bag = bags_before(rows, row), end = bags_before(rows, end_row)
+    cdef Tile sums
     while bag < end:
         sums = dense_tile(
             &buffers[thread, POOLED, 0],
             Region(0, 0, 0, min(end - bag, how.batch_bags), how.width, False),
         )
         pool_bags(grad, sources, factors, starts, bag, sums, buffers, thread, how)
-        one, i = sums, 0
-        while i < sums.n_rows:
-            zero_rows(out, row, rows[bag + i], stream)
-            row, one.data, one.n_rows = rows[bag + i], sums.data + i * sums.stride, 1
-            while i + one.n_rows < sums.n_rows and rows[bag + i + one.n_rows] == row + one.n_rows:
-                one.n_rows += 1
-            store_rows(one, out, row, stream)
-            row, i = row + one.n_rows, i + one.n_rows
+        write_rows(sums, &rows[bag], row, out, stream)
         bag += sums.n_rows
+        row = rows[bag - 1] + 1
     zero_rows(out, row, end_row, stream)
 
 
@@ -81,10 +98,12 @@ def embedding_grad(
     """A task is a range of the result's rows."""
     cdef int64_t n_ids = sources.shape[0], n_rows = out.shape[0]
     cdef Pooling how = plan_pooling(grad, 0, n_ids, rows.shape[0], sizeof(real))
-    cdef bint stream = should_stream(n_rows * out.strides[0], n_ids * out.strides[0])
-    cdef Team team = start_team(
-        pooling_time(&how, n_ids) + copy_time(n_rows * out.strides[0]), n_rows
+    cdef int64_t row_bytes = out.strides[0]
+    cdef bint has_long_runs = row_bytes > NARROW_ROW_BYTES or (
+        n_rows * row_bytes >= MIN_STREAMED_RUN * rows.shape[0]
     )
+    cdef bint stream = has_long_runs and should_stream(n_rows * row_bytes, n_ids * row_bytes)
+    cdef Team team = start_team(pooling_time(&how, n_ids) + copy_time(n_rows * row_bytes), n_rows)
     cdef int64_t task, n_tasks = ceil_div(n_rows, team.chunksize)
     cdef real[:, :, ::1] buffers
     buffers = new_workspace(team.n_threads, N_BUFFERS, how.buffer_size, sizeof(real))
@@ -99,26 +118,38 @@ def embedding_grad(
     finish_team(team)
 
 
+cdef inline bint add_by_id(
+    const integer[:] ids, int64_t first, const real *row, Tile rows, int64_t width, double *table,
+    IdRange valid,
+) noexcept nogil:
+    cdef int64_t i, j, id
+    for i in range(first, first + rows.n_rows):
+        id = read_once(&ids[i])
+        if is_counted(id, valid):
+            for j in range(width):
+                table[id * width + j] += row[j]
+        elif not is_padding(id, valid):
+            return True
+        row = <real *>(<char *>row + rows.stride)
+    return False
+
+
 cdef bint accumulate_part(
     const integer[:] ids, const stored[:, :] grad, double[:, :, ::1] sums, int64_t part,
     real *buffer, IdRange valid,
 ) noexcept nogil:
-    cdef int64_t width = sums.shape[2], first = part * ids.shape[0] // sums.shape[0], i, j, id
+    cdef int64_t width = sums.shape[2], first = part * ids.shape[0] // sums.shape[0]
     cdef int64_t end = (part + 1) * ids.shape[0] // sums.shape[0]
     cdef double *table = &sums[part, 0, 0]
-    cdef const real *row
     cdef Tile rows
     zero(table, sums.shape[1] * width * sizeof(double), False)
     while first < end:
         rows = load_rows(grad, first, min(end - first, <int64_t>MAX_BATCH_IDS), buffer)
-        for i in range(rows.n_rows):
-            id, row = read_once(&ids[first + i]), <real *>(rows.data + i * rows.stride)
-            if is_counted(id, valid):
-                table[id * width] += row[0]
-                for j in range(1, width):
-                    table[id * width + j] += row[j]
-            elif not is_padding(id, valid):
-                return True
+        if (  # A constant width leaves no inner loop.
+            add_by_id(ids, first, <real *>rows.data, rows, 1, table, valid) if width == 1
+            else add_by_id(ids, first, <real *>rows.data, rows, width, table, valid)
+        ):
+            return True
         first += rows.n_rows
     return False
 

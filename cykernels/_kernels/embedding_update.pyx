@@ -66,34 +66,45 @@ def embedding_update(
     finish_team(team)
 
 
-cdef inline void add_row(
-    const double[:, :, ::1] sums, double scale, stored[:, :] table, int64_t row, real *buffer
+cdef inline void add_rows(
+    const double[:, :, ::1] sums, double scale, stored[:, :] table, int64_t first, int64_t count,
+    real *buffer,
 ) noexcept nogil:
-    cdef Tile values = no_tile()
-    cdef int64_t col, part
+    """An element without a gradient is not written: it keeps its bits, and its page stays clean."""
+    cdef int64_t width = table.shape[1], row, col, part
+    cdef Tile values
     cdef double total
-    for col in range(table.shape[1]):
-        total = 0
-        for part in range(sums.shape[0]):
-            total += sums[part, row, col]
-        if total == 0:  # A row without ids keeps its bits, and its page stays clean.
-            continue
-        if stored is real:
-            table[row, col] += scale * total
-        else:
-            values = values if values.data else load_rows(table, row, 1, buffer)
-            (<real *>values.data)[col] += scale * total
-    if values.data:
-        store_rows(values, table, row, False)
+    cdef real *places[2]  # The first takes the unwanted writes, which no branch could predict.
+    for row in range(first, first + count):
+        values.data = NULL
+        for col in range(width):
+            total = sums[0, row, col]
+            for part in range(1, sums.shape[0]):
+                total += sums[part, row, col]
+            if stored is real:
+                places = [buffer, &table[row, col]]
+                places[total != 0][0] = table[row, col] + scale * total
+            elif total != 0:
+                values = values if values.data else load_rows(table, row, 1, buffer)
+                (<real *>values.data)[col] += scale * total
+        if values.data:
+            store_rows(values, table, row, False)
 
 
 def add_accumulated(
     const double[:, :, ::1] sums, double scale, stored[:, :] table, real _working=0
 ):
-    """Update a table from what embedding_grad's accumulate() gave. A task is a row."""
+    """Update a table from what embedding_grad's accumulate() gave. A task is a range of rows."""
     cdef int64_t row, n_rows = table.shape[0], width = table.shape[1]
-    cdef Team team = start_team(2.0 * sums.shape[0] * n_rows * width, n_rows)
+    cdef Team team = start_team(1.0 * sums.shape[0] * n_rows * width, n_rows)
     cdef real[:, :, ::1] buffers = new_workspace(team.n_threads, 1, width, sizeof(real))
-    for row in prange(n_rows, nogil=True, num_threads=team.n_threads, schedule="static"):
-        add_row(sums, scale, table, row, &buffers[threadid(), 0, 0])
+    if team.is_brief:
+        add_rows(sums, scale, table, 0, n_rows, &buffers[0, 0, 0])
+        return
+    for row in prange(
+        0, n_rows, team.chunksize, nogil=True, num_threads=team.n_threads, schedule="static"
+    ):
+        add_rows(
+            sums, scale, table, row, min(team.chunksize, n_rows - row), &buffers[threadid(), 0, 0]
+        )
     finish_team(team)

@@ -8,19 +8,14 @@ cdef enum:  # A thread's buffers.
     INPUT, SUMS, N_BUFFERS
 
 
-cdef inline void sum_tile(
-    const stored[:, :, :] grad, const Tiling *tiling, int64_t block, int64_t chunk, real *buffer,
-    real *sums,
-) noexcept nogil:
-    row_sum(load(grad, locate(tiling, block, chunk), buffer), sums)
-
-
 cdef inline void sum_block(
     const stored[:, :, :] grad, byte[:, :] out, int64_t block, real[:, :, ::1] buffers, int thread,
     const Tiling *tiling,
 ) noexcept nogil:
-    sum_tile(grad, tiling, block, 0, &buffers[thread, INPUT, 0], &buffers[thread, SUMS, 0])
-    store_row_values(&buffers[thread, SUMS, 0], out, locate(tiling, block, 0))
+    cdef Region at = locate(tiling, block, 0)
+    cdef real *sums = row_values(out, at, &buffers[thread, SUMS, 0])
+    row_sum(load(grad, at, &buffers[thread, INPUT, 0]), sums)
+    store_row_values(sums, out, at)
 
 
 cdef void sum_rows(
@@ -53,8 +48,8 @@ cdef int sum_long_rows(
             chunksize=team.chunksize,
         ):
             block, chunk = task // tiling.n_chunks, task % tiling.n_chunks
-            sum_tile(
-                grad, tiling, block, chunk, &buffers[threadid(), INPUT, 0],
+            row_sum(
+                load(grad, locate(tiling, block, chunk), &buffers[threadid(), INPUT, 0]),
                 &chunk_sums[block, 0, chunk * tiling.tile_rows],
             )
         for block in range(tiling.n_blocks):
@@ -68,7 +63,7 @@ def expand_grad(const stored[:, :, :] grad, byte[:, :] out, real _working=0):
     cdef bint column_major = suits_column_major(grad, sizeof(real)) or (
         grad.strides[1] == dtype_of(grad).itemsize
     )
-    cdef Tiling tiling = plan_tiles(grad, sizeof(real), column_major, MAX_TILE_BYTES, 4096)
+    cdef Tiling tiling = plan_tiles(grad, sizeof(real), column_major, MAX_TILE_BYTES, 0, True)
     cdef Team team = team_for(&tiling, 0.025 * sizeof(real))
     cdef real[:, :, ::1] buffers
     buffers = new_workspace(team.n_threads, N_BUFFERS, tiling.tile_size, sizeof(real))

@@ -55,6 +55,10 @@ cdef bint sample_rows(
     for row in range(at.row, at.row + at.n_rows):
         values, picks = &x[at.batch, row, 0], &index[at.batch, row, at.col]
         result = &out[at.batch, row, at.col]
+        if at.n_cols < 16:
+            if pick(values, bound, picks, at.n_cols, result):
+                return True
+            continue
         for first in range(0, at.n_cols, 16):
             if sweep:
                 prefetch_span(<uintptr_t>values + distance + first // 16 * sweep, sweep)
@@ -142,10 +146,10 @@ cdef Plan plan_tasks(
         tile_rows = min(n_rows, 256 if n_picks < 8 or llabs(out.strides[1]) == size else 8)
     cdef int64_t tile_cols = min(n_picks, MAX_BATCH_IDS // tile_rows)
     plan.tiling = cut_tiles(index.shape, index.strides, tile_rows, tile_cols, by_columns)
-    plan.scattered = not in_cache and (
-        row_bytes > min(16 * n_picks, IN_CACHE_BYTES) or n_picks < 16
-    )
-    plan.sweep_bytes = 0 if in_cache else (16 * row_bytes - 1) // n_picks + 1
+    # The hardware's own prefetching keeps up with short rows that are densely picked.
+    cdef bint prefetches = not (in_cache or (n_picks < 16 and row_bytes <= 32 * n_picks))
+    plan.scattered = prefetches and row_bytes > min(16 * n_picks, IN_CACHE_BYTES)
+    plan.sweep_bytes = (16 * row_bytes - 1) // n_picks + 1 if prefetches else 0
     plan.team = start_team(
         all_rows * (0.7 * n_picks + copy_time(min(row_bytes, 64 * n_picks))),
         plan.tiling.n_blocks * plan.tiling.n_chunks,
@@ -163,7 +167,7 @@ def index_sample(const item[:, :, :] x, const integer[:, :, :] index, item[:, :,
             failed |= sample_task(x, index, out, task, &plan)
         return failed
     for task in prange(
-        n_tasks, nogil=True, num_threads=plan.team.n_threads, schedule="dynamic",
+        n_tasks, nogil=True, num_threads=plan.team.n_threads, schedule="static",
         chunksize=plan.team.chunksize,
     ):
         failed |= sample_task(x, index, out, task, &plan)

@@ -42,6 +42,10 @@ cdef bint scatter_rows(
     for row in range(at.n_rows):
         row_sums, grads = element(sums, tile, row, 0), element(<real *>grad.data, grad, row, 0)
         picks = &index[at.batch, at.row + row, first]
+        if count < 16:  # The hardware's prefetching keeps up with short rows.
+            if add_picks(row_sums, bound, picks, grads, count):
+                return True
+            continue
         for start in range(0, count, 16):
             prefetch_span(<uintptr_t>&picks[start] + AHEAD_BYTES, 16 * sizeof(integer))
             prefetch_span(<uintptr_t>&grads[start] + AHEAD_BYTES, 16 * sizeof(real))
@@ -106,8 +110,8 @@ cdef Tiling plan_result_tiles(stored[:, :, :] out, int64_t n_picks, int64_t size
     if by_columns:
         tile_rows = round_up(max(1, min(MAX_TILE_BYTES // (size * n_cols), 256)), 16)
         tile_rows = ceil_div(n_rows, ceil_div(n_rows, tile_rows))
-    # Each chunk of a row reads all of the row's picks, so none is shorter than they are.
-    cdef int64_t tile_cols = max(n_picks, 2 * MAX_TILE_BYTES // size)
+    # Each chunk of a row reads all of the row's picks, so it is much longer than they are.
+    cdef int64_t tile_cols = max(64 * n_picks, 2 * MAX_TILE_BYTES // size)
     return cut_tiles(
         out.shape, out.strides, min(tile_rows, n_rows), min(tile_cols, n_cols), by_columns
     )
@@ -135,7 +139,7 @@ def index_sample_grad(
             failed |= scatter_task(grad, index, out, task, buffers, 0, &plan)
         return failed
     for task in prange(
-        n_tasks, nogil=True, num_threads=team.n_threads, schedule="dynamic",
+        n_tasks, nogil=True, num_threads=team.n_threads, schedule="static",
         chunksize=team.chunksize,
     ):
         failed |= scatter_task(grad, index, out, task, buffers, threadid(), &plan)

@@ -25,8 +25,9 @@ cdef inline void logsumexp_block(
     cdef real *maxima = &buffers[thread, MAXIMA, 0]
     cdef real *sums = &buffers[thread, SUMS, 0]
     reduce_tile(x, tiling, block, 0, &buffers[thread, INPUT, 0], maxima, sums)
-    add_log1p(maxima, sums, at.n_rows, sums)
-    store_row_values(sums, out, at)
+    cdef real *result = row_values(out, at, sums)
+    add_log1p(maxima, sums, at.n_rows, result)
+    store_row_values(result, out, at)
 
 
 cdef void logsumexp_rows(

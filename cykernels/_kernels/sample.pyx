@@ -7,6 +7,7 @@ No row is sorted. top_k lists its tokens in one pass, and top_p finds its cut by
 """
 
 from cython.parallel cimport prange, threadid
+from libc.stdint cimport INT64_MAX
 from libc.math cimport INFINITY, isfinite
 
 from cykernels._kernels.tiles cimport *
@@ -97,7 +98,7 @@ def sample(
 
     `options` holds a Sampling for each row, and `uniform` is laid out as `ids` is.
     """
-    cdef Tiling tiling = plan_tiles(x, sizeof(real), False, x.shape[2] * sizeof(real), 0)
+    cdef Tiling tiling = plan_tiles(x, sizeof(real), False, INT64_MAX, 0)
     cdef Team team = team_for(&tiling, 0.15 * sizeof(real))
     cdef int64_t block, length = x.shape[2] + CK_SAMPLING_SLACK
     cdef real[:, :, ::1] buffers = new_workspace(

@@ -280,9 +280,12 @@ def softmax(
     # A result that replaces its input is in the cache already.
     plan.stream = &out[0, 0, 0] != &x[0, 0, 0] and should_stream(n_bytes(out), n_bytes(x))
     # How a row is cut depends on its length alone, so it has the same bits in any batch.
-    cdef bint column_major = n_visible is None and suits_column_major(x, sizeof(real))
+    cdef bint on_leading_axis = out.strides[1] < out.strides[2] and out.shape[1] >= 16
+    cdef bint column_major = n_visible is None and (
+        on_leading_axis or suits_column_major(x, sizeof(real))
+    )
     plan.tiling = plan_tiles(x, sizeof(real), column_major, 2 * TILE_BYTES, MIN_COLUMN_BYTES)
-    plan.team = team_for(tiling, 0.5 if real is float else 1.2)
+    plan.team = team_for(tiling, (0.5 if real is float else 1.2) + 0.3 * plan.masked)
     cdef int n_threads = plan.team.n_threads
     cdef bint few = tiling.n_blocks < 4 * n_threads and tiling.n_blocks % n_threads
     cdef int64_t n_slots = tiling.n_blocks if few else n_threads

@@ -79,7 +79,7 @@ cdef void softmax_grad_rows(
             softmax_grad_block(y, grad, out, block, buffers, 0, plan)
         return
     for block in prange(
-        plan.tiling.n_blocks, nogil=True, num_threads=plan.team.n_threads, schedule="dynamic",
+        plan.tiling.n_blocks, nogil=True, num_threads=plan.team.n_threads, schedule="static",
         chunksize=plan.team.chunksize,
     ):
         softmax_grad_block(y, grad, out, block, buffers, threadid(), plan)

@@ -36,6 +36,7 @@ cdef enum:
     TILE_BYTES = 16 << 10  # A few tiles fit in L1.
     MAX_TILE_BYTES = 256 << 10  # One fits in L2.
     MIN_COLUMN_BYTES = 512  # Memory delivers shorter runs slowly.
+    TILE_TIME = 100  # Nanoseconds to set one up.
 
 cdef struct Region:
     int64_t batch, row, col, n_rows, n_cols
@@ -52,7 +53,7 @@ cdef struct Tiling:  # It depends on shape and strides alone, so no result depen
 cdef bint suits_column_major(const stored[:, :, :] x, int64_t size) noexcept
 cdef Tiling plan_tiles(
     const stored[:, :, :] x, int64_t size, bint column_major, int64_t max_row_bytes,
-    int64_t min_column_bytes,
+    int64_t min_column_bytes, bint is_read_once=*,
 ) noexcept
 cdef Tiling cut_tiles(
     const Py_ssize_t *shape, const Py_ssize_t *strides, int64_t tile_rows, int64_t tile_cols,
@@ -87,7 +88,8 @@ cdef inline Tiling plan_reduction(const stored[:, :, :] x, int64_t size) noexcep
 cdef inline Team team_for(const Tiling *tiling, double element_time) noexcept:
     """The threads for all the tiles, at about `element_time` nanoseconds an element."""
     return start_team(
-        (element_time * tiling.n_cols + 2) * tiling.n_rows * tiling.n_batches,
+        (element_time * tiling.n_cols + 2) * tiling.n_rows * tiling.n_batches
+        + TILE_TIME * tiling.n_blocks,
         tiling.n_blocks * tiling.n_chunks,
     )
 
@@ -148,6 +150,7 @@ cdef inline Tile chunk_values(real *values, const Tiling *tiling, Region at) noe
     """As a tile, a value for each row and chunk, kept at values[chunk * tile_rows + row]."""
     cdef Tile tile = buffer_tile(values, at)
     tile.n_cols, tile.stride = tiling.n_chunks, tiling.tile_rows * sizeof(real)
+    tile.column_major = at.column_major or tiling.tile_rows > 1
     return tile
 
 
@@ -207,12 +210,18 @@ cdef inline void store(Tile tile, stored[:, :, :] out, Region at, bint stream) n
         unpack(tile, address(out, at), dtype_of(out), stream)
 
 
+cdef inline real *row_values(byte[:, :] out, Region at, real *buffer) noexcept nogil:
+    """Where to compute one value for each of a region's rows. Pass it to store_row_values()."""
+    cdef Tile tile = dense_tile(buffer, Region(0, 0, 0, 1, at.n_rows, False))
+    use_in_place(&tile, Strided(<char *>&out[at.batch, at.row], 0, out.strides[1]), dtype_of(out))
+    return <real *>tile.data
+
+
 cdef inline void store_row_values(real *values, byte[:, :] out, Region at) noexcept nogil:
     """Write one value for each of a region's rows."""
-    unpack(
-        dense_tile(values, Region(0, 0, 0, 1, at.n_rows, False)),
-        Strided(<char *>&out[at.batch, at.row], 0, out.strides[1]), dtype_of(out), False,
-    )
+    cdef Strided dst = Strided(<char *>&out[at.batch, at.row], 0, out.strides[1])
+    if <char *>values != dst.data:
+        unpack(dense_tile(values, Region(0, 0, 0, 1, at.n_rows, False)), dst, dtype_of(out), False)
 
 
 cdef inline Tile load_rows(

@@ -35,19 +35,20 @@ cdef inline int64_t even_part(int64_t total, int64_t most) noexcept:
 
 cdef Tiling plan_tiles(
     const stored[:, :, :] x, int64_t size, bint column_major, int64_t max_row_bytes,
-    int64_t min_column_bytes,
+    int64_t min_column_bytes, bint is_read_once=False,
 ) noexcept:
     """Tiles that fit in L1 where they can, and hold whole rows where those fit in a tile.
 
     A row-major tile holds a whole row of up to `max_row_bytes`. A column-major tile has columns of
-    at least `min_column_bytes`, since memory delivers long runs faster than short ones. Asking for
-    MAX_COLUMN_BYTES says that the tile is read only once, so it need not fit in L1.
+    at least `min_column_bytes`, since memory delivers long runs faster than short ones. A tile that
+    `is_read_once` need not fit in L1, and gets the longest.
     """
     cdef int64_t n_rows = x.shape[1], n_cols = x.shape[2], tile_rows, tile_cols = n_cols
-    cdef int64_t column_bytes
+    cdef int64_t column_bytes, together
     if column_major:
-        is_read_once = min_column_bytes >= MAX_COLUMN_BYTES
-        if n_cols > MAX_WHOLE_COLS and not is_read_once:
+        if is_read_once:
+            min_column_bytes = MAX_COLUMN_BYTES
+        elif n_cols > MAX_WHOLE_COLS:
             min_column_bytes = MAX_COLUMN_BYTES // 2
         tile_rows = min(max(TILE_BYTES // n_cols, min_column_bytes), MAX_COLUMN_BYTES) // size
         tile_rows = even_part(n_rows, tile_rows - tile_rows % UNIT)
@@ -61,8 +62,11 @@ cdef Tiling plan_tiles(
     else:
         tile_rows = max(1, TILE_BYTES // round_up(n_cols * size, 32))
         tile_rows = min(n_rows, tile_rows - tile_rows % UNIT if tile_rows > UNIT else tile_rows)
-        if n_cols * size > max(max_row_bytes, TILE_BYTES):
-            tile_cols = even_part(n_cols, TILE_BYTES // size)
+        together = 1  # Rows that share cache lines are read together.
+        if n_rows < MIN_COLUMN_MAJOR_ROWS and 0 < llabs(x.strides[1]) < llabs(x.strides[2]):
+            tile_rows = together = n_rows
+        if together * n_cols * size > max(max_row_bytes, TILE_BYTES):
+            tile_cols = even_part(n_cols, TILE_BYTES // size // together)
     return cut_tiles(x.shape, x.strides, tile_rows, tile_cols, column_major)
 
 

@@ -20,9 +20,6 @@ from .views import can_merge
 
 cnp.import_array()
 
-cdef enum:
-    BATCH_BYTES = 1 << 20  # Of rows gathered from a panel, which stay in cache until copied.
-
 
 def as_table(op, weight, bint any_rank=False):
     if not cnp.PyArray_CheckExact(weight) and isinstance(weight, QuantizedTable):
@@ -43,23 +40,25 @@ cpdef as_matrix(cnp.ndarray table):
 
 cdef bint copy_rows(cnp.ndarray ids, cnp.ndarray table, padding, cnp.ndarray result) except -1:
     """Returns whether an id was bad."""
-    if not cnp.PyArray_IS_C_CONTIGUOUS(table) and is_worth_panels(table, cnp.PyArray_SIZE(ids)):
-        opaque = f"V{cnp.PyArray_ITEMSIZE(table)}"
-        flat, out_rows = ids.reshape(-1), result.view(opaque).reshape(-1, table.shape[1])
-        for columns, panel in column_panels(table.view(opaque), result):
-            step = max(1, BATCH_BYTES // panel.strides[0])
-            for start in range(0, len(flat), step):
-                some = flat[start:start + step]
-                part = empty((len(some), panel.shape[1]), panel.dtype)
-                if copy_rows(some, panel, padding, part):
-                    return True
-                out_rows[start:start + step, columns] = part
-        return False
-    cdef View numbers = flat_ids(ids), rows = matrix_view(table), out = new_view(result)
-    row_bytes = rows.shape[1] * rows.dtype.itemsize
+    cdef Py_ssize_t size = cnp.PyArray_ITEMSIZE(table), row_bytes = table.shape[1] * size
+    if cnp.PyArray_IS_C_CONTIGUOUS(table) or not is_worth_panels(table, cnp.PyArray_SIZE(ids)):
+        return copy_columns(ids, table, padding, result, 0, row_bytes)
+    for columns, panel in column_panels(table.view(f"V{size}"), result):
+        if copy_columns(ids, panel, padding, result, columns.start * size, row_bytes):
+            return True
+    return False
+
+
+cdef bint copy_columns(
+    cnp.ndarray ids, cnp.ndarray panel, padding, cnp.ndarray result, Py_ssize_t offset,
+    Py_ssize_t row_bytes,
+) except -1:
+    """Fill the part of each of the result's rows that starts `offset` bytes into it."""
+    cdef View numbers = flat_ids(ids), rows = matrix_view(panel), out = new_view(result)
     rows.add_axis(rows.dtype.itemsize, 1)
+    out.data += offset
     out.add_axis(numbers.shape[0], row_bytes)
-    out.add_axis(row_bytes, 1)
+    out.add_axis(rows.shape[1] * rows.dtype.itemsize, 1)
     return embedding[numbers.ctype](numbers, rows, out, padding)
 
 

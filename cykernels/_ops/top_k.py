@@ -1,5 +1,7 @@
 """The largest values along an axis."""
 
+from __future__ import annotations
+
 from typing import NamedTuple, SupportsIndex
 
 from numpy.typing import ArrayLike

@@ -24,7 +24,7 @@ cnp.import_array()
 
 cdef enum:
     MAX_OPERANDS = 6
-    SMALL_MATRIX = 256  # A tile of fewer elements costs more to set up than to compute.
+    SMALL_MATRIX = 64  # A tile of fewer elements costs more to set up than to compute.
 
 cdef struct Axis:  # One or more coalesced axes.
     int64_t length
@@ -235,7 +235,9 @@ cdef void order_axes(Axis *kept, int count, int64_t n_cols) noexcept:
     for i in range(2, count):
         if kept[i].length > kept[1].length:
             kept[1], kept[i] = kept[i], kept[1]
-    if count > 1 and kept[0].length * n_cols < SMALL_MATRIX and kept[1].length > kept[0].length:
+    # Fewer than 8 rows do not fill a vector, so they are copied whichever axis they lie along.
+    cdef int64_t small = SMALL_MATRIX * (4 if kept[0].length < 8 else 1) if count > 1 else 0
+    if count > 1 and kept[0].length * n_cols < small and kept[1].length > kept[0].length:
         kept[0], kept[1] = kept[1], kept[0]
 
 

@@ -102,7 +102,7 @@ cdef bint should_stream(int64_t bytes_written, int64_t bytes_read) noexcept:
     global n_streamed_calls
     cdef bint streams = stressed or (
         target.copies.can_stream and bytes_written >= MIN_STREAMED_BYTES
-        and bytes_written + <double>tuning.read_weight * bytes_read >= tuning.stream_traffic
+        and bytes_written + <double>bytes_read >= tuning.stream_traffic
     )
     if streams:
         n_streamed_calls += 1

@@ -82,7 +82,7 @@ typedef struct {
     /* Copies the rows of the first `count` ids, and prefetches those of the first `n_known`. The
      * id `*padding`, if there is one, gives zeros. Returns whether an id was out of range. */
     int (*gather_rows)(ck_table table, int64_t row_bytes, const int64_t *ids, int64_t count,
-                       int64_t n_known, const int64_t *padding, char *dst, int stream);
+                       int64_t n_known, const int64_t *padding, ck_strided dst, int stream);
 } ck_copies;
 
 #define ck_real float
@@ -122,9 +122,9 @@ typedef struct {
     /* A core of Intel's Skylake servers streams slowly. It fills memory 1.5 times as fast with
      * plain stores to prefetched lines. */
     int avoid_streaming;
-    /* A result is streamed when bytes written + read_weight * bytes read reach stream_traffic.
+    /* A result is streamed when the bytes written and read together reach this.
      * Measured on copies and fills of 1 to 128 MB. */
-    int64_t stream_traffic, read_weight;
+    int64_t stream_traffic;
 } ck_tuning;
 
 #define CK_N_TUNINGS 3

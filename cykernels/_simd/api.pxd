@@ -26,7 +26,7 @@ cdef inline void zero(void *dst, int64_t n_bytes, bint stream) noexcept nogil:
 
 cdef inline bint gather_rows(
     Table table, int64_t row_bytes, const int64_t *ids, int64_t count, int64_t n_known,
-    const int64_t *padding, char *dst, bint stream,
+    const int64_t *padding, Strided dst, bint stream,
 ) noexcept nogil:
     return target.copies.gather_rows(table, row_bytes, ids, count, n_known, padding, dst, stream)
 

@@ -1,9 +1,10 @@
 /* Rows of a table by id. */
 
 INLINE int gather(const ck_table table, int64_t bytes, const int64_t *ids, int64_t count,
-                  int64_t n_known, const int64_t *padding, char *dst, int stream, int prefetching) {
+                  int64_t n_known, const int64_t *padding, char *dst, int64_t dst_stride, int stream,
+                  int prefetching) {
     const int64_t ahead = prefetching ? rows_ahead(bytes) : 0, padding_id = padding ? *padding : -1;
-    for (int64_t i = 0; i < count; i++, dst += bytes) {
+    for (int64_t i = 0; i < count; i++, dst += dst_stride) {
         const int64_t id = read_once(ids + i);
         const char *next = NULL;
         if (prefetching) {
@@ -30,10 +31,10 @@ INLINE int gather(const ck_table table, int64_t bytes, const int64_t *ids, int64
 }
 
 static int gather_rows(ck_table table, int64_t row_bytes, const int64_t *ids, int64_t count,
-                       int64_t n_known, const int64_t *padding, char *dst, int stream) {
-    if (stream) return gather(table, row_bytes, ids, count, n_known, padding, dst, 1, 1);
-#define GATHER(bytes)                                                                     \
-    return table.in_cache ? gather(table, bytes, ids, count, n_known, padding, dst, 0, 0) \
-                          : gather(table, bytes, ids, count, n_known, padding, dst, 0, 1)
+                       int64_t n_known, const int64_t *padding, ck_strided dst, int stream) {
+#define GATHER_AS(bytes, stream, prefetching) \
+    gather(table, bytes, ids, count, n_known, padding, dst.data, dst.row_stride, stream, prefetching)
+    if (stream) return GATHER_AS(row_bytes, 1, 1);
+#define GATHER(bytes) return table.in_cache ? GATHER_AS(bytes, 0, 0) : GATHER_AS(bytes, 0, 1)
     BY_SIZE(row_bytes, GATHER)
 }

@@ -98,21 +98,24 @@ INLINE int pool_wide_rows(ck_format format, int is_max, int count, const pooling
         *last = pool_vector(format, is_max, *last, &rows[r], bytes_of(format, last_col), LANES);
     }
     const char *table = job->table.data;
-#define POOL_COLUMN(col)                                                                        \
-    {                                                                                           \
-        vec pooled = resumes ? load(dst + (col)) : splat(is_max ? -INFINITY : 0);               \
-        UNROLLED for (int r = 0; r < count; r++)                                                \
-            pooled = pool_vector(format, is_max, pooled, &rows[r], (uint64_t)(col) * bytes_of(format, 2) / 2, LANES); \
-        store(dst + (col), pooled);                                                             \
+#define POOL_COLUMNS(vectors)                                                                      \
+    {                                                                                              \
+        vec pooled[vectors];                                                                       \
+        UNROLLED for (int k = 0; k < vectors; k++)                                                 \
+            pooled[k] = resumes ? load(dst + col + k * LANES) : splat(is_max ? -INFINITY : 0);     \
+        UNROLLED for (int r = 0; r < count; r++) UNROLLED for (int k = 0; k < vectors; k++)        \
+            pooled[k] = pool_vector(format, is_max, pooled[k], &rows[r],                           \
+                                    (uint64_t)col * bytes_of(format, 2) / 2 + bytes_of(format, k * LANES), LANES); \
+        UNROLLED for (int k = 0; k < vectors; k++) store(dst + col + k * LANES, pooled[k]);        \
     }
     int64_t col = 0;
-    for (; col + 2 * LANES <= last_col + LANES - 1; col += 2 * LANES) {
+    for (; col + (GROUP - 1) * LANES < last_col; col += GROUP * LANES) {
         if (prefetching && col % line_cols == 0 && bytes_of(format, col) < PREFETCHED_BYTES)
             UNROLLED for (int r = 0; r < count; r++)
-                prefetch_span(table, next[r] + bytes_of(format, col), bytes_of(format, 2 * LANES));
-        POOL_COLUMN(col) POOL_COLUMN(col + LANES)
+                prefetch_span(table, next[r] + bytes_of(format, col), bytes_of(format, GROUP * LANES));
+        POOL_COLUMNS(GROUP)
     }
-    if (col < last_col) POOL_COLUMN(col)
+    for (; col < last_col; col += LANES) POOL_COLUMNS(1)
     if (prefetching) UNROLLED for (int r = 0; r < count; r++) prefetch(table, next[r] + bytes_of(format, col));
     return 0;
 }

@@ -56,7 +56,7 @@ cdef extern from "api.h" nogil:
         void (*zero)(char *, int64_t, bint) noexcept nogil
         void (*swap_bytes)(char *, int64_t, int64_t) noexcept nogil
         bint (*gather_rows)(
-            Table, int64_t, const int64_t *, int64_t, int64_t, const int64_t *, char *, bint
+            Table, int64_t, const int64_t *, int64_t, int64_t, const int64_t *, Strided, bint
         ) noexcept nogil
 
     # This stands for both of C's tables, whose pointers to values are to float or to double.
@@ -167,6 +167,6 @@ cdef extern from "api.h" nogil:
 
     ctypedef struct Tuning "ck_tuning":
         const char *name
-        int64_t stream_traffic, read_weight
+        int64_t stream_traffic
 
     int ck_find_targets(Target *found)

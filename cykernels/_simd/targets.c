@@ -46,9 +46,9 @@ static int is_skylake_server(void) {
 enum { DEFAULT, AMD, SKYLAKE };
 
 const ck_tuning ck_tunings[CK_N_TUNINGS] = {
-    [DEFAULT] = {"default", .stream_traffic = 14 << 20, .read_weight = 1},
-    [AMD] = {"amd", .prefetch_to_l2 = 1, .stream_traffic = 60 << 20, .read_weight = 3},
-    [SKYLAKE] = {"skylake", .avoid_streaming = 1, .stream_traffic = 14 << 20, .read_weight = 1},
+    [DEFAULT] = {"default", .stream_traffic = 14 << 20},
+    [AMD] = {"amd", .prefetch_to_l2 = 1, .stream_traffic = 30 << 20},
+    [SKYLAKE] = {"skylake", .avoid_streaming = 1, .stream_traffic = 14 << 20},
 };
 ck_tuning ck_active_tuning;
 

@@ -171,13 +171,14 @@ static void check_lookups(int64_t n) {
     int64_t *ids = memcpy(fenced(ROWS * sizeof *ids), (int64_t[]){2, 1, 0}, ROWS * sizeof *ids);
     for (int stream = 0; stream < 2; stream++) {
         char *rows = fenced(ROWS * n);
-        CHECK(!copies->gather_rows(table, n, ids, ROWS, ROWS, &padding, rows, stream), "n = %ld", n);
+        CHECK(!copies->gather_rows(table, n, ids, ROWS, ROWS, &padding, (ck_strided){rows, n}, stream), "n = %ld", n);
         for (int i = 0; i < ROWS; i++)
             CHECK(!memcmp(rows + i * n, ids[i] == 1 ? zeros : table.data + ids[i] * n, n),
                   "n = %ld, row %d", n, i);
     }
     ids[0] = fence_at_end ? ROWS : -1;
-    CHECK(copies->gather_rows(table, n, ids, ROWS, ROWS, &padding, fenced(ROWS * n), 0), "id %ld", ids[0]);
+    CHECK(copies->gather_rows(table, n, ids, ROWS, ROWS, &padding, (ck_strided){fenced(ROWS * n), n}, 0),
+          "id %ld", ids[0]);
 }
 
 void tails(const ck_copies *tested_copies, const arithmetic *tested_math) {
