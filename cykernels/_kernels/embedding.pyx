@@ -19,7 +19,7 @@ cdef enum:  # A thread's buffers.
 cdef struct Plan:
     IdRange valid
     int64_t task_ids
-    bint stream, buffered
+    bint stream, buffered, in_cache
 
 
 cdef inline bint gather_contiguous_rows(
@@ -29,7 +29,7 @@ cdef inline bint gather_contiguous_rows(
     cdef int64_t row_bytes = table.shape[1] * table.shape[2]
     cdef Table rows = Table(
         <char *>&table[0, 0, 0], table.shape[0], table.strides[0], CK_OPAQUE,
-        table.shape[0] * row_bytes <= MAX_UNPREFETCHED_BYTES,
+        plan.in_cache,
     )
     return gather_rows(
         rows, row_bytes, ids, count, n_known,
@@ -87,6 +87,7 @@ def embedding(const integer[:] ids, const byte[:, :, :] table, byte[:, :] out, p
     cdef int64_t n_ids = out.shape[0], row_bytes = out.shape[1], task
     cdef Plan plan
     plan.valid = id_range(table.shape[0], padding)
+    plan.in_cache = table.shape[0] * row_bytes <= MAX_UNPREFETCHED_BYTES
     # Narrow rows wait for their addresses, and leave the memory's bandwidth to the stores.
     plan.stream = should_stream(
         n_ids * row_bytes, n_ids * row_bytes if row_bytes > NARROW_ROW_BYTES else 0
@@ -95,7 +96,8 @@ def embedding(const integer[:] ids, const byte[:, :, :] table, byte[:, :] out, p
     cdef int64_t task_bytes = TILE_BYTES if plan.buffered else 4 * TILE_BYTES
     plan.task_ids = min(max(1, task_bytes // row_bytes), <int64_t>MAX_BATCH_IDS)
     cdef int64_t n_tasks = ceil_div(n_ids, plan.task_ids)
-    cdef Team team = start_team(n_ids * (2 + copy_time(2 * row_bytes)), n_tasks)
+    cdef double row_time = (1 + copy_time(row_bytes)) * (1 if plan.in_cache else 2)
+    cdef Team team = start_team(n_ids * row_time, n_tasks)
     cdef int64_t[:, :, ::1] buffers = None
     if plan.buffered or integer is int32_t or ids.strides[0] != 8:
         buffers = new_workspace(team.n_threads, N_BUFFERS, MAX_BATCH_IDS + LOOKAHEAD, 8, True)
