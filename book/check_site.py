@@ -22,6 +22,8 @@ WIDTHS = 390, 1280
 DASHBOARD = "dashboard/index.html"
 PATIENCE = 120_000  # Milliseconds. Only a broken page waits so long, however busy the machine.
 
+# Only the dashboard asks for more after "load". Playwright's "networkidle" may never come.
+DATA_LOADED = "!window.jQuery || (jQuery.asv?.main_json && !jQuery.active)"
 UNDRAWN_FORMULAS = """async () => {
     await window.MathJax?.startup?.promise;
     await document.fonts.ready;
@@ -87,7 +89,7 @@ def faults_of(page: Page, url: str, graphs: str | None, patience: int = PATIENCE
     page.on("response", note_status)
     page.on("pageerror", lambda error: faults.append(f"script error: {error.message}"))
     page.goto(url, timeout=PATIENCE)
-    page.wait_for_load_state("networkidle", timeout=PATIENCE)
+    page.wait_for_function(DATA_LOADED, timeout=PATIENCE)
     if graphs:
         try:
             page.wait_for_function(HAS_GRAPH, arg=graphs, timeout=patience)

@@ -4,7 +4,7 @@ from collections.abc import Iterator
 
 import pytest
 from build_site import SITE
-from check_site import chromium, faults_of, serve, views
+from check_site import DASHBOARD, chromium, faults_of, serve, views
 from playwright.sync_api import Browser, Page, Route
 
 
@@ -46,6 +46,12 @@ def test_fault_in_a_page(page: Page, root: str, html: str, fault: str) -> None:
     page.route("**/expand.html", lambda route: route.fulfill(body=body, content_type="text/html"))
     [found] = faults_of(page, f"{root}expand.html", None)
     assert found.startswith(fault)
+
+
+def test_dashboard_with_a_failed_request(page: Page, root: str) -> None:
+    page.route("**/regressions.json*", lambda route: route.fulfill(status=404))
+    [found] = faults_of(page, f"{root}{DASHBOARD}#/regressions", None)
+    assert found.startswith("failed request")
 
 
 @pytest.mark.parametrize("graphs", [".benchmark-plot", "#main-graph"])
