@@ -39,6 +39,9 @@ CALLS = {
     "cross_entropy": lambda x: check(
         ck.cross_entropy_and_grad, x, labels_of(x), axis=1, label_smoothing=0.1, reduction="none"
     ),
+    "cross_entropy of probabilities": lambda x: check(
+        ck.cross_entropy_and_grad, x, abs(x), axis=1, label_smoothing=0.1, reduction="none"
+    ),
 }
 
 

@@ -16,7 +16,7 @@ from .ids import as_ids, check_ids, report_bad_id
 cnp.import_array()
 
 
-cpdef bint fill_with_picks(
+cdef bint fill_with_picks(
     cnp.ndarray x, cnp.ndarray index, int axis, cnp.ndarray result
 ) except -1:
     """Fill `result`, which is not empty. Returns whether an index was bad."""
