@@ -19,7 +19,7 @@ parts:
   - caption: The output head
     chapters:
       - file: linear
-      - file: search
+      - file: nearest
       - file: linear_cross_entropy
       - file: sample
   - caption: In practice

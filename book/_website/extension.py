@@ -7,6 +7,7 @@ from docutils import nodes
 from sphinx.addnodes import pending_xref
 from sphinx.application import Sphinx
 from sphinx.config import Config
+from sphinx.errors import SphinxError
 from sphinx.util.docutils import SphinxDirective
 
 from . import repository, vendor
@@ -39,6 +40,11 @@ def link_calls(app: Sphinx, doctree: nodes.document) -> None:
             code.parent.replace(code, link)
 
 
+def refuse_taken_name(app: Sphinx, docname: str, source: list[str]) -> None:
+    if docname in ("search", "genindex", "py-modindex"):
+        raise SphinxError(f"Rename {docname}.md: Sphinx would write a page of its own over it.")
+
+
 def join_site(app: Sphinx, config: Config) -> None:
     """Link to the dashboard, and load the site's own MathJax."""
     app.tags.add("dashboard")
@@ -47,6 +53,7 @@ def join_site(app: Sphinx, config: Config) -> None:
 
 def setup(app: Sphinx) -> dict[str, bool]:
     app.add_directive("git-clone", GitClone)
+    app.connect("source-read", refuse_taken_name)
     app.connect("doctree-read", link_calls)
     if os.environ.get(IN_SITE):
         app.connect("config-inited", join_site)
