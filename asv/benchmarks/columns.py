@@ -7,12 +7,13 @@ from importlib.util import find_spec
 import numpy as np
 
 from . import require
+from .timing import Rounds
 
 N_BAGS, VOCABULARY, WIDTH, N_CHUNKS = 100_000, 30_000, 64, 8
 LIBRARIES = {"Arrow": "pyarrow", "Arrow in chunks": "pyarrow", "CSR": "scipy"}
 
 
-class TokenLists:
+class TokenLists(Rounds):
     """Compare the Arrow columns with "offsets", and CSR with "offsets and weights"."""
 
     param_names, params = ("form",), ("offsets", "offsets and weights", *LIBRARIES)
