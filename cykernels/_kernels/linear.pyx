@@ -33,7 +33,7 @@ def linear(
     cdef Team team = start_team(plan.work, out.shape[0] * out.shape[1])
     cdef int64_t task, n_tasks = count_tasks(plan.work, team.n_threads)
     split_tasks(&plan, n_tasks, team.n_threads, MAX_BLOCK_QUERIES, plan.n_rows)
-    cdef real[:, :, ::1] buffers = scoring_buffers(&plan, team.n_threads)
+    cdef real[:, :, ::1] buffers = new_block_buffers(&plan, team.n_threads)
     if team.is_brief:
         for task in range(plan.n_tasks):
             linear_task(table, bias, out, task, buffers, 0, &plan)

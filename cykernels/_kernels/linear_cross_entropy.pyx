@@ -24,7 +24,7 @@ cdef enum:  # What a part notes about a query. The first two are a LogSumExp.
 cdef inline void reduce_task(
     const byte[:, :] table, const real[::1] bias, const real[::1] weights,
     const int64_t[::1] labels, double[::1] label_logits, double[:, :, ::1] totals, int64_t number,
-    real[:, :, ::1] buffers, int thread, const Scoring *plan,
+    real[:, :, ::1] blocks, real[:, :, ::1] buffers, int thread, const Scoring *plan,
 ) noexcept nogil:
     cdef Task task = locate_task(plan, number)
     cdef int64_t row = task.first_row, query, count, i
@@ -35,7 +35,7 @@ cdef inline void reduce_task(
         total = &totals[task.part, 0, i * N_TOTALS]
         total[MAX], total[SUM], total[WEIGHTED_SUM] = -INFINITY, 0, 0
     while row < task.end_row:
-        block = load_block(table, row, task.end_row, buffers, thread, plan)
+        block = load_block(table, row, task.end_row, blocks, thread, plan)
         query = task.first_query
         while query < task.end_query:
             logits = &buffers[thread, SCORES, 0]
@@ -90,11 +90,13 @@ def linear_cross_entropy(
     split_tasks(&plan, n_tasks, min(n_tasks, 8), MAX_BLOCK_QUERIES, plan.n_rows)
     cdef Team team = start_team(plan.work, plan.n_tasks)
     cdef double[:, :, ::1] totals = new_workspace(plan.n_parts, 1, n_queries * N_TOTALS, 8)
-    cdef real[:, :, ::1] buffers = scoring_buffers(&plan, team.n_threads)
+    cdef real[:, :, ::1] blocks = new_block_buffers(&plan, team.n_threads)
+    cdef real[:, :, ::1] buffers = new_score_buffers(&plan, team.n_threads)
     with nogil:
         for task in prange(plan.n_tasks, num_threads=team.n_threads, schedule="dynamic"):
             reduce_task(
-                table, bias, weights, labels, losses, totals, task, buffers, threadid(), &plan
+                table, bias, weights, labels, losses, totals, task, blocks, buffers, threadid(),
+                &plan,
             )
         for query in prange(n_queries, num_threads=team.n_threads, schedule="static"):
             merge_parts(totals, query, total_weight, losses, smoothed)

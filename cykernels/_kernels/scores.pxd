@@ -34,8 +34,11 @@ cdef struct Block:
     Rows rows
     const void *panels
 
-cdef enum:  # A thread's buffers.
-    STAGED_ROWS, PANELS, SCORES, ROW_FACTORS, N_SCORING_BUFFERS
+cdef enum:  # A thread's buffers for a block of rows.
+    STAGED_ROWS, PANELS, N_BLOCK_BUFFERS
+
+cdef enum:  # Those for its scores, which for a wide table are far smaller.
+    SCORES, ROW_FACTORS, N_SCORE_BUFFERS
 
 
 cdef object plan_scoring(
@@ -44,7 +47,8 @@ cdef object plan_scoring(
 cdef void split_tasks(
     Scoring *plan, int64_t n_tasks, int64_t n_threads, int64_t max_queries, int64_t max_parts
 ) noexcept
-cdef object scoring_buffers(const Scoring *plan, int n_threads)
+cdef object new_block_buffers(const Scoring *plan, int n_threads)
+cdef object new_score_buffers(const Scoring *plan, int n_threads)
 
 
 cdef inline Rows as_rows(const real *data, int64_t n_rows, int64_t n_cols) noexcept nogil:

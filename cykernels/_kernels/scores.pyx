@@ -107,9 +107,14 @@ cdef void split_tasks(
     plan.n_tasks = ceil_div(n_queries, plan.block_queries) * plan.n_parts
 
 
-cdef object scoring_buffers(const Scoring *plan, int n_threads):
-    cdef int64_t length = min(QUERY_GROUP, plan.block_queries) * plan.block_rows
-    if plan.packed or plan.staged:  # A quantised row may be up to two floats longer than its codes.
-        length = max(length, plan.block_rows * (plan.n_cols + 2))
+cdef object new_block_buffers(const Scoring *plan, int n_threads):
+    # A quantised row may be up to two floats longer than its codes.
+    cdef int64_t length = plan.block_rows * (plan.n_cols + 2) if plan.packed or plan.staged else 1
     cdef int64_t size = 8 if plan.queries.format == CK_F64 else 4
-    return new_workspace(n_threads, N_SCORING_BUFFERS, length, size)
+    return new_workspace(n_threads, N_BLOCK_BUFFERS, length, size)
+
+
+cdef object new_score_buffers(const Scoring *plan, int n_threads):
+    cdef int64_t length = min(QUERY_GROUP, plan.block_queries) * plan.block_rows
+    cdef int64_t size = 8 if plan.queries.format == CK_F64 else 4
+    return new_workspace(n_threads, N_SCORE_BUFFERS, length, size)

@@ -66,8 +66,8 @@ cdef inline void write_sorted(
 
 cdef inline void search_task(
     const byte[:, :] table, const byte[:, :] mask, const int64_t[::1] mask_rows,
-    real[:, :, ::1] values, int64_t[:, :, ::1] indices, int64_t number, real[:, :, ::1] buffers,
-    int64_t[:, :, ::1] candidates, int thread, const Plan *plan,
+    real[:, :, ::1] values, int64_t[:, :, ::1] indices, int64_t number, real[:, :, ::1] blocks,
+    real[:, :, ::1] buffers, int64_t[:, :, ::1] candidates, int thread, const Plan *plan,
 ) noexcept nogil:
     cdef const Scoring *scoring = &plan.scoring
     cdef Task task = locate_task(scoring, number)
@@ -82,7 +82,7 @@ cdef inline void search_task(
             &candidates[thread, ROWS, i * plan.capacity], plan.k, 0, 0,
         )
     while row < task.end_row:
-        block = load_block(table, row, task.end_row, buffers, thread, scoring)
+        block = load_block(table, row, task.end_row, blocks, thread, scoring)
         if plan.origin:
             inverse_norms(&block.rows, <const real *>plan.origin, factors)
         query = task.first_query
@@ -184,7 +184,8 @@ def search(
     cdef Team team = plan_tasks(&plan)
 
     cdef int64_t n_tasks = plan.scoring.n_tasks, n_parts = plan.scoring.n_parts
-    cdef real[:, :, ::1] buffers = scoring_buffers(&plan.scoring, team.n_threads)
+    cdef real[:, :, ::1] blocks = new_block_buffers(&plan.scoring, team.n_threads)
+    cdef real[:, :, ::1] buffers = new_score_buffers(&plan.scoring, team.n_threads)
     length = plan.scoring.block_queries * max(plan.capacity, <int64_t>sizeof(Candidates) // 8)
     cdef int64_t[:, :, ::1] candidates = new_workspace(
         team.n_threads, N_CANDIDATE_BUFFERS, max(length, n_parts, <int64_t>N_COUNTERS), 8, True
@@ -198,8 +199,8 @@ def search(
     with nogil:
         for task in prange(n_tasks, num_threads=team.n_threads, schedule="dynamic"):
             search_task(
-                table, mask, mask_rows, values, indices, task, buffers, candidates, threadid(),
-                &plan,
+                table, mask, mask_rows, values, indices, task, blocks, buffers, candidates,
+                threadid(), &plan,
             )
         if n_parts > 1:
             for query in prange(n_queries, num_threads=team.n_threads, schedule="static"):
