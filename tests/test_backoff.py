@@ -21,8 +21,9 @@ class Program:
                 self.backoff.review(self.now, self.others_cpu_time)
             n_threads = 1 if self.backoff.is_active(self.now) else 2
             ended = self.now + (serial if n_threads == 1 else threaded)
-            self.backoff.record(WORK, n_threads, self.now, ended)
             self.others_cpu_time += others_spin * (ended - self.now)
+            if self.backoff.record(WORK, n_threads, self.now, ended):
+                self.backoff.pause(ended, self.others_cpu_time)
             self.now, n_threaded = ended, n_threaded + (n_threads > 1)
         return n_threaded / n_calls, (self.now - started) / n_calls
 
@@ -43,6 +44,13 @@ def test_a_stray_delay_now_and_then_costs_nothing(program):
         assert program.run(200)[0] == 1
 
 
+def test_one_long_delay_causes_only_a_short_pause(program):
+    for n_pauses in range(1, 10):
+        program.run(1, threaded=5 * TIME_SLICE)
+        assert 0.75 < program.run(1000)[0] < 1
+        assert program.backoff.n_pauses == n_pauses
+
+
 def test_delays_that_are_far_apart_do_not_add_up(program):
     for _ in range(20):
         assert program.run(2, threaded=TIME_SLICE)[0] == 1
@@ -58,7 +66,7 @@ def test_threads_are_not_tried_while_this_process_keeps_the_cores_busy(program):
     program.run(10, threaded=TIME_SLICE, others_spin=True)
     assert program.run(50_000, threaded=TIME_SLICE, others_spin=True)[0] == 0
     program.now += 10**10  # A rest, after which the work goes on.
-    assert program.run(1000, threaded=TIME_SLICE, others_spin=True)[0] == 0
+    assert program.run(1000, threaded=TIME_SLICE, others_spin=True)[0] < 0.005
     assert program.run(5000)[0] > 0.9
 
 

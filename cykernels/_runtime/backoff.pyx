@@ -15,8 +15,8 @@ cdef enum:
 cdef class Backoff:
     """Each threaded call adds the time that it saved to a balance, or subtracts what it lost.
 
-    The balance also grows with time, as a token bucket does. When it runs out, threads pause until
-    it has grown back.
+    The balance also grows with time, as a token bucket does. When it runs out, threads pause. The
+    first pause is short, and they double until the balance has been full again.
 
     Trying threads again on busy cores costs milliseconds. So a pause ends only once the process's
     other threads have been seen to leave the cores free.
@@ -40,28 +40,34 @@ cdef class Backoff:
 
         `others_cpu_time` is what the other threads have used so far, for each core that we want.
         """
-        cdef int64_t elapsed = now - self.reviewed_at
-        cdef bint is_recent = self.reviewed_at and elapsed < 25 * REVIEW_PERIOD
-        if is_recent and others_cpu_time - self.cpu_time_at_review < elapsed / 2:
-            self.paused_until = self.reviewed_at = 0
+        if others_cpu_time - self.cpu_time_at_review < (now - self.reviewed_at) / 2:
+            self.paused_until, self.recorded_at = 0, self.paused_until
         else:
             self.paused_until, self.reviewed_at = now + REVIEW_PERIOD, now
             self.cpu_time_at_review = others_cpu_time
 
-    cpdef void record(self, double work, int n_threads, int64_t started, int64_t ended) noexcept:
-        """Note a call that was estimated at `work`, and could have used several threads."""
+    cpdef bint record(self, double work, int n_threads, int64_t started, int64_t ended) noexcept:
+        """Note a call that was estimated at `work`, and could have used several threads.
+
+        Returns whether the balance has run out.
+        """
         if n_threads == 1:
             self.slowness += (max((ended - started) / work, 1) - self.slowness) / 4
-            return
+            return False
         allowance = <double>max(started - self.recorded_at, 0) / TIME_PER_ALLOWANCE
         self.balance = min(self.balance + allowance, <double>MAX_BALANCE)
+        if self.balance == MAX_BALANCE:
+            self.next_pause = REVIEW_PERIOD
         self.balance += self.slowness * work - (ended - started)
         self.recorded_at = ended
-        if self.balance < 0:
-            pause = min(<int64_t>(MIN_BALANCE - self.balance) * TIME_PER_ALLOWANCE, MAX_PAUSE)
-            self.paused_until = self.recorded_at = ended + pause
-            self.balance, self.n_pauses = MIN_BALANCE, self.n_pauses + 1
+        return self.balance < 0
+
+    cpdef void pause(self, int64_t now, double others_cpu_time) noexcept:
+        self.paused_until, self.reviewed_at = now + self.next_pause, now
+        self.cpu_time_at_review = others_cpu_time
+        self.next_pause = min(2 * self.next_pause, <int64_t>MAX_PAUSE)
+        self.balance, self.n_pauses = MIN_BALANCE, self.n_pauses + 1
 
     cpdef void reset(self) noexcept:
-        self.balance, self.slowness = MAX_BALANCE, 2
+        self.balance, self.slowness, self.next_pause = MAX_BALANCE, 2, REVIEW_PERIOD
         self.paused_until = self.reviewed_at = self.recorded_at = 0

@@ -78,7 +78,7 @@ cdef Team start_team(double work, int64_t n_tasks) noexcept:
         if n_threads >= 2 and work < ALWAYS_THREADED_WORK:
             team.started = now()
             if backoff.needs_review(team.started):
-                backoff.review(team.started, other_threads_cpu_time() / (thread_limit() - 1.0))
+                backoff.review(team.started, others_time_per_core())
             if backoff.is_active(team.started):
                 n_threads = 1
     if n_threads >= 2:
@@ -93,8 +93,12 @@ cdef inline int64_t count_chunks(double work, int n_threads) noexcept:
 
 
 cdef void finish_team(Team team) noexcept:
-    if team.started:
-        backoff.record(team.work, team.n_threads, team.started, now())
+    if team.started and backoff.record(team.work, team.n_threads, team.started, now()):
+        backoff.pause(now(), others_time_per_core())
+
+
+cdef double others_time_per_core() noexcept:
+    return other_threads_cpu_time() / max(thread_limit() - 1.0, 1)
 
 
 cdef bint should_stream(int64_t bytes_written, int64_t bytes_read) noexcept:
