@@ -60,7 +60,7 @@ cdef int sum_long_rows(
 
 def expand_grad(const stored[:, :, :] grad, byte[:, :] out, real _working=0):
     # A sum costs less than a transposition, so even a few adjacent rows go by columns.
-    cdef bint column_major = suits_column_major(grad, sizeof(real)) or (
+    cdef bint column_major = suits_column_major(grad, SHORT_ROW_FOR_SUM) or (
         grad.strides[1] == dtype_of(grad).itemsize
     )
     cdef Tiling tiling = plan_tiles(grad, sizeof(real), column_major, MAX_TILE_BYTES, 0, True)

@@ -282,7 +282,7 @@ def softmax(
     # How a row is cut depends on its length alone, so it has the same bits in any batch.
     cdef bint on_leading_axis = out.strides[1] < out.strides[2] and out.shape[1] >= 16
     cdef bint column_major = n_visible is None and (
-        on_leading_axis or suits_column_major(x, sizeof(real))
+        on_leading_axis or suits_column_major(x, SHORT_ROW_FOR_EXP)
     )
     plan.tiling = plan_tiles(x, sizeof(real), column_major, 2 * TILE_BYTES, MIN_COLUMN_BYTES)
     plan.team = team_for(tiling, (0.5 if real is float else 1.2) + 0.3 * plan.masked)

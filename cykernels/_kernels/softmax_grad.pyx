@@ -120,8 +120,8 @@ def softmax_grad(
     cdef Plan plan
     cdef bint in_place = &out[0, 0, 0] == &grad[0, 0, 0] or &out[0, 0, 0] == &y[0, 0, 0]
     plan.scale, plan.log = scale, log
+    cdef bint column_major = suits_column_major(grad, SHORT_ROW_FOR_SUM)
     # The arithmetic is so light that a second pass over chunks pays only for very long rows.
-    cdef bint column_major = suits_column_major(grad, sizeof(real))
     cdef int64_t max_row_bytes = MAX_TILE_BYTES * (4 if grad.shape[0] * grad.shape[1] >= 8 else 1)
     plan.tiling = plan_tiles(grad, sizeof(real), column_major, max_row_bytes, MIN_COLUMN_BYTES)
     plan.stream = not in_place and should_stream(n_bytes(out), 2 * n_bytes(grad))

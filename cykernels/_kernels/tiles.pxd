@@ -38,6 +38,13 @@ cdef enum:
     MIN_COLUMN_BYTES = 512  # Memory delivers shorter runs slowly.
     TILE_TIME = 100  # Nanoseconds to set one up.
 
+# Rows up to these lengths are worth transposing, which costs more than a sum and less than exp.
+# Measured on lengths of 3 to 49, with AVX2 and AVX-512.
+cdef enum:
+    SHORT_ROW_FOR_SUM = 4
+    SHORT_ROW_FOR_EXP = 12
+    SHORT_ROW_FOR_REDUCTION = 20  # Of float32, by exp. No result has to be transposed back.
+
 cdef struct Region:
     int64_t batch, row, col, n_rows, n_cols
     bint column_major
@@ -49,8 +56,8 @@ cdef struct Tiling:  # It depends on shape and strides alone, so no result depen
     bint column_major, batch_is_inner
 
 
+cdef bint suits_column_major(const stored[:, :, :] x, int64_t short_row) noexcept
 # `size` is that of the working type.
-cdef bint suits_column_major(const stored[:, :, :] x, int64_t size) noexcept
 cdef Tiling plan_tiles(
     const stored[:, :, :] x, int64_t size, bint column_major, int64_t max_row_bytes,
     int64_t min_column_bytes, bint is_read_once=*,
@@ -82,7 +89,8 @@ cdef inline int64_t n_bytes(const stored[:, :, :] x) noexcept:
 cdef inline Tiling plan_reduction(const stored[:, :, :] x, int64_t size) noexcept:
     """Rows are cut up only if they overflow the cache, or are too few for the threads."""
     cdef int64_t max_row_bytes = TILE_BYTES * (64 if x.shape[0] * x.shape[1] >= 8 else 2)
-    return plan_tiles(x, size, suits_column_major(x, size), max_row_bytes, MIN_COLUMN_BYTES)
+    cdef int64_t short_row = SHORT_ROW_FOR_REDUCTION if stored is float else SHORT_ROW_FOR_EXP
+    return plan_tiles(x, size, suits_column_major(x, short_row), max_row_bytes, MIN_COLUMN_BYTES)
 
 
 cdef inline Team team_for(const Tiling *tiling, double element_time) noexcept:

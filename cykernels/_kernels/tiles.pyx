@@ -3,8 +3,6 @@
 from libc.math cimport sqrt
 from libc.stdlib cimport llabs
 
-from cykernels._runtime.dispatch cimport target
-
 cdef enum:
     UNIT = 16  # Tiles start at multiples of this, so of every target's lanes and of a cache line.
     MIN_COLUMN_MAJOR_ROWS = 8  # With fewer, most lanes would be idle.
@@ -15,15 +13,10 @@ cdef enum:
 cdef Tiling latest
 
 
-cdef bint suits_column_major(const stored[:, :, :] x, int64_t size) noexcept:
-    # Short rows are worth transposing. Measured on softmax of n x 2 to n x 33: float32 is quick
-    # to transpose, and AVX2 is slow to load and store a part of a vector.
-    cdef int64_t short_row = 4, itemsize = dtype_of(x).itemsize
-    if size == itemsize == 4:
-        short_row = 15 if target.f32.lanes == 8 else 7
+cdef bint suits_column_major(const stored[:, :, :] x, int64_t short_row) noexcept:
     if x.shape[2] <= short_row:
         return True
-    return x.strides[2] != itemsize and x.shape[1] >= MIN_COLUMN_MAJOR_ROWS and (
+    return x.strides[2] != dtype_of(x).itemsize and x.shape[1] >= MIN_COLUMN_MAJOR_ROWS and (
         llabs(x.strides[1]) < llabs(x.strides[2])
     )
 

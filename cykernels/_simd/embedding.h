@@ -36,5 +36,9 @@ static int gather_rows(ck_table table, int64_t row_bytes, const int64_t *ids, in
     gather(table, bytes, ids, count, n_known, padding, dst.data, dst.row_stride, stream, prefetching)
     if (stream) return GATHER_AS(row_bytes, 1, 1);
 #define GATHER(bytes) return table.in_cache ? GATHER_AS(bytes, 0, 0) : GATHER_AS(bytes, 0, 1)
+    /* Given a range, the compiler takes the choice of copy_short()'s moves out of the loop. */
+    if (row_bytes > 8 && row_bytes < 16) GATHER(row_bytes);
+    if (row_bytes > 16 && row_bytes < 32) GATHER(row_bytes);
+    if (row_bytes > 32 && row_bytes < 64) GATHER(row_bytes);
     BY_SIZE(row_bytes, GATHER)
 }

@@ -175,8 +175,16 @@ static const struct {
     pool_function *sum[NARROW_VECTORS + 2], *max[3];
 } POOLS[] = {EACH_FORMAT(LIST_POOLS)};
 
+#define NARROWER_TARGET JOIN(JOIN(ck_arithmetic, CK_BITS), _avx2)
+
 static int pool(int is_max, ck_table table, ck_bags bags, const real *weights, const real *divisors,
                 ck_tile out) {
+#ifdef CK_TARGET_avx512 /* A masked load also waits for the cache line under its idle lanes. */
+    extern const JOIN(ck_arithmetic, CK_BITS) NARROWER_TARGET;
+    if (out.n_cols * REAL_BYTES < VEC_BYTES && !table.in_cache)
+        return is_max ? NARROWER_TARGET.bag_max(table, bags, out)
+                      : NARROWER_TARGET.bag_sum(table, bags, weights, divisors, out);
+#endif
     static const real one = 1;
     const int64_t n_ids = bags.starts[bags.n_bags], width = out.n_cols;
     const int64_t ahead = table.in_cache ? 0 : rows_ahead(bytes_of(table.format, width));

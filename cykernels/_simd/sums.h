@@ -70,9 +70,10 @@ INLINE void row_sums(term_kind term, const block a, const block b, const real *m
     for (int64_t first = 0; first < a.rows; first += LANES) {
         const int64_t rows = least(LANES, a.rows - first);
         vec sums[LANES], ties[LANES];
-        UNROLLED for (int r = 0; r < LANES; r++) sums[r] = ties[r] = splat(0);
+        if (rows < LANES) UNROLLED for (int r = 0; r < LANES; r++) sums[r] = ties[r] = splat(0);
         int64_t r = 0;
-        if (LANES >= GROUP && a.cols < SHORT_ROW)
+        /* Without exp a sum waits for memory, which delivers rows faster one after another. */
+        if (LANES >= GROUP && a.cols < (is_exp(term) ? SHORT_ROW : 3 * CACHE_LINE / REAL_BYTES))
             for (; r + GROUP <= rows; r += GROUP)
                 interleaved_sums(term, 0, a, b, first + r, maxima, ahead, sums + r, ties + r);
         for (; r < rows; r++) {
