@@ -123,7 +123,7 @@ def test_column_major_tables_are_read_in_panels_for_many_ids(monkeypatch, rng, d
 
 
 @pytest.mark.parametrize("dtype", FLOATS, ids=str)
-@pytest.mark.parametrize(("width", "direct"), [(1, True), (5, True), (17, False)])
+@pytest.mark.parametrize(("width", "direct"), [(1, True), (5, True), (10, False)])
 def test_small_narrow_tables_are_summed_without_a_sort(monkeypatch, rng, dtype, width, direct):
     sorts = spy(monkeypatch, scatter, "_group")
     ids, grad = rng.integers(0, 30, 20_000), normal(rng, (20_000, width), dtype)

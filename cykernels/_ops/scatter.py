@@ -41,7 +41,8 @@ Padding = SupportsIndex | None
 Shape = tuple[int, ...]
 Groups = tuple[Array, Array, Array, Array | None]
 _COUNT_POWERS = {"sum": 0.0, "sqrt": 0.5, "mean": 1.0}
-_MAX_NARROW_WIDTH, _IDS_PER_PART, _MAX_PARTS = 16, 4096, 8
+_GROUPING_COST = 10  # Of one id, in float64 additions. Measured on widths of 1 to 16.
+_IDS_PER_PART, _MAX_PARTS = 4096, 8
 
 
 @overload
@@ -257,7 +258,7 @@ def _accumulate(
 ) -> Array | None:
     """Float64 sums of shape (parts, V, D), if the table is too small to be worth a sort."""
     n_ids, size = bags.ids.size, n_rows * grad.shape[-1]
-    if mode is not None or grad.shape[-1] > _MAX_NARROW_WIDTH or not 0 < size <= 2 * n_ids:
+    if mode is not None or not size or size + grad.size > _GROUPING_COST * n_ids:
         return None
     n_parts = min(max(n_ids // max(4 * size, _IDS_PER_PART), 1), _MAX_PARTS)
     sums, ids = empty((n_parts, n_rows, grad.shape[-1]), FLOAT64), flat_ids(bags.ids)
