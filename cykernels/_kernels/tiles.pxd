@@ -54,6 +54,7 @@ cdef struct Tiling:  # It depends on shape and strides alone, so no result depen
     int64_t tile_rows, tile_cols, tile_size
     int64_t n_blocks, blocks_per_batch, n_chunks
     bint column_major, batch_is_inner
+    double row_time  # Nanoseconds that a row takes, besides those of its elements.
 
 
 cdef bint suits_column_major(const stored[:, :, :] x, int64_t short_row) noexcept
@@ -96,7 +97,7 @@ cdef inline Tiling plan_reduction(const stored[:, :, :] x, int64_t size) noexcep
 cdef inline Team team_for(const Tiling *tiling, double element_time) noexcept:
     """The threads for all the tiles, at about `element_time` nanoseconds an element."""
     return start_team(
-        (element_time * tiling.n_cols + 2) * tiling.n_rows * tiling.n_batches
+        (element_time * tiling.n_cols + tiling.row_time) * tiling.n_rows * tiling.n_batches
         + TILE_TIME * tiling.n_blocks,
         tiling.n_blocks * tiling.n_chunks,
     )

@@ -79,6 +79,8 @@ cdef Tiling cut_tiles(
     tiling.n_blocks = tiling.n_batches * tiling.blocks_per_batch
     tiling.n_chunks = ceil_div(tiling.n_cols, tile_cols)
     tiling.batch_is_inner = shape[0] > 1 and llabs(strides[0]) < llabs(strides[1])
+    # Rows that lie side by side need neither to be transposed nor to have their lanes folded.
+    tiling.row_time = 0.25 if column_major and llabs(strides[1]) <= 8 else 2
     latest = tiling
     return tiling
 
