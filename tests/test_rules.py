@@ -161,6 +161,19 @@ def test_a_masked_array_is_refused_inside_a_list(name):
                     case.function(**case.given(**{key: nested}).kwargs)
 
 
+class OnDevice(Unimportable):
+    """Like JAX's array on a GPU: DLPack fails, and `numpy.asarray` fetches the values."""
+
+    def __array__(self, *args, **kwargs):
+        return self._array
+
+
+@pytest.mark.parametrize("kind", [Tensor, OnDevice])
+def test_a_list_of_tensors(kind):
+    table = np.arange(6.0).reshape(3, 2)
+    assert cykernels.embedding([2, 0], [kind(row) for row in table]).tolist() == [[4, 5], [0, 1]]
+
+
 def test_a_masked_number_is_refused():
     with raises(TypeError, "softmax", "scale", "numpy.ma"):
         cykernels.softmax([1.0], scale=np.ma.array(2.0, mask=True))

@@ -132,6 +132,16 @@ def test_tensors_that_require_grad(torch, dtype):
         ck.embedding_bag([[0, 0, 0]], [[1.0]], per_sample_weights=[x])
 
 
+def test_a_list_of_paddles_parameters(paddle):
+    row = paddle.to_tensor([1.0, 2.0], stop_gradient=False)
+    assert_array_equal(ck.embedding([1, 0], [row, 2 * row]), [[2, 4], [1, 2]])
+    assert not row.stop_gradient
+
+
+def test_a_bool_tensor_is_an_integer_as_it_is_to_python(torch):
+    assert_array_equal(ck.softmax(np.eye(2, 3), torch.tensor(False)), ck.softmax(np.eye(2, 3), 0))
+
+
 def test_tensors_without_dense_memory_on_the_cpu(torch):
     for x in (torch.ones(2, device="meta"), torch.ones(2).to_sparse()):
         with raises(TypeError, "softmax", "import x", "dense", "CPU"):

@@ -17,7 +17,7 @@ import numpy as np
 from numpy.exceptions import AxisError
 from numpy.typing import NDArray
 
-from .tensors import import_tensor
+from .tensors import import_item, import_tensor
 
 cnp.import_array()
 
@@ -51,10 +51,7 @@ cpdef cnp.ndarray as_array(op, name, value):
 
 
 cdef with_arrays(op, name, items, int depth):
-    """Nested lists with each tensor or masked array passed through as_array.
-
-    asarray would drop a mask, and read Paddle's bfloat16 as integers.
-    """
+    """Nested lists that asarray reads rightly: it would drop a mask, and misread some tensors."""
     cdef list changed = None
     cdef Py_ssize_t position
     if not depth:
@@ -64,8 +61,10 @@ cdef with_arrays(op, name, items, int depth):
             continue
         if isinstance(item, (list, tuple)):
             converted = with_arrays(op, name, item, depth - 1)
-        elif not isinstance(item, (bool, cnp.generic)) and hasattr(item, "__dlpack__"):
+        elif cnp.PyArray_Check(item):
             converted = as_array(op, f"an item of {name}", item)
+        elif not isinstance(item, (bool, cnp.generic)) and hasattr(item, "__dlpack__"):
+            converted = import_item(op, f"an item of {name}", item)
         else:
             continue
         if converted is not item:
@@ -167,8 +166,8 @@ cdef without_tensor(op, name, value):
 cpdef as_integer(op, name, value):
     if type(value) is int:
         return value
-    value = without_tensor(op, name, value)
     if not isinstance(value, (bool, np.bool_)):
+        value = without_tensor(op, name, value)
         try:
             return operator.index(value)
         except TypeError:

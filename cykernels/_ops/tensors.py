@@ -30,6 +30,18 @@ def import_tensor(op: str, name: str, tensor: Any) -> NDArray[Any]:
         ) from error
 
 
+def import_item(op: str, name: str, tensor: Any) -> Any:
+    """A tensor in a list, made fit for asarray.
+
+    A list is copied anyway, so its items may be whatever their library lets NumPy copy.
+    """
+    if is_instance(tensor, "paddle", "Tensor"):  # asarray reads its bfloat16 as integers.
+        return import_tensor(op, name, tensor.detach().cpu())
+    if is_instance(tensor, "torch", "Tensor") or not hasattr(tensor, "__array__"):
+        return import_tensor(op, name, tensor)
+    return tensor
+
+
 def _from_torch(tensor: Any) -> NDArray[Any]:
     # Through DLPack, because Tensor.numpy() would forbid resizing the tensor ever after.
     torch = sys.modules["torch"]
