@@ -197,12 +197,15 @@ def test_an_interrupted_update_is_all_or_nothing(op, width):
     ids = one_id_a_row(op, np.arange(20_000))
     previous = signal.signal(signal.SIGALRM, signal.default_int_handler)
     try:
-        for delay in np.linspace(0.0001, 0.003, 30):
+        # The delay grows until whole updates fit in it, so it passes every phase on any machine.
+        for delay in np.geomspace(1e-5, 10, 150):
             with pytest.raises(KeyboardInterrupt):
                 signal.setitimer(signal.ITIMER_REAL, delay)
                 while True:
                     op(table, grad, ids, scale=1)
             assert table.min() == table.max()
+            if table[0, 0] >= 30:
+                break
     finally:
         signal.signal(signal.SIGALRM, previous)
     assert table.any()
