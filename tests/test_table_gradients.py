@@ -197,7 +197,7 @@ def test_an_interrupted_update_is_all_or_nothing(op, width):
     ids = one_id_a_row(op, np.arange(20_000))
     previous = signal.signal(signal.SIGALRM, signal.default_int_handler)
     try:
-        # The delay grows until whole updates fit in it, so it passes every phase on any machine.
+        # The delay grows until whole updates fit in it, because their time depends on the machine.
         for delay in np.geomspace(1e-5, 10, 150):
             with pytest.raises(KeyboardInterrupt):
                 signal.setitimer(signal.ITIMER_REAL, delay)
