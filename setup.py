@@ -144,6 +144,7 @@ class BuildExtensions(build_ext):
         generated = cythonize(
             self.extensions,
             build_dir=str(GENERATED),
+            nthreads=os.cpu_count() or 0,
             shared_utility_qualified_name=SHARED_UTILITIES,
             compiler_directives=DIRECTIVES,
         )
@@ -180,8 +181,7 @@ class BuildExtensions(build_ext):
 def extension(name: str, source: Path) -> Extension:
     is_dispatch = source.name == "dispatch.pyx"
     headers = list(SIMD.rglob("*.[ch]") if is_dispatch else SIMD.glob("*api.h"))
-    if source.parent == RUNTIME:
-        headers += RUNTIME.glob("*.h")
+    headers += RUNTIME.glob("*.h")
     return Extension(
         name,
         [str(source), *([str(SIMD / "targets.c")] if is_dispatch else [])],
@@ -197,12 +197,13 @@ def extension(name: str, source: Path) -> Extension:
     )
 
 
-modules = [
-    extension(".".join(path.with_suffix("").parts), path)
-    for path in sorted(Path("cykernels").rglob("*.pyx"))
-]
-setup(
-    cmdclass={"build_ext": BuildExtensions},
-    options={"build": {"build_base": str(BUILD)}},
-    ext_modules=[*modules, extension(SHARED_UTILITIES, GENERATED / "_cyutility.c")],
-)
+if __name__ == "__main__":  # Cython's worker processes may import this file.
+    modules = [
+        extension(".".join(path.with_suffix("").parts), path)
+        for path in sorted(Path("cykernels").rglob("*.pyx"))
+    ]
+    setup(
+        cmdclass={"build_ext": BuildExtensions},
+        options={"build": {"build_base": str(BUILD)}},
+        ext_modules=[*modules, extension(SHARED_UTILITIES, GENERATED / "_cyutility.c")],
+    )

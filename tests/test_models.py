@@ -1,6 +1,8 @@
 """The kernels on a real model's table, which this downloads: `pytest -m models`."""
 
 import json
+import re
+import runpy
 import subprocess
 import sys
 from pathlib import Path
@@ -13,6 +15,7 @@ import cykernels as ck
 
 pytestmark = pytest.mark.models
 
+EXAMPLES = Path(__file__).parents[1] / "book/examples"
 MODEL = "distilbert/distilgpt2"
 PARAGRAPH = (
     "The harbour was quiet when the first boats came in. A woman counted the crates on the quay, "
@@ -32,9 +35,10 @@ def map_tensor(path, name):
 
 def test_next_token_probabilities_from_a_memory_mapped_table():
     torch, hub = pytest.importorskip("torch"), pytest.importorskip("huggingface_hub")
-    tokenizers = pytest.importorskip("tokenizers")
+    pytest.importorskip("tokenizers")
+    load_tokenizer = runpy.run_path(str(EXAMPLES / "tokenizing.py"))["load_tokenizer"]
     table = map_tensor(hub.hf_hub_download(MODEL, "model.safetensors"), "transformer.wte.weight")
-    tokenizer = tokenizers.Tokenizer.from_file(hub.hf_hub_download(MODEL, "tokenizer.json"))
+    tokenizer = load_tokenizer(hub.hf_hub_download(MODEL, "tokenizer.json"))
     ids = np.array(tokenizer.encode(PARAGRAPH).ids)
     assert table.shape == (50257, 768)
     assert len(ids) > 50
@@ -49,15 +53,41 @@ def test_next_token_probabilities_from_a_memory_mapped_table():
     assert_allclose(picked, theirs, rtol=1e-4)  # the float32 matrix product sets this bound
 
 
+def run_program(script, *options):
+    command = [sys.executable, EXAMPLES / script, "--runs", "1", *options]
+    done = subprocess.run(command, capture_output=True, text=True, check=False)
+    assert done.returncode == 0, done.stderr
+    return done.stdout
+
+
 @pytest.mark.parametrize("script", ["generate.py", "perplexity.py"])
 def test_the_books_programs_agree_with_transformers(script):
     pytest.importorskip("transformers")
-    path = Path(__file__).parents[1] / "book/examples" / script
-    done = subprocess.run(
-        [sys.executable, path, "--check", "--runs", "1"],
-        capture_output=True,
-        text=True,
-        check=False,
+    assert "transformers library" in run_program(script, "--check")
+
+
+def figures(printed, measure):
+    """What NumPy, cykernels and its 8-bit tables gave."""
+    return [float(each) for each in re.findall(rf"{measure} ([\d.]+) in", printed)]
+
+
+def test_the_generation_program():
+    printed = run_program(
+        "generate.py", "--prompt", "The United States of", "--tokens", "3", "--top-p", "0"
     )
-    assert done.returncode == 0, done.stderr
-    assert "transformers library" in done.stdout
+    assert printed.startswith("The United States of America")
+
+
+def test_the_perplexity_program(tmp_path):
+    (tmp_path / "text").write_text(PARAGRAPH)
+    plain, ours, small = figures(
+        run_program("perplexity.py", "--text", tmp_path / "text"), "perplexity"
+    )
+    assert 10 < plain < 200
+    assert (ours, small) == (pytest.approx(plain, rel=1e-3), pytest.approx(plain, rel=0.05))
+
+
+def test_the_search_program():
+    plain, ours, small = figures(run_program("search.py"), "hit rate")
+    assert plain > 0.3
+    assert [ours, small] == pytest.approx([plain, plain], abs=0.02)

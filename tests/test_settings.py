@@ -113,6 +113,15 @@ def test_a_second_openmp_runtime_does_not_end_the_process(tmp_path, order):
 
 
 @pytest.mark.process
+@pytest.mark.skipif(sys.platform != "win32", reason="needs Windows")
+def test_two_runtimes_do_end_a_process_without_our_help(tmp_path):
+    (runtime,) = threadpoolctl.ThreadpoolController().select(prefix="libomp").info()
+    copies = [str(shutil.copy(runtime["filepath"], tmp_path / f"{name}.dll")) for name in "ab"]
+    with pytest.raises(AssertionError, match="Error #15"):
+        python(f"import ctypes; [ctypes.CDLL(each).omp_get_max_threads() for each in {copies}]")
+
+
+@pytest.mark.process
 @pytest.mark.parametrize("target", TARGETS)
 def test_environment_forces_a_target(target):
     assert python(TARGET, CYKERNELS_SIMD=target) == target

@@ -60,7 +60,8 @@ jobs:
       - run: .ci/variant ${{ matrix.pins }}
 
   wheels:
-    # pyproject.toml says which wheels, and runs the suite on each.
+    # pyproject.toml says which wheels, and runs the suite on each. On macOS it also imports
+    # PyTorch before and after cykernels.
     if: startsWith(github.ref, 'refs/tags/') || github.event_name == 'workflow_dispatch'
     needs: checks
     runs-on: ${{ matrix.runner }}

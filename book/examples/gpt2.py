@@ -6,7 +6,7 @@ from typing import Any
 import numpy as np
 from huggingface_hub import hf_hub_download
 from numpy.typing import NDArray
-from tokenizers import Tokenizer
+from tokenizing import load_tokenizer
 
 import cykernels as ck
 
@@ -82,9 +82,9 @@ class WithNumPy:
 Ops = WithCykernels | WithNumPy
 
 
-def download() -> tuple[str, Tokenizer]:
+def download() -> tuple[str, Any]:
     """The path of the model's weights, and its tokeniser."""
-    tokenizer = Tokenizer.from_file(hf_hub_download(MODEL, "tokenizer.json"))
+    tokenizer = load_tokenizer(hf_hub_download(MODEL, "tokenizer.json"))
     return hf_hub_download(MODEL, "model.safetensors"), tokenizer
 
 

@@ -17,7 +17,7 @@ from numpy.typing import NDArray
 from safetensors import safe_open
 from scipy import sparse
 from timing import Stopwatch, make_parser, race, report
-from tokenizers import Tokenizer
+from tokenizing import load_tokenizer
 
 import cykernels as ck
 
@@ -81,10 +81,8 @@ def search(
     """For each query that is `asked`, the places of the ten nearest `texts`."""
     with safe_open(files["model.safetensors"], "numpy") as model:
         table = model.get_tensor(TABLE)
-    tokenizer = Tokenizer.from_file(files["tokenizer.json"])
-    tokenizer.no_padding()
-    tokenizer.no_truncation()
-    encoded = tokenizer.encode_batch_fast(texts + asked, add_special_tokens=False)
+    tokenizer = load_tokenizer(files["tokenizer.json"])
+    encoded = tokenizer.encode_batch(texts + asked, add_special_tokens=False)
     tokens = [each.ids for each in encoded]
     watch.lap("load and tokenise")
     vectors = ops.pool(tokens, table)
