@@ -30,6 +30,7 @@ parts:
       - file: programs
       - file: performance
       - file: api
+      - file: changelog
   - caption: Development
     chapters:
       - file: architecture

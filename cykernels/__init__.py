@@ -27,12 +27,13 @@ from ._ops.settings import (
     show_config,
 )
 from ._ops.softmax import log_softmax, log_softmax_grad, logsumexp, softmax, softmax_grad
-from ._ops.top_k import top_k
+from ._ops.top_k import TopK, top_k
 
 __version__ = "0.1.0"
 __all__ = [
     "LoDTensor",
     "QuantizedTable",
+    "TopK",
     "cross_entropy",
     "cross_entropy_and_grad",
     "embedding",

@@ -10,6 +10,7 @@ from numpy.testing import assert_allclose, assert_array_equal
 from pytest import importorskip
 
 import cykernels as ck
+from cykernels._ops import columns, panels
 from cykernels._ops.columns import list_chunks
 
 TABLE = np.float32([[1, -8], [2, -4], [4, -2], [8, -1]])
@@ -37,6 +38,11 @@ def arrow(lists):
 def arrow_large(lists):
     pa = importorskip("pyarrow")
     return arrow(lists).cast(pa.large_list(arrow(lists).type.value_type))
+
+
+def arrow_view(lists):
+    pa = importorskip("pyarrow")
+    return pa.array(lists[::-1], pa.list_view(arrow(lists).type.value_type))[::-1]
 
 
 def arrow_sliced(lists):
@@ -81,9 +87,16 @@ def object_array(lists):
 
 
 COLUMNS = [
-    *(arrow, arrow_large, arrow_sliced, arrow_chunked, arrow_with_values_under_nulls),
+    *(arrow, arrow_large, arrow_view, arrow_sliced, arrow_chunked, arrow_with_values_under_nulls),
     *(polars, polars_chunked, pandas, pandas_of_arrays, pandas_on_arrow, object_array),
 ]
+
+
+@pytest.fixture(autouse=True, params=[0, 2**20], ids=["apart", "joined"])
+def _small_chunks(request, monkeypatch):
+    monkeypatch.setattr(columns, "_SMALL_CHUNK_BYTES", request.param)
+
+
 every_column = pytest.mark.parametrize("column", COLUMNS)
 every_op = pytest.mark.parametrize("name", BAG_OPS)
 
@@ -261,3 +274,46 @@ def test_polars_needs_no_pyarrow():
         print(ck.embedding_bag(polars.Series([[0, 1], None]), [[1.0], [2.0]]).tolist())
     """
     assert python(code) == "[[1.5], [0.0]]"
+
+
+def test_a_null_in_a_column_of_categories_is_never_a_number():
+    pa, pd = importorskip("pyarrow"), importorskip("pandas")
+    frame = pd.DataFrame({"id": pd.Categorical([3, None, 1]), "other": [0, 0, 0]})
+    table = pa.table(frame)
+    for ids in (table["id"], table["id"].chunk(0), table, frame, frame["id"]):
+        with raises(ValueError, "embedding", "ids[1", "is null"):
+            ck.embedding(ids, TABLE)
+        assert np.isnan(ck.logsumexp(ids))
+        assert np.isnan(ck.logsumexp([ids]))
+    with raises(ValueError, "embedding_bag", "ids[0, 1] is null"):
+        ck.embedding_bag([table["id"]], TABLE)
+    with raises(ValueError, "cross_entropy", "labels[1] is null"):
+        ck.cross_entropy(np.zeros((3, 4)), table["id"])
+    assert_array_equal(ck.embedding(table["id"][::2], TABLE), TABLE[[3, 1]])
+
+
+def test_polars_integers_of_128_bits_are_named():
+    pl = importorskip("polars")
+    lists = pl.Series([[0], [1, 2]], dtype=pl.List(pl.Int128))
+    for ids, options in [(lists, {}), ([[0], [1, 2]], {"per_sample_weights": lists})]:
+        with raises(TypeError, "embedding_bag", "128"):
+            ck.embedding_bag(ids, TABLE, **options)
+    with raises(TypeError, "embedding", "ids", "128"):
+        ck.embedding(pl.Series([0], dtype=pl.Int128), TABLE)
+
+
+@pytest.mark.parametrize("column", [arrow, arrow_chunked, polars])
+@pytest.mark.parametrize("last", [0.0, None])
+def test_a_column_is_not_updated(column, last):
+    table = column([0.0, 0.0, 0.0, last])
+    with raises(TypeError, "embedding_update", "weight", "in place"):
+        ck.embedding_update(table, [1.0], [1], scale=1.0)
+
+
+def test_a_fortran_table_is_copied_once_for_all_chunks(rng, monkeypatch):
+    pa, copied = importorskip("pyarrow"), []
+    table, ids = np.asfortranarray(normal(rng, (100, 8))), rng.integers(0, 100, (10, 20, 5))
+    monkeypatch.setattr(panels, "in_c_order", lambda part: copied.append(part) or part.copy())
+    pooled = ck.embedding_bag(pa.chunked_array(ids.tolist()), table)
+    assert sum(part.size for part in copied) == table.size
+    assert_array_equal(pooled, ck.embedding_bag(ids.reshape(-1, 5), table))

@@ -1,5 +1,9 @@
 """cross_entropy and cross_entropy_and_grad."""
 
+import ctypes
+import platform
+import sys
+
 import numpy as np
 import pytest
 from arrays import FLOATS, INNER_SIZES, LENGTHS, normal
@@ -7,7 +11,7 @@ from harness import check, raises
 from numpy import inf, nan
 from numpy.testing import assert_allclose, assert_array_equal
 
-from cykernels import cross_entropy, cross_entropy_and_grad
+from cykernels import cross_entropy, cross_entropy_and_grad, reference
 
 both = pytest.mark.parametrize("op", [cross_entropy, cross_entropy_and_grad])
 every_reduction = pytest.mark.parametrize("reduction", ["none", "sum", "mean"])
@@ -187,3 +191,46 @@ def test_ignore_index_does_not_wrap_to_a_label(op):
 def test_bad_arguments(op, error, key, value):
     with raises(error, op.__name__, key):
         op(np.ones((2, 3)), **{"labels": [0, 1], key: value})
+
+
+@pytest.mark.parametrize("classes", [2, 100, 50_000])
+def test_full_smoothing_of_a_label_at_minus_infinity(classes):
+    logits = np.zeros((1, classes), np.float32)
+    logits[0, 0] = -np.inf
+    assert check(cross_entropy, logits, [0], label_smoothing=1) == np.inf
+    assert check(cross_entropy_and_grad, logits, [0], label_smoothing=1)[0] == np.inf
+
+
+@pytest.mark.parametrize("classes", [9, 50_000])
+@pytest.mark.parametrize(("low", "weight"), [(-3e38, 1), (-5, 1e-50), (-5, 1e50)])
+def test_smoothing_at_the_ends_of_float32(setting, classes, low, weight):
+    logits = np.float32([[0] + [low] * (classes - 1)])
+    options = {"weight": np.full(classes, weight), "label_smoothing": 0.1}
+    wants = reference.cross_entropy_and_grad(logits, [0], **options)
+    for got, want in zip(cross_entropy_and_grad(logits, [0], **options), wants, strict=True):
+        assert_allclose(got, want, rtol=1e-5, atol=1e-10)
+
+
+@pytest.mark.parametrize("shape", [(40, 5), (3, 300), (1, 50_000)])
+@pytest.mark.parametrize("dtype", ["f4", "f8"])
+@pytest.mark.parametrize("weight", [None, 3.0])
+def test_subnormal_probabilities_keep_their_value(rng, setting, shape, dtype, weight):
+    logits = normal(rng, shape, dtype, spread=1e6)
+    labels = (rng.random(shape) * np.finfo(dtype).tiny).astype(dtype)
+    options = {"weight": weight and np.full(shape[1], weight), "reduction": "none"}
+    want = reference.cross_entropy(logits, labels, **options)
+    assert_allclose(cross_entropy(logits, labels, **options), want, rtol=1e-5)
+    logits[:, 0] = -np.inf
+    assert np.isposinf(cross_entropy(logits, labels, **options)).all()
+
+
+@pytest.mark.skipif(sys.platform != "linux", reason="needs the C library's fetestexcept")
+@pytest.mark.parametrize("op", [cross_entropy, cross_entropy_and_grad])
+def test_subnormal_probabilities_cause_no_subnormal_product(rng, op):
+    # Such a product is what is slow, and it sets the thread's flag for underflow.
+    libm, underflow = ctypes.CDLL("libm.so.6"), 0x10 if platform.machine() == "x86_64" else 0x08
+    logits, labels = normal(rng, (4, 100)), np.full((4, 100), 1.2345e-41, np.float32)
+    labels[:, 0] = 1
+    libm.feclearexcept(underflow)
+    op(logits, labels)
+    assert not libm.fetestexcept(underflow)

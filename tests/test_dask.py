@@ -1,6 +1,8 @@
 """The ops inside Dask's tasks, on a local cluster of processes. Needs the `book` extra."""
 
 import os
+import re
+from pathlib import Path
 from unittest import mock
 
 import numpy as np
@@ -59,19 +61,28 @@ def test_bags_from_a_memory_mapped_table(client, rng, tmp_path, bits):
     assert_array_equal(client.compute(pooled).result(), ck.embedding_bag(ids, table))
 
 
+@pytest.fixture(scope="module")
+def merge():
+    """The function that the book gives."""
+    chapter, names = Path(__file__).parents[1] / "book/dask.md", {"np": np, "ck": ck}
+    exec(
+        re.search(r"^def merge.*?\n\n", chapter.read_text("utf-8"), re.DOTALL | re.MULTILINE)[0],
+        names,
+    )
+    return names["merge"]
+
+
 @pytest.mark.parametrize("metric", ["dot", "cosine", "euclidean"])
-def test_search_of_a_split_table_equals_one_machines(client, rng, metric):
+@pytest.mark.parametrize("kept", [1, 0.001])
+def test_search_of_a_split_table_equals_one_machines(client, merge, rng, metric, kept):
     distinct, queries = (rng.standard_normal((rows, 24), np.float32) for rows in (700, 30))
     table = distinct[rng.integers(0, 700, 5000)]  # Repeated rows tie across the parts.
-    starts = [0, 1000, 2777]
-    parts = client.scatter(np.split(table, starts[1:]))
-    found = client.gather([client.submit(ck.search, queries, p, 10, metric=metric) for p in parts])
-    values = np.hstack([part.values for part in found])
-    indices = np.hstack([part.indices + start for part, start in zip(found, starts, strict=True)])
-    best = ck.top_k(-values if metric == "euclidean" else values, 10)[1]
-    whole = ck.search(queries, table, 10, metric=metric)
-    assert_array_equal(ck.index_sample(values, best), whole.values)
-    assert_array_equal(ck.index_sample(indices, best), whole.indices)
+    table[3:1000], table[3000:4000, 0] = np.nan, np.inf
+    starts, mask = [0, 1000, 2777], rng.random((30, 5000)) < kept
+    parts = zip(np.split(table, starts[1:]), np.split(mask, starts[1:], 1), strict=True)
+    found = [client.submit(ck.search, queries, p, 10, metric=metric, mask=m) for p, m in parts]
+    whole = ck.search(queries, table, 10, metric=metric, mask=mask)
+    assert_array_equal(merge(client.gather(found), starts, 10, metric), whole)
 
 
 def test_tables_and_ragged_ids_travel_to_a_worker_and_back(client, rng):

@@ -1,5 +1,6 @@
 """Forks made from Python and from C, and other libraries that share our OpenMP runtime."""
 
+import ctypes.util
 import os
 import socket
 import subprocess
@@ -80,6 +81,23 @@ def test_import_changes_no_setting_of_openmp():
     alone = spin_count(settings('ctypes.CDLL("libgomp.so.1")'))
     assert alone
     assert spin_count(settings("import cykernels")) == alone
+
+
+@pytest.mark.skipif("GNU" not in threads.openmp_runtime(), reason="needs GNU OpenMP")
+@pytest.mark.skipif(not ctypes.util.find_library("omp"), reason="needs LLVM's libomp")
+def test_llvms_runtime_under_gnus_name(tmp_path):
+    show = "print(open('/proc/self/maps').read())"
+    maps = python(f"import ctypes; ctypes.CDLL({ctypes.util.find_library('omp')!r}); {show}")
+    (tmp_path / "libgomp.so.1").symlink_to(next(w for w in maps.split() if "/libomp" in w))
+    code = """
+    import cykernels
+    print(cykernels._runtime.threads.openmp_runtime().split()[0], flush=True)
+    in_child(after_asking_for_two)
+    after_asking_for_two()
+    in_child(after_asking_for_two)
+    in_child(after_asking_for_two)
+    """
+    assert run(code, LD_LIBRARY_PATH=str(tmp_path)) == "LLVM\n(2, 2) (2, 2) (2, 2)"
 
 
 @pytest.mark.peers

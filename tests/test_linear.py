@@ -2,7 +2,7 @@
 
 import numpy as np
 import pytest
-from arrays import STORED, WIDTHS, fenced, fortran, normal, padded, stored_as
+from arrays import STORED, WIDTHS, fenced, fortran, normal, padded, stored_as, strided
 from cases import rebuilt
 from harness import check, raises
 from numpy import inf, nan
@@ -105,3 +105,21 @@ def test_bad_shapes(key, shape):
     arguments = {"x": np.ones((2, 3)), "weight": np.ones((5, 3))} | {key: np.ones(shape)}
     with raises(ValueError, "linear", key, str(shape)):
         linear(**arguments)
+
+
+@pytest.mark.parametrize("layout", [np.asarray, fortran, strided])
+@pytest.mark.parametrize("stored", STORED, ids=str)
+@pytest.mark.parametrize("queries", [1, 10, 13])
+def test_rows_that_are_scored_in_chunks(rng, layout, stored, queries):
+    table = stored_as(normal(rng, (3, 60_002)), stored)
+    if isinstance(table, QuantizedTable):
+        table = QuantizedTable(layout(table.data), table.bits)
+    else:
+        table = layout(table)
+    check(linear, normal(rng, (queries, 60_002)), table, normal(rng, (3,)))
+
+
+def test_a_huge_value_in_one_chunk_of_a_query(rng):
+    x = normal(rng, (600_000,))
+    x[20_000] = 1e33
+    check(linear, x, quantize(normal(rng, (3, 600_000))))

@@ -7,7 +7,7 @@ from harness import check, raises
 from numpy import inf, nan
 from numpy.testing import assert_allclose, assert_array_equal
 
-from cykernels import cross_entropy, linear, linear_cross_entropy
+from cykernels import cross_entropy, linear, linear_cross_entropy, reference
 
 
 @pytest.mark.parametrize("stored", STORED, ids=str)
@@ -83,3 +83,24 @@ def test_bad_arguments(key, value):
     arguments = {"x": np.ones((2, 3)), "linear_weight": np.ones((5, 3)), "labels": [0, 1]}
     with raises(ValueError, "linear_cross_entropy", key):
         linear_cross_entropy(**arguments | {key: value})
+
+
+@pytest.mark.parametrize("offset", [-1e9, 1e9, -3e38])
+@pytest.mark.parametrize("weight", [None, 1e-50, 1e50])
+def test_smoothing_ignores_an_offset_of_the_logits(setting, offset, weight):
+    table, bias = np.zeros((5000, 1), np.float32), np.full(5000, offset, np.float32)
+    options = {"weight": weight and np.full(5000, weight), "label_smoothing": 0.1}
+    for labels in ([0], [4999] * 20):
+        x = np.zeros((len(labels), 1))
+        loss = linear_cross_entropy(x, table, labels, linear_bias=bias, **options)
+        assert_allclose(loss, np.log(5000), rtol=1e-6)
+
+
+@pytest.mark.parametrize("smoothing", [0.1, 1])
+@pytest.mark.parametrize("low", [-1e4, -3e38, -np.inf])
+def test_smoothing_over_very_low_logits(rng, setting, smoothing, low):
+    bias = np.float32(np.where(np.arange(5000) < 4000, low, 1e3 + normal(rng, (5000,))))
+    arguments = np.zeros((2, 1)), np.zeros((5000, 1), np.float32), [4500, 0]
+    options = {"linear_bias": bias, "label_smoothing": smoothing, "reduction": "none"}
+    want = reference.linear_cross_entropy(*arguments, **options)
+    assert_allclose(linear_cross_entropy(*arguments, **options), want, rtol=2e-6)

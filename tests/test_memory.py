@@ -138,6 +138,59 @@ def test_a_table_of_higher_rank_is_never_copied_whole(x):
     assert extra_memory(partial(ck.embedding_update, table, table[:1], [5], scale=0)) <= SCRATCH
 
 
+def reserved_memory(call):
+    """Return the bytes of the large buffers that a call takes, touched or not."""
+    ck.empty_cache()
+    ck.set_cache_limit(2**40)
+    call()
+    return buffers.pool_state()[0]
+
+
+@pytest.mark.memory
+@pytest.mark.parametrize("queries", [1, 11, 13])
+@pytest.mark.parametrize("layout", [np.asarray, fortran, swapped, ck.quantize])
+def test_buffers_do_not_grow_with_a_tables_width(x, queries, layout):
+    wide = x.reshape(16, -1)
+    table, labels = layout(wide[:2]), np.zeros(queries, int)
+    assert reserved_memory(lambda: ck.linear(wide[:queries], table)) <= SCRATCH
+    assert (
+        reserved_memory(lambda: ck.linear_cross_entropy(wide[:queries], table, labels)) <= SCRATCH
+    )
+    for metric, copy in [("dot", 0), ("euclidean", 0), ("cosine", 1.2 * wide[:queries].nbytes)]:
+        call = partial(ck.search, wide[:queries], table, 1, metric=metric)
+        assert reserved_memory(call) <= SCRATCH + copy
+
+
+@measures_memory
+@pytest.mark.parametrize("k", [5_000, 50_000, 100_000, 1_000_000])
+@pytest.mark.parametrize("kind", ["random", "equal", "halves"])
+def test_top_k_takes_memory_for_k_and_not_for_the_row(x, k, kind):
+    row = {"random": x, "equal": np.ones_like(x), "halves": x.view(np.float16)}[kind].ravel()
+    assert extra_memory(lambda: ck.top_k(row, k)) <= 4 * 12 * k + 2 * SCRATCH
+
+
+@pytest.mark.memory
+@pytest.mark.parametrize(
+    ("options", "rows"),
+    [
+        ({"temperature": 0}, 0),
+        ({"temperature": 0, "mask": True}, 0),
+        ({"top_k": 50}, 0),
+        ({}, 1),
+        ({"top_p": 0.9}, 3),
+    ],
+)
+def test_sample_reserves_what_its_options_need(x, options, rows):
+    assert reserved_memory(lambda: ck.sample(x.ravel(), **options)) <= 1.2 * rows * x.nbytes + MIB
+
+
+@measures_memory
+def test_a_mask_is_never_copied(x):
+    mask = np.ones((16, 32, 2**16), bool).transpose(1, 0, 2)
+    queries, table = x[:32, :16, None], x.reshape(-1, 1)[: 2**16]
+    assert extra_memory(lambda: ck.search(queries, table, 1, mask=mask)) <= SCRATCH
+
+
 @measures_memory
 def test_sparse_gradients_and_updates_cost_the_same_for_any_table():
     rows = 2**26

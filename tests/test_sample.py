@@ -220,3 +220,43 @@ def test_empty_shapes():
 def test_bad_arguments(error, key, value):
     with raises(error, "sample", key):
         sample(**{"logits": np.ones((2, 3)), key: value})
+
+
+@pytest.mark.parametrize("length", [2, 100])
+@pytest.mark.parametrize(
+    ("dtype", "gap", "temperature"),
+    [
+        *(("f4", gap, t) for gap, t in [(1e-38, 1e-300), (1e-45, 1e-50), (1e-42, 1e-42)]),
+        *(("f4", gap, t) for gap, t in [(3e38, 3e38), (3e38, 1e39), (3e38, 1e300)]),
+        *(("f8", gap, t) for gap, t in [(5e-324, 5e-324), (1e-310, 1e-320), (1.7e308, 1.7e308)]),
+    ],
+)
+def test_temperatures_beyond_the_working_type(setting, length, dtype, gap, temperature):
+    logits = np.full((300, length), -np.inf, dtype)
+    logits[:, :2] = 0, -gap
+    for each in (temperature, np.full(300, temperature)):
+        want = reference.sample(logits, temperature=each, rng=0)
+        assert_array_equal(sample(logits, temperature=each, rng=0), want)
+
+
+@pytest.mark.parametrize("dtype", ["f2", "f4", "f8"])
+@pytest.mark.parametrize("masked", [False, True])
+def test_rows_of_several_chunks(rng, dtype, masked):
+    logits = normal(rng, (4, 270_001), dtype, spread=4)
+    logits[0, [9_000, 60_000]] = 30
+    options = {"temperature": [0, 1, 1, 1], "top_k": [9, 10**6, 50, 10**6], "top_p": [1, 1, 1, 0.5]}
+    check(sample, logits, mask=rng.random(270_001) < 0.9 if masked else None, rng=0, **options)
+
+
+@pytest.mark.parametrize(
+    ("last", "words"), [(np.nan, "NaN"), (np.inf, "+inf"), (-np.inf, "nothing")]
+)
+def test_a_bad_long_row_when_greedy(last, words):
+    with raises(ValueError, "sample", words):
+        sample(np.append(np.full(270_000, -np.inf), last), temperature=0)
+
+
+@pytest.mark.parametrize("k", [2, 300])
+@pytest.mark.parametrize("run", [1, 500, 10**6])
+def test_top_k_when_more_tokens_reach_the_floor_than_its_list_holds(k, run):
+    check(sample, np.tile(np.float32(np.arange(40_000) // run) / 999, (3, 1)), top_k=k, rng=0)

@@ -4,7 +4,7 @@ import signal
 
 import numpy as np
 import pytest
-from arrays import FLOATS, WIDTHS, WRITABLE_LAYOUTS, noise, normal, read_only
+from arrays import FLOATS, WIDTHS, WRITABLE_LAYOUTS, Tensor, noise, normal, read_only
 from harness import check, raises
 from numpy.testing import assert_array_equal
 
@@ -209,3 +209,14 @@ def test_an_interrupted_update_is_all_or_nothing(op, width):
     finally:
         signal.signal(signal.SIGALRM, previous)
     assert table.any()
+
+
+@both_updates
+def test_a_tensor_that_exports_a_copy_is_refused(op):
+    class Copying(Tensor):
+        def __dlpack__(self, **options):
+            return np.zeros((2, 1)).__dlpack__(**options)
+
+    # Older NumPy imports every tensor as read-only.
+    with raises((TypeError, ValueError), op.__name__, "weight", "copy"):
+        op(Copying(np.zeros((2, 1))), [[1.0]], one_id_a_row(op, np.array([1])), scale=1)

@@ -1,5 +1,6 @@
 """Tensors of PyTorch, JAX and Paddle, safetensors files and a tokeniser: `pytest -m peers`."""
 
+import json
 import sys
 import tracemalloc
 
@@ -217,12 +218,109 @@ def test_a_bfloat16_table_in_a_safetensors_file(torch, rng, tmp_path, framework)
 
 @pytest.mark.parametrize("convert", [list, np.array, "torch"])
 def test_a_tokenizers_attention_mask(torch, rng, convert):
-    tokenizers = pytest.importorskip("tokenizers")
-    tokenizer = tokenizers.Tokenizer(tokenizers.models.WordLevel({"pad": 0, "a": 1, "b": 2}))
-    tokenizer.pre_tokenizer = tokenizers.pre_tokenizers.Whitespace()
-    tokenizer.enable_padding()
-    texts, table = tokenizer.encode_batch(["a b a b b", "b"]), normal(rng, (3, 8))
+    tokenizers = pytest.importorskip("tokenizers", minversion="1")
+    model = {"type": "WordLevel", "vocab": {"pad": 0, "a": 1, "b": 2}, "unk_token": "pad"}
+    settings = {"version": "1.0", "model": model, "pre_tokenizer": {"type": "Whitespace"}}
+    tokenizer = tokenizers.Tokenizer.from_str(json.dumps(settings))
+    texts = tokenizer.compile().encode_batch(["a b a b b", "b"], padding=tokenizers.Padding())
+    table = normal(rng, (3, 8))
     convert = torch.tensor if convert == "torch" else convert
     ids, mask = convert([t.ids for t in texts]), convert([t.attention_mask for t in texts])
     want = [(2 * table[1] + 3 * table[2]) / 5, table[2]]
     assert_allclose(ck.embedding_bag(ids, table, mask=mask), want, atol=1e-6)
+
+
+def freed(tensor):
+    tensor.untyped_storage().resize_(4)
+    return tensor
+
+
+@pytest.mark.filterwarnings("ignore:.*prototype stage")
+@pytest.mark.parametrize("start", [0, 1])
+@pytest.mark.parametrize(
+    "wrap",
+    [
+        lambda torch, x: torch.masked.masked_tensor(x, x > 0),
+        lambda torch, x: torch._to_functional_tensor(x),
+        lambda torch, x: torch._subclasses.FakeTensorMode().from_tensor(x),
+        lambda torch, x: freed(x),
+    ],
+    ids=["masked", "functional", "fake", "freed"],
+)
+def test_a_tensor_without_memory_of_its_own(torch, wrap, start):
+    x = wrap(torch, torch.ones(1001)[start:])
+    for value in (x, [x]):
+        with raises(TypeError, "softmax", " x ", "no memory"):
+            ck.softmax(value)
+    with raises(TypeError, "embedding_update", "weight", "no memory"):
+        ck.embedding_update(x, [1.0], [0], scale=1)
+
+
+def test_slices_of_wrappers_and_of_zeros(torch):
+    with raises(TypeError, "softmax", "no memory"):
+        ck.softmax(torch._to_functional_tensor(torch.ones(1000))[1:])
+    assert_array_equal(ck.expand(torch._efficientzerotensor(100)[1:], 99), 0)
+    with raises(TypeError, "softmax", "scale"):
+        ck.softmax([1.0], scale=torch.ones((), device="meta"))
+
+
+def test_a_distributed_tensor(torch, tmp_path):
+    printed = python(
+        f"""
+        import torch, torch.distributed as dist, cykernels as ck
+        from torch.distributed.tensor import Shard, distribute_tensor, init_device_mesh
+        dist.init_process_group("gloo", {(tmp_path / "store").as_uri()!r}, rank=0, world_size=1)
+        x = distribute_tensor(torch.ones(4, 1000), init_device_mesh("cpu", (1,)), [Shard(0)])
+        for each in (x, x[:, 1:]):
+            try:
+                ck.softmax(each)
+            except TypeError as error:
+                print("no memory" in str(error))
+        dist.destroy_process_group()
+    """,
+        GLOO_SOCKET_IFNAME="lo",
+    )
+    assert printed.split() == ["True", "True"]
+
+
+@pytest.mark.parametrize("dtype", ["float32", "bfloat16"])
+@pytest.mark.parametrize("rows", [2, 1000])
+@pytest.mark.parametrize("op", [ck.embedding_update, ck.embedding_bag_update])
+def test_an_update_stops_a_pending_backward_pass(torch, op, rows, dtype):
+    table = torch.ones((rows, 2), dtype=getattr(torch, dtype), requires_grad=True)
+    loss, ids = (table * table).sum(), np.array([1] if op is ck.embedding_update else [[1]])
+    with raises(IndexError, op.__name__):
+        op(table.detach(), [[1.0, 2.0]], -ids, scale=1)
+    loss.backward(retain_graph=True)
+    op(table.detach(), [[1.0, 2.0]], ids, scale=1)
+    with pytest.raises(RuntimeError, match="modified by an inplace operation"):
+        loss.backward()
+
+
+def test_an_update_raises_the_version_of_paddles_tensor(paddle):
+    table = paddle.ones([2])
+    before = table.inplace_version
+    ck.embedding_update(table, [1.0], [1], scale=1)
+    assert (table.tolist(), table.inplace_version) == ([1, 2], before + 1)
+
+
+@pytest.mark.parametrize("order", ["ours, theirs", "theirs, ours"])
+def test_pytorchs_threads_beside_ours(torch, order):
+    printed = python(f"""
+        import time, numpy as np
+
+        def ours():
+            import cykernels
+            cykernels.set_num_threads(2)
+            return cykernels.softmax(np.ones((50_000, 128)))[-1, -1] == 1 / 128
+
+        def theirs():
+            import torch
+            torch.set_num_threads(2)
+            return torch.ones(50_000, 128).softmax(1)[-1, -1].item() == 1 / 128
+
+        for call in 2 * [{order}]:
+            print(call())
+            time.sleep(0.3)  # LLVM's threads fall asleep, which is where two copies collide.
+    """)
+    assert printed.split() == ["True"] * 4

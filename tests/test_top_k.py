@@ -118,3 +118,17 @@ def test_bad_k(error, k):
 def test_other_dtypes_are_refused(dtype):
     with raises(TypeError, "top_k", "float32", "integer"):
         top_k(np.ones(3, dtype), 1)
+
+
+@pytest.mark.parametrize("dtype", ["f2", "f4", "i8"])
+@pytest.mark.parametrize("k", [2000, 20_000])
+@pytest.mark.parametrize("order", ["random", "rising", "equal", "largest"])
+def test_more_candidates_than_the_list_holds(rng, dtype, k, order):
+    size, top = 700_001 if k == 2000 else 400_001, np.iinfo("i8").max if dtype == "i8" else np.nan
+    x = {
+        "random": rng.integers(0, 2000, size),
+        "rising": np.arange(size) // 400,
+        "equal": np.zeros(size),
+        "largest": np.full(size, top),
+    }
+    check(top_k, x[order].astype(dtype), k)

@@ -23,6 +23,7 @@ cross_entropy: Mapping[
             View | None,
             _Array | None,
             float,
+            float,
             int | None,
             float,
             float,

@@ -22,7 +22,7 @@ cdef struct Plan:
     Team team
     IdRange classes  # Its padding is the ignored label.
     const double *class_weights  # NULL for all ones.
-    double smoothing, weight_sum, upstream_scale
+    double smoothing, weight_sum, spread_scale, upstream_scale
     bint stream
 
 
@@ -54,7 +54,7 @@ cdef inline void write_gradient(
         if is_counted(label, plan.classes):
             total += (1 - plan.smoothing) * label_weight(label, plan)
         factors[row] = NAN if isnan(logs[row]) else grad * total / (1 + <double>sums[row])
-        even_shares[row] = grad * even
+        even_shares[row] = grad * even * plan.spread_scale
 
     cdef Tile result = output_tile(out, at, &buffers[thread, OUTPUT, 0], plan.stream)
     cdef int64_t col_stride = result.stride if at.column_major else <int64_t>sizeof(real)
@@ -95,11 +95,12 @@ cdef inline bint write_losses(
             else:
                 one = Region(at.batch, at.row + row, label, 1, 1, False)
                 logit = (<real *>load(x, one, &logit).data)[0]
-            loss = (1 - plan.smoothing) * label_weight(label, plan) * (
-                <double>maxima[row] - logit + logs[row]
-            )
+            if plan.smoothing < 1:  # Or an infinite loss there would become 0 * inf.
+                loss = (1 - plan.smoothing) * label_weight(label, plan) * (
+                    <double>maxima[row] - logit + logs[row]
+                )
             if plan.smoothing:
-                loss -= even * smoothing_sums[row]
+                loss -= even * plan.spread_scale * smoothing_sums[row]
         elif not is_padding(label, plan.classes):
             return True
         smoothing_sums[row] = loss
@@ -152,10 +153,12 @@ cdef bint cross_entropy_rows(
         plan.tiling.n_blocks, nogil=True, num_threads=plan.team.n_threads, schedule="dynamic",
         chunksize=plan.team.chunksize,
     ):
+        own_mode = swap_float_mode(plan.team.float_mode)
         failed |= cross_entropy_block(
             x, spread_weights, out, labels, upstream, losses, &loss_sums[block], block, buffers,
             threadid(), plan,
         )
+        swap_float_mode(own_mode)
     return failed
 
 
@@ -209,10 +212,12 @@ cdef int cross_entropy_long_rows(
                 tiling.n_blocks * tiling.n_chunks, num_threads=plan.team.n_threads,
                 schedule="dynamic", chunksize=plan.team.chunksize,
             ):
+                own_mode = swap_float_mode(plan.team.float_mode)
                 revisit_chunk(
                     x, spread_weights, out, labels, upstream, task // tiling.n_chunks,
                     task % tiling.n_chunks, totals, buffers, threadid(), plan,
                 )
+                swap_float_mode(own_mode)
         for block in range(tiling.n_blocks):
             if plan.smoothing:
                 add_chunks(&totals[block, CHUNK_SUMS, 0], tiling, block, smoothing_sums)
@@ -240,18 +245,19 @@ def label_weight_sum(
 def cross_entropy(
     const stored[:, :, :] x, const byte[:, :, :] spread_weights, stored[:, :, :] out,
     const int64_t[:, :] labels, const double[:, :] upstream, byte[:, :] losses,
-    const double[::1] weights, double weight_sum, ignored, double smoothing, double upstream_scale,
-    real _working=0,
+    const double[::1] weights, double weight_sum, double spread_scale, ignored, double smoothing,
+    double upstream_scale, real _working=0,
 ):
     """Fill `losses` and the gradient `out`, where given. Returns the sum, or None at a bad label.
 
-    With smoothing, `spread_weights` is the classes' weights, broadcast along the rows.
+    With smoothing, `spread_weights` is the classes' weights over `spread_scale`, for each row.
     """
     cdef Plan plan
     plan.classes, plan.class_weights = id_range(x.shape[2], ignored), NULL
     if weights is not None:
         plan.class_weights = &weights[0]
     plan.smoothing, plan.weight_sum, plan.upstream_scale = smoothing, weight_sum, upstream_scale
+    plan.spread_scale = spread_scale
     plan.stream = out is not None and should_stream(n_bytes(out), n_bytes(x))
     plan.tiling = plan_reduction(x, sizeof(real))
     plan.team = team_for(&plan.tiling, 0.45 if real is float else 1)

@@ -242,8 +242,10 @@ def embedding_bag(
         return pool_task(table, ids, weights, starts, out, 0, 1, stream, buffers, 0, &how)
     cdef int failed = False
     for task in prange(n_tasks, nogil=True, num_threads=team.n_threads, schedule="dynamic"):
+        own_mode = swap_float_mode(team.float_mode)
         failed |= pool_task(
             table, ids, weights, starts, out, task, n_tasks, stream, buffers, threadid(), &how
         )
+        swap_float_mode(own_mode)
     finish_team(team)
     return failed

@@ -111,10 +111,12 @@ def embedding_grad(
         sum_task(grad, rows, starts, sources, factors, out, 0, 1, stream, buffers, 0, &how)
         return
     for task in prange(n_tasks, nogil=True, num_threads=team.n_threads, schedule="dynamic"):
+        own_mode = swap_float_mode(team.float_mode)
         sum_task(
             grad, rows, starts, sources, factors, out, task, n_tasks, stream, buffers, threadid(),
             &how,
         )
+        swap_float_mode(own_mode)
     finish_team(team)
 
 
@@ -164,6 +166,8 @@ def accumulate(
     cdef real[:, :, ::1] buffers = new_workspace(team.n_threads, 1, size, sizeof(real))
     cdef int failed = False
     for part in prange(sums.shape[0], nogil=True, num_threads=team.n_threads, schedule="dynamic"):
+        own_mode = swap_float_mode(team.float_mode)
         failed |= accumulate_part(ids, grad, sums, part, &buffers[threadid(), 0, 0], valid)
+        swap_float_mode(own_mode)
     finish_team(team)
     return failed

@@ -59,10 +59,12 @@ def embedding_update(
         update_task(grad, rows, starts, sources, factors, scale, table, 0, 1, buffers, 0, &how)
         return
     for task in prange(n_tasks, nogil=True, num_threads=team.n_threads, schedule="dynamic"):
+        own_mode = swap_float_mode(team.float_mode)
         update_task(
             grad, rows, starts, sources, factors, scale, table, task, n_tasks, buffers, threadid(),
             &how,
         )
+        swap_float_mode(own_mode)
     finish_team(team)
 
 
@@ -104,7 +106,9 @@ def add_accumulated(
     for row in prange(
         0, n_rows, team.chunksize, nogil=True, num_threads=team.n_threads, schedule="static"
     ):
+        own_mode = swap_float_mode(team.float_mode)
         add_rows(
             sums, scale, table, row, min(team.chunksize, n_rows - row), &buffers[threadid(), 0, 0]
         )
+        swap_float_mode(own_mode)
     finish_team(team)

@@ -32,7 +32,9 @@ cdef void sum_rows(
         tiling.n_blocks, nogil=True, num_threads=team.n_threads, schedule="dynamic",
         chunksize=team.chunksize,
     ):
+        own_mode = swap_float_mode(team.float_mode)
         sum_block(grad, out, block, buffers, threadid(), tiling)
+        swap_float_mode(own_mode)
 
 
 cdef int sum_long_rows(
@@ -47,11 +49,13 @@ cdef int sum_long_rows(
             tiling.n_blocks * tiling.n_chunks, num_threads=team.n_threads, schedule="dynamic",
             chunksize=team.chunksize,
         ):
+            own_mode = swap_float_mode(team.float_mode)
             block, chunk = task // tiling.n_chunks, task % tiling.n_chunks
             row_sum(
                 load(grad, locate(tiling, block, chunk), &buffers[threadid(), INPUT, 0]),
                 &chunk_sums[block, 0, chunk * tiling.tile_rows],
             )
+            swap_float_mode(own_mode)
         for block in range(tiling.n_blocks):
             add_chunks(&chunk_sums[block, 0, 0], tiling, block, &buffers[0, SUMS, 0])
             store_row_values(&buffers[0, SUMS, 0], out, locate(tiling, block, 0))

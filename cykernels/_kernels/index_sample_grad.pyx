@@ -142,6 +142,8 @@ def index_sample_grad(
         n_tasks, nogil=True, num_threads=team.n_threads, schedule="static",
         chunksize=team.chunksize,
     ):
+        own_mode = swap_float_mode(team.float_mode)
         failed |= scatter_task(grad, index, out, task, buffers, threadid(), &plan)
+        swap_float_mode(own_mode)
     finish_team(team)
     return failed

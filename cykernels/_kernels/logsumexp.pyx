@@ -44,7 +44,9 @@ cdef void logsumexp_rows(
         tiling.n_blocks, nogil=True, num_threads=team.n_threads, schedule="dynamic",
         chunksize=team.chunksize,
     ):
+        own_mode = swap_float_mode(team.float_mode)
         logsumexp_block(x, out, block, buffers, threadid(), tiling)
+        swap_float_mode(own_mode)
 
 
 cdef void reduce_long_rows(
@@ -58,12 +60,14 @@ cdef void reduce_long_rows(
         tiling.n_blocks * tiling.n_chunks, num_threads=team.n_threads, schedule="dynamic",
         chunksize=team.chunksize,
     ):
+        own_mode = swap_float_mode(team.float_mode)
         block, chunk = task // tiling.n_chunks, task % tiling.n_chunks
         reduce_tile(
             x, tiling, block, chunk, &buffers[threadid(), INPUT, 0],
             &totals[block, CHUNK_MAXIMA, chunk * tiling.tile_rows],
             &totals[block, CHUNK_SUMS, chunk * tiling.tile_rows],
         )
+        swap_float_mode(own_mode)
     for block in range(tiling.n_blocks):
         at = locate(tiling, block, 0)
         merge_exp_sums_minus_one(

@@ -13,8 +13,10 @@ def quantize(const stored[:, :] table, int bits, byte[:, ::1] out, byte[::1] ref
     for row in prange(
         n_rows, nogil=True, num_threads=team.n_threads, schedule="dynamic", chunksize=team.chunksize
     ):
+        own_mode = swap_float_mode(team.float_mode)
         refused[row] = quantize_row(
             <float *>load_rows(table, row, 1, &buffers[threadid(), 0, 0]).data, width,
             CK_Q8 if bits == 8 else CK_Q4, <char *>&out[row, 0],
         )
+        swap_float_mode(own_mode)
     finish_team(team)

@@ -1,8 +1,12 @@
 # How linear, search and linear_cross_entropy score queries against a table.
 #
-# A task is a block of queries and a part of the table. It goes through its part a block of rows at
-# a time: load_block() makes the block ready, and score() gives the scores of a few queries, which
-# the op uses while they are in L1.
+# A task is a block of queries and a part of the table. Each thread has a `Scan`, which takes one
+# task after another and goes through its part a block of rows at a time. An op's loop is:
+#
+#     while resume(plan):                      # Looks for Ctrl-C.
+#         for thread in prange(...):
+#             while next_group(scan, ...):     # False at the end, and when it is time to look.
+#                 score(scan, scores, ...)     # A few queries' scores, to use while they are in L1.
 from cykernels._kernels.tiles cimport *
 from cykernels._simd.head cimport *
 
@@ -15,30 +19,37 @@ cdef enum:
 cdef enum Metric:
     DOT, COSINE, EUCLIDEAN
 
+cdef struct Scan:
+    int64_t part, first_query, end_query, first_row, end_row  # The task.
+    int64_t row, n_rows, row_step, next_row  # The block has every `row_step`-th row from `row`.
+    int64_t col  # How many of the block's columns are done.
+    int64_t query, n_queries  # The group.
+    Rows rows  # The block's latest chunk of columns.
+    bint packed  # Whether that is in `panels` instead.
+    bint may_pause
+    # Buffers. The last two are for a block of several chunks.
+    char *staged
+    char *panels
+    char *scores  # For a group.
+    char *arranged
+    char *sums
+
 cdef struct Scoring:
-    Rows queries  # Arranged for score_rows(), unless `packed`.
+    Rows queries
+    char *arranged  # The queries as score_rows() takes them.
     int64_t n_rows, n_cols, row_bytes
-    Format format  # Of the rows that load_block() gives.
+    int64_t chunk_cols  # Very wide rows are scored a chunk at a time, so that buffers stay small.
+    int bits  # Of a quantised table's codes, or 0.
+    Format format  # Of the rows that load_rows_of() gives.
     bint distance  # The scores are minus the squared distances, not dot products.
     bint packed  # There are so many queries that each block is packed into panels.
     bint staged  # The table cannot be read in place, so each block is copied.
     bint column_major  # Its blocks are packed straight from its columns.
     double work  # In nanoseconds.
     int64_t block_rows, block_queries, part_rows, n_parts, n_tasks
-
-cdef struct Task:
-    int64_t first_query, end_query, first_row, end_row, part
-
-cdef struct Block:
-    int64_t n_rows
-    Rows rows
-    const void *panels
-
-cdef enum:  # A thread's buffers for a block of rows.
-    STAGED_ROWS, PANELS, N_BLOCK_BUFFERS
-
-cdef enum:  # Those for its scores, which for a wide table are far smaller.
-    SCORES, ROW_FACTORS, N_SCORE_BUFFERS
+    char *scans
+    int64_t scan_stride, n_taken, time_slice, deadline
+    bint paused
 
 
 cdef object plan_scoring(
@@ -47,8 +58,12 @@ cdef object plan_scoring(
 cdef void split_tasks(
     Scoring *plan, int64_t n_tasks, int64_t n_threads, int64_t max_queries, int64_t max_parts
 ) noexcept
-cdef object new_block_buffers(const Scoring *plan, int n_threads)
-cdef object new_score_buffers(const Scoring *plan, int n_threads)
+cdef object start_scans(Scoring *plan, Team team)
+cdef bint resume(Scoring *plan) except -1
+cdef bint next_block(
+    Scan *scan, const byte[:, :] table, Scoring *plan, real _working
+) noexcept nogil
+cdef void score(const Scan *scan, real *scores, int64_t step, const Scoring *plan) noexcept nogil
 
 
 cdef inline Rows as_rows(const real *data, int64_t n_rows, int64_t n_cols) noexcept nogil:
@@ -65,64 +80,43 @@ cdef inline int64_t count_tasks(double work, int n_threads) noexcept:
     return n_threads * <int64_t>min(max(work / n_threads / TASK_WORK, 1), 16)
 
 
-cdef inline Task locate_task(const Scoring *plan, int64_t number) noexcept nogil:
-    cdef int64_t part = number % plan.n_parts, query = number // plan.n_parts * plan.block_queries
-    return Task(
-        query, min(query + plan.block_queries, plan.queries.n_rows),
-        part * plan.part_rows, min((part + 1) * plan.part_rows, plan.n_rows), part,
-    )
+cdef inline Scan *scan_of(const Scoring *plan, int thread) noexcept nogil:
+    return <Scan *>(plan.scans + thread * plan.scan_stride)
 
 
-cdef inline Block load_block(
-    const byte[:, :] table, int64_t row, int64_t end, real[:, :, ::1] buffers, int thread,
-    const Scoring *plan,
+cdef inline bint next_group(
+    Scan *scan, const byte[:, :] table, Scoring *plan, real working
 ) noexcept nogil:
-    """The next block of the rows from `row` up to `end`."""
-    cdef int64_t n_rows = min(plan.block_rows, end - row)
-    cdef Rows rows = Rows(
-        <char *>&table[row, 0], n_rows, plan.n_cols, table.strides[0], plan.format
+    scan.query, scan.n_queries = scan.query + scan.n_queries, 0
+    if scan.query == scan.end_query and not next_block(scan, table, plan, working):
+        return False
+    scan.n_queries = min(QUERY_GROUP, scan.end_query - scan.query)
+    return True
+
+
+cdef inline Rows load_rows_of(
+    const byte[:, :] table, int64_t row, int64_t n_rows, int64_t row_step, int64_t col,
+    real *buffer, const Scoring *plan,
+) noexcept nogil:
+    """The chunk from `col` on of some rows, each contiguous: in place, or else in `buffer`."""
+    cdef int64_t n_cols = min(plan.chunk_cols, plan.n_cols - col), n_codes, all_codes
+    cdef Strided src = Strided(
+        <char *>&table[row, col * plan.bits // 8 if plan.bits else col],
+        row_step * table.strides[0], table.strides[1],
     )
-    cdef real *staged = &buffers[thread, STAGED_ROWS, 0]
-    cdef real *panels = &buffers[thread, PANELS, 0]
+    cdef Rows rows = Rows(src.data, n_rows, n_cols, src.row_stride, plan.format)
     cdef Tile tile
-    if plan.staged and plan.format == plan.queries.format:
-        tile = load_rows(table, row, n_rows, staged)
-        rows.data, rows.stride = tile.data, tile.stride
-    elif plan.staged:  # Quantised rows stay as bytes.
+    if plan.bits and (plan.staged or n_cols < plan.n_cols):  # The codes, then the scale and bias.
+        n_codes, all_codes = n_cols * plan.bits // 8, plan.n_cols * plan.bits // 8
+        rows.data, rows.stride = <char *>buffer, n_codes + plan.row_bytes - all_codes
+        copy(Strided(<char *>buffer, rows.stride, 1), src, n_rows, n_codes, 1, False)
+        src.data = <char *>&table[row, all_codes]
         copy(
-            Strided(<char *>staged, plan.row_bytes, 1),
-            Strided(<char *>rows.data, rows.stride, table.strides[1]),
-            n_rows, plan.row_bytes, 1, False,
+            Strided(<char *>buffer + n_codes, rows.stride, 1), src, n_rows, rows.stride - n_codes,
+            1, False,
         )
-        rows.data, rows.stride = <char *>staged, plan.row_bytes
-    if plan.column_major:
-        pack_columns(rows.data, n_rows, plan.n_cols, table.strides[1], panels)
-    elif plan.packed:
-        pack_panels(&rows, panels)
-    cdef Block block
-    block.n_rows, block.rows, block.panels = n_rows, rows, panels
-    return block
-
-
-cdef inline int64_t score(
-    const Block *block, int64_t query, const Task *task, real *scores, int64_t step,
-    const Scoring *plan,
-) noexcept nogil:
-    """Score the next group of the task's queries, from `query` on, and return their number.
-
-    Each query's scores start `step` after those of the one before.
-    """
-    cdef Rows x = plan.queries
-    x.data, x.n_rows = x.data + query * x.stride, min(QUERY_GROUP, task.end_query - query)
-    if not plan.packed:
-        score_rows(<const real *>x.data, x.n_rows, &block.rows, plan.distance, scores, step)
-        return x.n_rows
-    # Each query prefetches its share of the next block.
-    cdef int64_t n_bytes = 0 if plan.staged else max(block.n_rows * block.rows.stride, 0)
-    cdef int64_t share = n_bytes // (task.end_query - task.first_query)
-    score_panels(
-        &x, <const real *>block.panels, block.n_rows, plan.distance,
-        <uintptr_t>block.rows.data + <uintptr_t>(n_bytes + (query - task.first_query) * share),
-        x.n_rows * share, scores, step,
-    )
-    return x.n_rows
+    elif plan.staged:
+        tile = dense_tile(buffer, Region(0, 0, 0, n_rows, n_cols, False))
+        tile = read_tile(src, dtype_of(table), tile)
+        rows.data, rows.stride = tile.data, tile.stride
+    return rows

@@ -2,46 +2,84 @@
 
 A task offers each block's scores to its queries' candidates, and sorts those at the end. If the
 table was cut into parts, their sorted lists are then merged.
+
+If scores rise along the table, every row would become a candidate for a while. A task that sees
+this searches every 16th of its remaining rows first, and then skips the rows that score less than
+the k-th best of that sample. The sample is searched in the same way, from a sample of its own.
 """
 
+from cpython.exc cimport PyErr_CheckSignals
 from cython.parallel cimport prange, threadid
-from libc.math cimport INFINITY, sqrt
+from libc.math cimport INFINITY, log
+from libc.stdint cimport INT32_MIN, INT64_MIN
 from libc.string cimport memset
 
+from cykernels._kernels.metrics cimport *
 from cykernels._kernels.scores cimport *
 from cykernels._kernels.sorting cimport N_COUNTERS, argsort
 
 cdef enum:
     CANDIDATE_WORK = 150  # The nanoseconds that each of a query's k results costs in each part.
     MAX_CANDIDATES = 1 << 17  # In a task, unless that leaves it too few queries.
+    MAX_RESULTS = 1 << 22  # In a task, since Ctrl-C has to wait while they are sorted.
+    SAMPLE_STEP = 16
 
-cdef enum:  # A thread's buffers for candidates.
-    STATES, KEYS, ROWS, COUNTERS, N_CANDIDATE_BUFFERS
+cdef enum:  # A thread's buffers for candidates. Those for a sample's follow, in the same order.
+    STATES, KEYS, ROWS, N_CANDIDATE_BUFFERS
+
+cdef enum:  # Its small buffers.
+    PROGRESS, COUNTERS, INVERSE_NORMS, SCALES, N_BUFFERS
+
+cdef struct Progress:  # Of a thread's task.
+    int64_t first_sampled_row  # 0 until it takes samples.
+    bint has_scales  # For the cosine, in the current block.
 
 cdef struct Plan:
     Scoring scoring
+    Metric metric
     int64_t k, capacity  # Of each query's candidates.
-    const void *origin  # For the cosine: a query of zeros, whose distances are the rows' lengths.
+    const void *origin  # For the cosine.
+
+
+cdef inline Candidates *candidates_of(
+    int64_t[:, :, ::1] candidates, int thread, bint of_sample
+) noexcept nogil:
+    return <Candidates *>&candidates[thread, of_sample * N_CANDIDATE_BUFFERS + STATES, 0]
+
+
+cdef inline void clear_candidates(
+    int64_t[:, :, ::1] candidates, int thread, bint of_sample, const Scan *scan, const Plan *plan
+) noexcept nogil:
+    cdef Candidates *best = candidates_of(candidates, thread, of_sample)
+    cdef int64_t first = of_sample * N_CANDIDATE_BUFFERS, i
+    cdef bint wide = plan.scoring.queries.format == CK_F64
+    for i in range(scan.end_query - scan.first_query):
+        best[i] = Candidates(
+            &candidates[thread, first + KEYS, i * plan.capacity // (1 if wide else 2)],
+            &candidates[thread, first + ROWS, i * plan.capacity], plan.k, 0,
+            INT64_MIN if wide else INT32_MIN, 0,
+        )
 
 
 cdef inline void cut_to_k(Candidates *best, bint wide) noexcept nogil:
+    cdef int64_t least
     if best.count > best.k:
         if wide:
-            best.bar = keep_largest(<int64_t *>best.keys, best.rows, best.count, best.k)
+            least = keep_largest(<int64_t *>best.keys, best.rows, best.count, best.k)
         else:
-            best.bar = keep_largest(<int32_t *>best.keys, best.rows, best.count, best.k)
-        best.count = best.k
+            least = keep_largest(<int32_t *>best.keys, best.rows, best.count, best.k)
+        best.count, best.bar = best.k, max(best.bar, least)
 
 
 cdef inline void offer(
-    Candidates *best, const real *scores, int64_t count, int64_t row, const byte *allowed,
+    Candidates *best, const real *scores, int64_t count, int64_t row, const char *allowed,
     int64_t stride,
 ) noexcept nogil:
     cdef int64_t done = 0
     while done < count:
         done += offer_scores(
             best, scores + done, count - done, row + done,
-            <const char *>allowed + done * stride if allowed else NULL, stride,
+            allowed + done * stride if allowed else NULL, stride,
         )
         if best.count >= 2 * best.k:
             cut_to_k(best, real is double)
@@ -64,49 +102,99 @@ cdef inline void write_sorted(
         values[i], indices[i] = -INFINITY, -1
 
 
-cdef inline void search_task(
-    const byte[:, :] table, const byte[:, :] mask, const int64_t[::1] mask_rows,
-    real[:, :, ::1] values, int64_t[:, :, ::1] indices, int64_t number, real[:, :, ::1] blocks,
-    real[:, :, ::1] buffers, int64_t[:, :, ::1] candidates, int thread, const Plan *plan,
+cdef inline bint scores_rise(const Candidates *best, const Scan *scan) noexcept nogil:
+    """Whether far more rows have become candidates than would have in a random order."""
+    cdef int64_t n_queries = scan.end_query - scan.first_query, n_inserted = 0, i
+    for i in range(n_queries):
+        n_inserted += best[i].n_inserted
+    cdef double expected = best.k * (1 + log(1 + <double>(scan.next_row - scan.first_row) / best.k))
+    return n_inserted > 2.5 * n_queries * expected + 32
+
+
+cdef inline void steer_sampling(
+    int64_t[:, :, ::1] candidates, int thread, Progress *progress, Scan *scan, const Plan *plan
+) noexcept nogil:
+    """After a block, start on the samples or go on to the next finer one, if it is time to."""
+    cdef Candidates *best = candidates_of(candidates, thread, False)
+    cdef Candidates *sampled
+    cdef int64_t n_left = scan.end_row - scan.next_row, i
+    cdef bint wide = plan.scoring.queries.format == CK_F64
+    if scan.row_step > 1 and n_left <= 0:
+        sampled = candidates_of(candidates, thread, True)
+        for i in range(scan.end_query - scan.first_query):
+            cut_to_k(&sampled[i], wide)
+            raise_bar(&best[i], &sampled[i], wide)
+            sampled[i].count, sampled[i].bar = 0, best[i].bar
+        scan.next_row, scan.row_step = progress.first_sampled_row, scan.row_step // SAMPLE_STEP
+    elif not progress.first_sampled_row and can_sample(n_left, plan.k) and scores_rise(best, scan):
+        progress.first_sampled_row = scan.next_row
+        while can_sample(n_left // scan.row_step, plan.k):
+            scan.row_step *= SAMPLE_STEP
+        clear_candidates(candidates, thread, True, scan, plan)
+
+
+cdef inline bint can_sample(int64_t n_rows, int64_t k) noexcept nogil:
+    return n_rows >= 2 * SAMPLE_STEP * k
+
+
+cdef inline void offer_group(
+    const byte[:, :] table, const byte[:] mask, const int64_t[::1] mask_offsets, Candidates *best,
+    real[:, :, ::1] buffers, int thread, const Scan *scan, const Plan *plan,
 ) noexcept nogil:
     cdef const Scoring *scoring = &plan.scoring
-    cdef Task task = locate_task(scoring, number)
-    cdef Candidates *best = <Candidates *>&candidates[thread, STATES, 0]
-    cdef real *factors = &buffers[thread, ROW_FACTORS, 0]
-    cdef real *scores
-    cdef int64_t row = task.first_row, query, count, i
-    cdef Block block
-    for i in range(task.end_query - task.first_query):
-        best[i] = Candidates(
-            <real *>&candidates[thread, KEYS, 0] + i * plan.capacity,
-            &candidates[thread, ROWS, i * plan.capacity], plan.k, 0, 0,
+    cdef Progress *progress = <Progress *>&buffers[thread, PROGRESS, 0]
+    cdef real *inverse_norms = &buffers[thread, INVERSE_NORMS, 0]
+    cdef real *scales = &buffers[thread, SCALES, 0]
+    cdef real *scores = <real *>scan.scores
+    cdef const real *x
+    cdef const char *allowed = NULL
+    cdef int64_t query, stride = 0
+    score(scan, scores, scoring.block_rows, scoring)
+    if plan.metric == COSINE and scan.query == scan.first_query:
+        progress.has_scales = measure_rows(
+            table, <const real *>plan.origin, inverse_norms, scales, scan, scoring
         )
-    while row < task.end_row:
-        block = load_block(table, row, task.end_row, blocks, thread, scoring)
-        if plan.origin:
-            inverse_norms(&block.rows, <const real *>plan.origin, factors)
-        query = task.first_query
-        while query < task.end_query:
-            scores = &buffers[thread, SCORES, 0]
-            count = score(&block, query, &task, scores, scoring.block_rows, scoring)
-            for i in range(query, query + count):
-                if plan.origin:
-                    multiply(scores, factors, block.n_rows)
-                if mask is None:
-                    offer(&best[i - task.first_query], scores, block.n_rows, row, NULL, 0)
-                else:
-                    offer(
-                        &best[i - task.first_query], scores, block.n_rows, row,
-                        &mask[mask_rows[i], row], mask.strides[1],
-                    )
-                scores += scoring.block_rows
-            query += count
-        row += block.n_rows
-    for i in range(task.first_query, task.end_query):
-        write_sorted(
-            &best[i - task.first_query], &values[i, task.part, 0], &indices[i, task.part, 0],
-            &candidates[thread, COUNTERS, 0],
+    for query in range(scan.query, scan.query + scan.n_queries):
+        x = <const real *>scoring.queries.data + query * scoring.n_cols
+        if mask is not None:
+            allowed = <const char *>&mask[scan.row] + mask_offsets[query]
+            stride = scan.row_step * mask.strides[0]
+        if plan.metric == COSINE:
+            find_cosines(
+                table, x, scores, inverse_norms, scales if progress.has_scales else <real *>NULL,
+                scan, scoring,
+            )
+        if not scoring.distance or find_distances(table, x, scores, best, scales, scan, scoring):
+            offer(best, scores, scan.n_rows, scan.row, allowed, stride)
+        scores, best = scores + scoring.block_rows, best + 1
+
+
+cdef inline void search_parts(
+    const byte[:, :] table, const byte[:] mask, const int64_t[::1] mask_offsets,
+    real[:, :, ::1] values, int64_t[:, :, ::1] indices, real[:, :, ::1] buffers,
+    int64_t[:, :, ::1] candidates, int thread, Plan *plan,
+) noexcept nogil:
+    cdef Scan *scan = scan_of(&plan.scoring, thread)
+    cdef Progress *progress = <Progress *>&buffers[thread, PROGRESS, 0]
+    cdef Candidates *best
+    cdef int64_t query
+    while next_group(scan, table, &plan.scoring, <real>0):
+        if scan.row == scan.first_row and scan.query == scan.first_query:
+            progress.first_sampled_row = 0
+            clear_candidates(candidates, thread, False, scan, plan)
+        best = candidates_of(candidates, thread, scan.row_step > 1)
+        offer_group(
+            table, mask, mask_offsets, best + (scan.query - scan.first_query), buffers, thread,
+            scan, plan,
         )
+        if scan.next_row >= scan.end_row and scan.row_step == 1:
+            for query in range(scan.query, scan.query + scan.n_queries):
+                write_sorted(
+                    &best[query - scan.first_query], &values[query, scan.part, 0],
+                    &indices[query, scan.part, 0], <int64_t *>&buffers[thread, COUNTERS, 0],
+                )
+        elif scan.query + scan.n_queries == scan.end_query:
+            steer_sampling(candidates, thread, progress, scan, plan)
 
 
 cdef inline bint beats(real value, int64_t index, real other, int64_t other_index) noexcept nogil:
@@ -133,62 +221,61 @@ cdef inline void merge_parts(
         taken[best] += 1
 
 
-cdef object normalize_queries(Rows *x, real[:, :, ::1] origin):
-    """Point `x` at a copy whose rows have length 1. Returns its memory."""
-    cdef real[:, :, ::1] unit = new_workspace(1, 1, x.n_rows * x.n_cols, sizeof(real))
-    cdef const real *query
-    cdef Rows row
-    cdef real factor
-    cdef int64_t i, j
-    for i in range(x.n_rows):
-        query = <const real *>(x.data + i * x.stride)
-        row = as_rows(query, 1, x.n_cols)
-        inverse_norms(&row, &origin[0, 0, 0], &factor)
-        for j in range(x.n_cols):
-            unit[0, 0, i * x.n_cols + j] = query[j] * factor
-    x.data = <const char *>&unit[0, 0, 0]
+cdef object normalize_queries(const real[:, ::1] x, Rows *queries):
+    """Point `queries` at a copy whose rows have length 1. Returns its memory."""
+    cdef real[:, :, ::1] unit = new_workspace(1, 1, x.shape[0] * x.shape[1], sizeof(real))
+    cdef int64_t i
+    for i in range(x.shape[0]):
+        normalize(&x[i, 0], x.shape[1], &unit[0, 0, i * x.shape[1]])
+        PyErr_CheckSignals()
+    queries.data = <const char *>&unit[0, 0, 0]
     return unit
 
 
 cdef Team plan_tasks(Plan *plan) noexcept:
     cdef Scoring *scoring = &plan.scoring
     cdef double work = scoring.work, part_work = CANDIDATE_WORK * scoring.queries.n_rows * plan.k
-    cdef Team team = start_team(work + part_work, scoring.queries.n_rows * scoring.n_rows)
+    cdef Team team = start_team(work + part_work, max(scoring.queries.n_rows, scoring.n_rows))
     # Each part collects its candidates afresh, so a thread gets several only if they cost < 2%.
     cdef int64_t n_tasks = count_tasks(work * min(1, TASK_WORK / (50 * part_work)), team.n_threads)
     # For the same reason, threads share out the queries sooner than in the other ops.
     cdef int64_t max_queries = max(MAX_CANDIDATES // plan.capacity, 4 * QUERY_GROUP)
-    max_queries = min(max_queries, MAX_BLOCK_QUERIES // 2)
+    max_queries = min(max_queries, MAX_BLOCK_QUERIES // 2, max(MAX_RESULTS // plan.k, QUERY_GROUP))
     cdef int64_t max_parts = max(scoring.n_rows // (8 * plan.k), 1)
     split_tasks(scoring, n_tasks, team.n_threads, max_queries, max_parts)
     return team
 
 
 def search(
-    const real[:, ::1] x, const byte[:, :] table, int bits, Metric metric, const byte[:, :] mask,
-    const int64_t[::1] mask_rows, real[:, :, ::1] best_values, int64_t[:, :, ::1] best_indices,
+    const real[:, ::1] x, const byte[:, :] table, int bits, Metric metric, const byte[:] mask,
+    const int64_t[::1] mask_offsets, real[:, :, ::1] best_values, int64_t[:, :, ::1] best_indices,
 ):
-    """The results have the shape (n_queries, 1, k). Query q has the mask mask[mask_rows[q]]."""
-    cdef int64_t n_queries = x.shape[0], k = best_values.shape[2], task, query, i, length
+    """The results have the shape (n_queries, 1, k).
+
+    `mask` is the first query's, and that of query q starts mask_offsets[q] bytes after it.
+    """
+    cdef int64_t n_queries = x.shape[0], k = best_values.shape[2], query, i, length
     cdef Rows queries = as_rows(&x[0, 0], n_queries, x.shape[1])
     cdef real[:, :, ::1] origin
     cdef Plan plan
-    plan.k, plan.origin = k, NULL
-    plan.capacity = k if k <= CK_SORTED_CANDIDATES else 2 * k + CK_CANDIDATES_SLACK
+    plan.metric, plan.k = metric, k
+    plan.capacity = round_up(k, 2) if k <= CK_SORTED_CANDIDATES else 2 * k + CK_CANDIDATES_SLACK
     if metric == COSINE:
-        length = arranged_length(CK_Q4, x.shape[1], sizeof(real))  # No format pads a query more.
+        _unit_queries = normalize_queries(x, &queries)
+    _queries = plan_scoring(&plan.scoring, queries, table, bits, metric)
+    if metric == COSINE:
+        length = arranged_length(plan.scoring.format, plan.scoring.chunk_cols, sizeof(real))
         origin = new_workspace(1, 1, length, sizeof(real))
         plan.origin = memset(&origin[0, 0, 0], 0, length * sizeof(real))
-        _unit_queries = normalize_queries(&queries, origin)
-    _queries = plan_scoring(&plan.scoring, queries, table, bits, metric)
     cdef Team team = plan_tasks(&plan)
 
-    cdef int64_t n_tasks = plan.scoring.n_tasks, n_parts = plan.scoring.n_parts
-    cdef real[:, :, ::1] blocks = new_block_buffers(&plan.scoring, team.n_threads)
-    cdef real[:, :, ::1] buffers = new_score_buffers(&plan.scoring, team.n_threads)
-    length = plan.scoring.block_queries * max(plan.capacity, <int64_t>sizeof(Candidates) // 8)
+    cdef int64_t n_parts = plan.scoring.n_parts
+    _scans = start_scans(&plan.scoring, team)
+    length = max(plan.scoring.block_rows, 2 * max(n_parts, <int64_t>N_COUNTERS))
+    cdef real[:, :, ::1] buffers = new_workspace(team.n_threads, N_BUFFERS, length, sizeof(real))
     cdef int64_t[:, :, ::1] candidates = new_workspace(
-        team.n_threads, N_CANDIDATE_BUFFERS, max(length, n_parts, <int64_t>N_COUNTERS), 8, True
+        team.n_threads, N_CANDIDATE_BUFFERS * (1 + can_sample(plan.scoring.part_rows, k)),
+        plan.scoring.block_queries * max(plan.capacity, <int64_t>sizeof(Candidates) // 8), 8, True,
     )
     cdef real[:, :, ::1] values = best_values
     cdef int64_t[:, :, ::1] indices = best_indices
@@ -196,20 +283,25 @@ def search(
         values = new_workspace(n_queries, n_parts, k, sizeof(real))
         indices = new_workspace(n_queries, n_parts, k, 8, True)
 
-    with nogil:
-        for task in prange(n_tasks, num_threads=team.n_threads, schedule="dynamic"):
-            search_task(
-                table, mask, mask_rows, values, indices, task, blocks, buffers, candidates,
-                threadid(), &plan,
+    cdef int thread
+    while resume(&plan.scoring):
+        for thread in prange(team.n_threads, nogil=True, num_threads=team.n_threads):
+            own_mode = swap_float_mode(team.float_mode)
+            search_parts(
+                table, mask, mask_offsets, values, indices, buffers, candidates, thread, &plan
             )
+            swap_float_mode(own_mode)
+    with nogil:
         if n_parts > 1:
             for query in prange(n_queries, num_threads=team.n_threads, schedule="static"):
+                own_mode = swap_float_mode(team.float_mode)
                 merge_parts(
                     values, indices, query, &best_values[query, 0, 0], &best_indices[query, 0, 0],
-                    &candidates[threadid(), COUNTERS, 0], k,
+                    <int64_t *>&buffers[threadid(), COUNTERS, 0], k,
                 )
+                swap_float_mode(own_mode)
         if metric == EUCLIDEAN:
             for query in range(n_queries):
                 for i in range(k):
-                    best_values[query, 0, i] = sqrt(0 - best_values[query, 0, i])
+                    best_values[query, 0, i] = 0 - best_values[query, 0, i]
     finish_team(team)

@@ -5,6 +5,9 @@ With p = softmax(logits), a row's probabilities q, class weights w, and smoothin
     targets  = w ((1 - e) q + e / C)
     loss     = -sum(targets log p), over the targets that are not 0
     gradient = p sum(targets) - targets
+
+Products with subnormals are very slow, so those in q are summed apart, times a power of two. In
+the gradient's last term they count as 0, as a subnormal p does in its first.
 """
 
 from cython.parallel cimport prange, threadid
@@ -14,8 +17,8 @@ from cykernels._kernels.logsumexp cimport *
 from cykernels._kernels.tiles cimport *
 
 cdef enum:  # A thread's buffers. The last ones hold a value for each row.
-    INPUT, TARGETS, LOG_P, EXPS, OUTPUT
-    MAXIMA, SUMS, LOGS, DOTS, TARGET_SUMS, FACTORS, UPSTREAM, N_BUFFERS
+    INPUT, TARGETS, SUBNORMALS, LOG_P, EXPS, OUTPUT
+    MAXIMA, SUMS, LOGS, DOTS, TARGET_SUMS, SUBNORMAL_SUMS, FACTORS, UPSTREAM, N_BUFFERS
 
 cdef enum:  # What is noted about a block of long rows, after reduce_long_rows()'s totals.
     ROW_LOGS = N_TOTALS
@@ -29,14 +32,14 @@ cdef struct Plan:
     bint stream
 
 
-cdef inline Tile load_targets(
-    const byte[:, :, :] labels, Region at, real *buffer, const Plan *plan
+cdef inline Tile weigh_labels(
+    Tile given, real even, Region at, real *buffer, const Plan *plan
 ) noexcept nogil:
-    cdef Tile given = load(labels, at, buffer), targets = dense_tile(buffer, at)
+    cdef Tile targets = dense_tile(buffer, at)
     if not plan.class_weights:
         return given
     cdef const real *weights = <const real *>plan.class_weights + at.col
-    cdef real kept = 1 - plan.smoothing, even = plan.smoothing / plan.tiling.n_cols
+    cdef real kept = 1 - plan.smoothing
     cdef real *src
     cdef real *dst
     cdef int64_t i, j
@@ -52,12 +55,43 @@ cdef inline Tile load_targets(
     return targets
 
 
-cdef inline void dot_log_p(
-    Tile z, Tile targets, const real *maxima, const real *logs, Region at, real *buffer, real *dots
+cdef inline Tile load_targets(
+    const byte[:, :, :] labels, Region at, Tile *subnormals, real[:, :, ::1] buffers, int thread,
+    const Plan *plan,
 ) noexcept nogil:
-    cdef Tile log_p = buffer_tile(buffer, at)
+    """What subnormal labels add goes to `subnormals`, magnified. It has no data if none is."""
+    cdef real *buffer = &buffers[thread, TARGETS, 0]
+    cdef real *magnified = &buffers[thread, SUBNORMALS, 0]
+    cdef Tile given = load(labels, at, buffer)
+    subnormals[0] = no_tile()
+    if split_subnormals(given, dense_tile(buffer, at), dense_tile(magnified, at)):
+        given = dense_tile(buffer, at)
+        subnormals[0] = weigh_labels(dense_tile(magnified, at), <real>0, at, magnified, plan)
+    return weigh_labels(given, <real>(plan.smoothing / plan.tiling.n_cols), at, buffer, plan)
+
+
+cdef inline Tile sum_targets(
+    Tile z, const byte[:, :, :] labels, const real *maxima, const real *logs, Region at,
+    real *dots, real *target_sums, real[:, :, ::1] buffers, int thread, const Plan *plan,
+) noexcept nogil:
+    """Find sum(targets log p) and, unless it is NULL, `target_sums`. Returns the targets."""
+    cdef Tile subnormals, log_p = buffer_tile(&buffers[thread, LOG_P, 0], at)
+    cdef Tile targets = load_targets(labels, at, &subnormals, buffers, thread, plan)
+    cdef real *extra = &buffers[thread, SUBNORMAL_SUMS, 0]
+    cdef int64_t row
     row_shift(z, maxima, logs, log_p)
     row_dot_nonzero(targets, log_p, dots)
+    if subnormals.data:
+        row_dot_nonzero(subnormals, log_p, extra)
+        for row in range(at.n_rows):
+            dots[row] += extra[row] / CK_MAGNIFICATION
+    if target_sums:
+        row_sum(targets, target_sums)
+    if target_sums and subnormals.data:
+        row_sum(subnormals, extra)
+        for row in range(at.n_rows):
+            target_sums[row] += extra[row] / CK_MAGNIFICATION
+    return targets
 
 
 cdef inline void write_gradient(
@@ -107,10 +141,11 @@ cdef inline double soft_block(
     row_max(z, maxima)
     row_exp_sum_minus_one(z, maxima, exps, upcoming(x, &plan.tiling, block, 0), sums)
     log_normalizers(maxima, sums, at.n_rows, False, logs)
-    cdef Tile targets = load_targets(labels, at, &buffers[thread, TARGETS, 0], plan)
-    dot_log_p(z, targets, maxima, logs, at, &buffers[thread, LOG_P, 0], dots)
+    cdef Tile targets = sum_targets(
+        z, labels, maxima, logs, at, dots, <real *>NULL if out is None else target_sums, buffers,
+        thread, plan,
+    )
     if out is not None:
-        row_sum(targets, target_sums)
         write_gradient(
             exps, targets, sums, logs, target_sums, upstream, out, at, buffers, thread, plan
         )
@@ -132,9 +167,11 @@ cdef void soft_rows(
         plan.tiling.n_blocks, nogil=True, num_threads=plan.team.n_threads, schedule="dynamic",
         chunksize=plan.team.chunksize,
     ):
+        own_mode = swap_float_mode(plan.team.float_mode)
         loss_sums[block] = soft_block(
             x, labels, out, upstream, losses, block, buffers, threadid(), plan
         )
+        swap_float_mode(own_mode)
 
 
 cdef inline void sum_chunk(
@@ -143,13 +180,11 @@ cdef inline void sum_chunk(
 ) noexcept nogil:
     cdef Region at = locate(&plan.tiling, block, chunk)
     cdef int64_t place = chunk * plan.tiling.tile_rows
-    cdef Tile targets = load_targets(labels, at, &buffers[thread, TARGETS, 0], plan)
-    dot_log_p(
-        load(x, at, &buffers[thread, INPUT, 0]), targets, &totals[block, ROW_MAXIMA, 0],
-        &totals[block, ROW_LOGS, 0], at, &buffers[thread, LOG_P, 0],
-        &totals[block, CHUNK_DOTS, place],
+    sum_targets(
+        load(x, at, &buffers[thread, INPUT, 0]), labels, &totals[block, ROW_MAXIMA, 0],
+        &totals[block, ROW_LOGS, 0], at, &totals[block, CHUNK_DOTS, place],
+        &totals[block, CHUNK_TARGET_SUMS, place], buffers, thread, plan,
     )
-    row_sum(targets, &totals[block, CHUNK_TARGET_SUMS, place])
 
 
 cdef inline void differentiate_chunk(
@@ -158,13 +193,13 @@ cdef inline void differentiate_chunk(
     real[:, :, ::1] buffers, int thread, const Plan *plan,
 ) noexcept nogil:
     cdef Region at = locate(&plan.tiling, block, chunk)
-    cdef Tile exps = buffer_tile(&buffers[thread, EXPS, 0], at)
+    cdef Tile subnormals, exps = buffer_tile(&buffers[thread, EXPS, 0], at)
     row_exp_sum(
         load(x, at, &buffers[thread, INPUT, 0]), &totals[block, ROW_MAXIMA, 0], exps,
         upcoming(x, &plan.tiling, block, chunk), &buffers[thread, SUMS, 0],
     )
     write_gradient(
-        exps, load_targets(labels, at, &buffers[thread, TARGETS, 0], plan),
+        exps, load_targets(labels, at, &subnormals, buffers, thread, plan),
         &totals[block, ROW_SUMS, 0], &totals[block, ROW_LOGS, 0],
         &totals[block, ROW_TARGET_SUMS, 0], upstream, out, at, buffers, thread, plan,
     )
@@ -191,10 +226,12 @@ cdef int soft_long_rows(
             n_tasks, num_threads=plan.team.n_threads, schedule="dynamic",
             chunksize=plan.team.chunksize,
         ):
+            own_mode = swap_float_mode(plan.team.float_mode)
             sum_chunk(
                 x, labels, task // tiling.n_chunks, task % tiling.n_chunks, totals, buffers,
                 threadid(), plan,
             )
+            swap_float_mode(own_mode)
         for block in range(tiling.n_blocks):
             add_chunks(&totals[block, CHUNK_DOTS, 0], tiling, block, dots)
             loss_sums[block] = write_losses(dots, losses, locate(tiling, block, 0))
@@ -207,10 +244,12 @@ cdef int soft_long_rows(
                 n_tasks, num_threads=plan.team.n_threads, schedule="dynamic",
                 chunksize=plan.team.chunksize,
             ):
+                own_mode = swap_float_mode(plan.team.float_mode)
                 differentiate_chunk(
                     x, labels, out, upstream, task // tiling.n_chunks, task % tiling.n_chunks,
                     totals, buffers, threadid(), plan,
                 )
+                swap_float_mode(own_mode)
     return 0
 
 

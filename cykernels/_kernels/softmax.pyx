@@ -128,7 +128,9 @@ cdef void softmax_rows(
         plan.tiling.n_blocks, nogil=True, num_threads=plan.team.n_threads, schedule="dynamic",
         chunksize=plan.team.chunksize,
     ):
+        own_mode = swap_float_mode(plan.team.float_mode)
         softmax_block(x, mask, n_visible, out, block, buffers, threadid(), plan)
+        swap_float_mode(own_mode)
 
 
 # Long rows take three steps. Between them, a block's state is in totals[slot] and `kept`.
@@ -214,6 +216,7 @@ cdef void softmax_long_rows(
     for task in prange(
         ceil_div(plan.tiling.n_blocks, step), nogil=True, num_threads=n_threads, schedule="dynamic"
     ):
+        own_mode = swap_float_mode(plan.team.float_mode)
         thread, first, end = threadid(), task * step, min((task + 1) * step, plan.tiling.n_blocks)
         for block in range(first, end + 1):
             slot = thread + block % 2 * n_threads
@@ -230,6 +233,7 @@ cdef void softmax_long_rows(
                     )
             if block < end:
                 merge_chunks(block, totals, slot, plan)
+        swap_float_mode(own_mode)
 
 
 cdef void softmax_few_long_rows(
@@ -242,19 +246,23 @@ cdef void softmax_few_long_rows(
     cdef int64_t n_tasks = plan.tiling.n_blocks * n_chunks
     with nogil:
         for task in prange(n_tasks, num_threads=plan.team.n_threads, schedule="static"):
+            own_mode = swap_float_mode(plan.team.float_mode)
             block = task // n_chunks
             reduce_chunk(
                 x, mask, n_visible, out, block, task % n_chunks, totals, kept, block, buffers,
                 threadid(), plan,
             )
+            swap_float_mode(own_mode)
         for block in range(plan.tiling.n_blocks):
             merge_chunks(block, totals, block, plan)
         for task in prange(n_tasks, num_threads=plan.team.n_threads, schedule="static"):
+            own_mode = swap_float_mode(plan.team.float_mode)
             block = task // n_chunks
             normalize_chunk(
                 x, mask, n_visible, out, block, task % n_chunks, totals, kept, block, buffers,
                 threadid(), plan,
             )
+            swap_float_mode(own_mode)
 
 
 cdef bint can_hold_exps(stored[:, :, :] out, const Tiling *tiling, bint stream, int size) noexcept:

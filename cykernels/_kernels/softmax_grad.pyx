@@ -82,7 +82,9 @@ cdef void softmax_grad_rows(
         plan.tiling.n_blocks, nogil=True, num_threads=plan.team.n_threads, schedule="static",
         chunksize=plan.team.chunksize,
     ):
+        own_mode = swap_float_mode(plan.team.float_mode)
         softmax_grad_block(y, grad, out, block, buffers, threadid(), plan)
+        swap_float_mode(own_mode)
 
 
 cdef int softmax_grad_long_rows(
@@ -96,20 +98,24 @@ cdef int softmax_grad_long_rows(
     cdef Region at
     with nogil:
         for task in prange(n_tasks, num_threads=plan.team.n_threads, schedule="static"):
+            own_mode = swap_float_mode(plan.team.float_mode)
             block, chunk = task // tiling.n_chunks, task % tiling.n_chunks
             sum_tile(
                 y, grad, block, chunk, &totals[block, CHUNK_SUMS, chunk * tiling.tile_rows],
                 buffers, threadid(), plan,
             )
+            swap_float_mode(own_mode)
         for block in range(tiling.n_blocks):
             add_chunks(&totals[block, CHUNK_SUMS, 0], tiling, block, &totals[block, ROW_SUMS, 0])
         for task in prange(n_tasks, num_threads=plan.team.n_threads, schedule="static"):
+            own_mode = swap_float_mode(plan.team.float_mode)
             block = task // tiling.n_chunks
             at = locate(tiling, block, task % tiling.n_chunks)
             write_gradient(
                 load_inputs(y, grad, at, buffers, threadid()), &totals[block, ROW_SUMS, 0], out,
                 at, &buffers[threadid(), OUTPUT, 0], plan,
             )
+            swap_float_mode(own_mode)
     return 0
 
 

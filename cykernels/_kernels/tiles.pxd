@@ -12,7 +12,14 @@
 # that Cython specialises it for the working type.
 from libc.stdint cimport int32_t, int64_t, uint8_t, uint64_t, uintptr_t
 
-from cykernels._runtime.threads cimport Team, copy_time, finish_team, should_stream, start_team
+from cykernels._runtime.threads cimport (
+    Team,
+    copy_time,
+    finish_team,
+    should_stream,
+    start_team,
+    swap_float_mode,
+)
 from cykernels._runtime.workspace cimport new_workspace
 from cykernels._simd.api cimport *
 

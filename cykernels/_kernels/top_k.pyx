@@ -3,11 +3,13 @@
 Values are compared as integer keys. A long row is cut into segments. Its k largest values lie in
 the k segments with the largest maxima, and none is below the least of those maxima. So one pass
 finds the maxima, and only k segments are read again, whatever the order of the input.
+
+Candidates go to a list of bounded length, which is cut back to the k largest whenever it fills.
 """
 
 from cython.parallel cimport prange, threadid
 from libc.math cimport sqrt
-from libc.stdint cimport INT32_MIN, INT64_MIN
+from libc.stdint cimport INT32_MAX, INT32_MIN, INT64_MAX, INT64_MIN
 from libc.stdlib cimport llabs
 from libc.string cimport memcpy
 
@@ -18,6 +20,8 @@ cdef enum:
     SLACK = 16  # The vector layer may write a vector past the last key.
     MAX_INSERTION_STEPS = 512  # Row length times k.
     MIN_SEGMENTED_LENGTH = 2048
+    SPARE_CAPACITY = 1 << 18  # Of the list of candidates, beyond 2 * k.
+    PIECE = 4096  # How many values are listed at a time.
 
 cdef enum:  # A thread's buffers of keys, and of int64.
     VALUES, SEGMENT_KEYS, KEYS, SPARE_KEYS, N_KEY_BUFFERS
@@ -30,7 +34,10 @@ cdef struct Plan:
     Team team
     Format format  # In which values are compared.
     Ordering ordering
-    int64_t k, segment, n_segments
+    int64_t k, segment, n_segments, capacity
+
+cdef struct Listing:
+    int64_t count, floor  # Only a key of `floor` or more can join the list.
 
 
 cdef inline Tile load_values(
@@ -53,6 +60,28 @@ cdef inline char *part_of_row(
     return load_values(x, Region(at.batch, at.row, start, 1, count, False), buffer, plan).data
 
 
+cdef inline void list_columns(
+    const stored[:, :, :] x, char *whole, Region at, int64_t start, int64_t end, Listing *listing,
+    key[:, :, ::1] key_buffers, int64_t[:, :, ::1] index_buffers, int thread, const Plan *plan,
+) noexcept nogil:
+    """Add the columns that reach the floor to KEYS and INDICES."""
+    cdef key *keys = &key_buffers[thread, KEYS, 0]
+    cdef int64_t *indices = &index_buffers[thread, INDICES, 0]
+    cdef int64_t count, least
+    while start < end:
+        count = min(end - start, <int64_t>PIECE)
+        if listing.count + count > plan.capacity:
+            least = keep_largest(keys, indices, listing.count, plan.k)
+            # A later column loses a tie.
+            listing.floor = least + (least < (INT32_MAX if sizeof(key) == 4 else INT64_MAX))
+            listing.count = plan.k
+        listing.count += keys_at_least(
+            part_of_row(x, whole, at, start, count, &key_buffers[thread, VALUES, 0], plan), count,
+            plan.ordering, listing.floor, start, keys + listing.count, indices + listing.count,
+        )
+        start += count
+
+
 cdef inline int64_t find_candidates(
     const stored[:, :, :] x, char *whole, Region at, key[:, :, ::1] key_buffers,
     int64_t[:, :, ::1] index_buffers, int thread, const Plan *plan,
@@ -61,7 +90,7 @@ cdef inline int64_t find_candidates(
     cdef key *buffer = &key_buffers[thread, VALUES, 0]
     cdef key *maxima = &key_buffers[thread, SEGMENT_KEYS, 0]
     cdef int64_t *segments = &index_buffers[thread, SEGMENTS, 0]
-    cdef int64_t length = x.shape[2], size = plan.segment, start = 0, found = 0, count, floor, i
+    cdef int64_t length = x.shape[2], size = plan.segment, start = 0, count, i
     cdef Tile part = Tile(NULL, 0, size, size * sizeof(key), plan.format, False, False)
     while start < length:
         count = min(plan.tiling.tile_cols, length - start)
@@ -77,16 +106,14 @@ cdef inline int64_t find_candidates(
         <char *>maxima, plan.n_segments, Ordering(False, 0), plan.k, maxima, segments,
         &key_buffers[thread, SPARE_KEYS, 0],
     )
-    floor = keep_largest(maxima, segments, count, plan.k)
+    cdef Listing listing = Listing(0, keep_largest(maxima, segments, count, plan.k))
     for i in range(plan.k):
         start = segments[i] * size
-        count = min(size, length - start)
-        found += keys_at_least(
-            part_of_row(x, whole, at, start, count, buffer, plan), count, plan.ordering, floor,
-            start,
-            &key_buffers[thread, KEYS, found], &index_buffers[thread, INDICES, found],
+        list_columns(
+            x, whole, at, start, min(start + size, length), &listing, key_buffers, index_buffers,
+            thread, plan,
         )
-    return found
+    return listing.count
 
 
 cdef inline void copy_item(byte *dst, const byte *src, int64_t size) noexcept nogil:
@@ -112,7 +139,11 @@ cdef inline bint select_row(
     cdef int64_t k = plan.k, count = x.shape[2], size = dtype_of(x).itemsize, i, col
     if k == count:  # No key is dropped, so a position is an index.
         indices = NULL
-    if plan.n_segments == 1:
+    cdef Listing listing = Listing(0, INT32_MIN if sizeof(key) == 4 else INT64_MIN)
+    if plan.n_segments == 1 and count > plan.capacity:
+        list_columns(x, whole, at, 0, count, &listing, key_buffers, index_buffers, thread, plan)
+        count = listing.count
+    elif plan.n_segments == 1:
         whole = part_of_row(x, whole, at, 0, count, &key_buffers[thread, VALUES, 0], plan)
         count = list_candidates(whole, count, plan.ordering, k, keys, indices, spare)
     else:
@@ -183,12 +214,16 @@ cdef inline bint top_k_task(
 
 cdef void plan_tasks(Plan *plan, const stored[:, :, :] x, int64_t size) noexcept:
     cdef int64_t n_rows = x.shape[1], length = x.shape[2], k = plan.k
+    plan.capacity = 2 * k + SPARE_CAPACITY
     # Balances the number of maxima against the k segments that are read again.
-    plan.segment = round_up(<int64_t>(2 * sqrt(length / <double>k)), target.f32.lanes * 4 // size)
+    plan.segment = max(<int64_t>(2 * sqrt(length / <double>k)), ceil_div(length, plan.capacity))
+    plan.segment = round_up(plan.segment, target.f32.lanes * 4 // size)
     if length < max(4 * k * plan.segment, <int64_t>MIN_SEGMENTED_LENGTH):
         plan.segment = length
     plan.n_segments = ceil_div(length, plan.segment)
     cdef int64_t tile_cols = plan.segment * max(<int64_t>SLACK, TILE_BYTES // size // plan.segment)
+    if plan.n_segments == 1 and length > plan.capacity:
+        tile_cols = PIECE
     cdef int64_t tile_rows = max(1, TILE_BYTES // (length * size))
     if llabs(x.strides[1]) < llabs(x.strides[2]):  # Load rows that share cache lines together.
         tile_rows = max(tile_rows, min(16, 16 * MAX_TILE_BYTES // (length * size)))
@@ -220,7 +255,8 @@ def top_k(
     plan.k = out.shape[2]
     plan_keys(&plan, dtype_of(x).format, sizeof(key), largest)
     plan_tasks(&plan, x, sizeof(key))
-    cdef int64_t n_candidates = min(x.shape[2], plan.k * plan.segment), block
+    cdef int64_t n_candidates = <int64_t>min(<double>plan.k * plan.segment, plan.capacity), block
+    n_candidates = min(n_candidates, x.shape[2])
     cdef int64_t n_listed = max(n_candidates, plan.n_segments) + SLACK
     cdef key[:, :, ::1] key_buffers = new_workspace(
         plan.team.n_threads, N_KEY_BUFFERS, max(n_listed, plan.tiling.tile_size), sizeof(key), True
@@ -238,6 +274,8 @@ def top_k(
         plan.tiling.n_blocks, nogil=True, num_threads=plan.team.n_threads, schedule="dynamic",
         chunksize=plan.team.chunksize,
     ):
+        own_mode = swap_float_mode(plan.team.float_mode)
         failed |= top_k_task(x, values, out, block, key_buffers, index_buffers, threadid(), &plan)
+        swap_float_mode(own_mode)
     finish_team(plan.team)
     return failed

@@ -10,6 +10,7 @@ Axes = SupportsIndex | tuple[SupportsIndex, ...] | None
 FLOAT32: DType
 FLOAT64: DType
 INT64: DType
+SLICE_SIZE: int
 FLOAT_NAMES: str
 
 def as_array(op: str, name: str, value: Any) -> Array: ...

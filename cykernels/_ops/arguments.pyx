@@ -17,35 +17,55 @@ import numpy as np
 from numpy.exceptions import AxisError
 from numpy.typing import NDArray
 
-from .tensors import import_item, import_tensor
+from .tensors import import_item, import_tensor, is_tensor, to_numpy
 
 cnp.import_array()
 
 cdef enum:
     MAX_DIMENSIONS = 64  # Of an array.
 
+# No memory holds more, and the kernels' counts of bytes and tasks stay far below 2**63.
+cdef double MAX_SIZE = 2.0**48
+
 Array = NDArray[Any]
 DType = np.dtype[Any]
 Axes = SupportsIndex | tuple[SupportsIndex, ...] | None
 
 FLOAT32, FLOAT64, INT64 = np.dtype(np.float32), np.dtype(np.float64), np.dtype(np.int64)
+SLICE_SIZE = 1 << 23  # How many elements a long job takes between two looks for Ctrl-C.
 FLOAT_NAMES = "float16, bfloat16, float32, float64"
 cdef dict _FLOATS = {t: np.dtype(t) for t in (np.float16, np.float32, np.float64)}
 
 
 cpdef cnp.ndarray as_array(op, name, value):
     """`value` as a plain ndarray, without a copy unless it is a list."""
-    if cnp.PyArray_CheckExact(value):
-        return value
+    cdef cnp.ndarray array = value if cnp.PyArray_CheckExact(value) else convert(op, name, value)
+    cdef double size = 1
+    for axis in range(array.ndim):
+        size *= array.shape[axis] or 1
+    if size > MAX_SIZE:
+        raise MemoryError(
+            f"{op}: {name} has shape {shape_of(array)}; an array may have at most 2**48 elements, "
+            "even if it is broadcast"
+        )
+    return array
+
+
+cdef cnp.ndarray convert(op, name, value):
     if cnp.PyArray_Check(value):
         refuse_masked(op, name, value)
-    elif isinstance(value, (list, tuple)):
-        value = with_arrays(op, name, value, MAX_DIMENSIONS)
-    elif hasattr(value, "__dlpack__"):
-        return import_tensor(op, name, value)
-    try:
         return np.asarray(value)
-    except (RuntimeError, TypeError, ValueError) as error:
+    if isinstance(value, (list, tuple)):
+        value, to_array = with_arrays(op, name, value, MAX_DIMENSIONS), np.asarray
+    elif is_tensor(value):
+        return import_tensor(op, name, value)
+    else:
+        to_array = to_numpy
+    try:
+        return to_array(value)
+    except MemoryError as error:
+        raise MemoryError(f"{op}: no room for {name} as an array") from error
+    except Exception as error:  # Libraries raise classes of their own.
         kind = ValueError if isinstance(error, ValueError) else TypeError
         raise kind(f"{op}: {name} is not an array: {error}") from error
 
@@ -61,10 +81,12 @@ cdef with_arrays(op, name, items, int depth):
             continue
         if isinstance(item, (list, tuple)):
             converted = with_arrays(op, name, item, depth - 1)
-        elif cnp.PyArray_Check(item):
-            converted = as_array(op, f"an item of {name}", item)
-        elif not isinstance(item, (bool, cnp.generic)) and hasattr(item, "__dlpack__"):
+        elif isinstance(item, (bool, cnp.generic)):
+            continue
+        elif not cnp.PyArray_Check(item) and is_tensor(item):
             converted = import_item(op, f"an item of {name}", item)
+        elif hasattr(item, "__array__"):
+            converted = as_array(op, f"an item of {name}", item)
         else:
             continue
         if converted is not item:
@@ -159,7 +181,10 @@ cdef without_tensor(op, name, value):
     elif not isinstance(value, cnp.generic) and hasattr(value, "__dlpack__"):
         if not hasattr(value, "item") or math.prod(value.shape) != 1:
             raise TypeError(f"{op}: {name} is {value!r}; it must be a single number")
-        return value.item()
+        try:
+            return value.item()
+        except RuntimeError as error:
+            raise TypeError(f"{op}: {name} is a tensor with no value to read ({error})") from error
     return value
 
 

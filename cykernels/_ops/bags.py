@@ -174,9 +174,10 @@ def _from_lists(op: str, lists: Sequence[Any]) -> Bags:
     return Bags(ids, starts, None, partial(_place_in_bag, starts, 0))
 
 
-def _from_chunks(op: str, chunks: list[tuple[Array, Array]]) -> list[Bags]:
+def _from_chunks(op: str, chunks: list[tuple[Any, Array]]) -> list[Bags]:
     parts, first_bag = [], 0
-    for values, lengths in chunks:
+    for column, lengths in chunks:
+        values = as_array(op, "ids", column)
         starts = _starts(op, "offsets", _running_total(lengths), len(values), True)
         origin = partial(_place_in_bag, starts, first_bag)
         refuse_nulls(op, values, origin)
@@ -250,7 +251,8 @@ def _one_for_each_id(op: str, name: str, value: Any, bags: Bags, nested: bool) -
 def _flattened(op: str, name: str, value: Any) -> tuple[Any, Any]:
     """The values of all bags, and each bag's length, or -1 if `value` does not hold bags."""
     if chunks := list_chunks(value):
-        values, lengths = zip(*chunks, strict=True)
+        columns, lengths = zip(*chunks, strict=True)
+        values = [as_array(op, name, column) for column in columns]
         return values[0] if len(values) == 1 else np.concatenate(values), np.concatenate(lengths)
     lists = value if isinstance(value, (list, tuple)) else object_lists(op, name, value)
     if lists is None:

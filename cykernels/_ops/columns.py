@@ -1,6 +1,7 @@
 """Columns of lists from Arrow, polars and pandas, each taken apart by its own library."""
 
 import sys
+from itertools import groupby
 from typing import Any
 
 import numpy as np
@@ -9,11 +10,13 @@ from .arguments import Array, as_array
 from .ids import is_null
 from .tensors import is_instance
 
+_SMALL_CHUNK_BYTES, _JOINED_CHUNKS = 128 << 10, 1024
 
-def list_chunks(column: Any) -> list[tuple[Array, Array]] | None:
+
+def list_chunks(column: Any) -> list[tuple[Any, Array]] | None:
     """For each chunk, all its values and its lists' lengths. None if `column` is something else.
 
-    A null list has length 0. A null value becomes NaN or None, as in `numpy.asarray`.
+    The values are a flat column of the same library. A null list has length 0.
     """
     if is_instance(getattr(column, "dtype", None), "pandas", "ArrowDtype"):
         column = sys.modules["pyarrow"].array(column)
@@ -26,18 +29,28 @@ def list_chunks(column: Any) -> list[tuple[Array, Array]] | None:
     return None
 
 
-def _from_arrow(chunks: list[Any]) -> list[tuple[Array, Array]] | None:
-    types, kind = sys.modules["pyarrow"].types, chunks[0].type
-    if not (types.is_list(kind) or types.is_large_list(kind) or types.is_fixed_size_list(kind)):
+def _from_arrow(chunks: list[Any]) -> list[tuple[Any, Array]] | None:
+    chunks = [getattr(chunk, "storage", chunk) for chunk in chunks]  # Of an extension type.
+    # Every kind of list has value_lengths, and so has a map.
+    if not hasattr(chunks[0], "value_lengths") or hasattr(chunks[0], "keys"):
         return None
+    chunks = _with_small_ones_joined(chunks)
     # Unlike .values and .offsets, these leave out what is sliced off or lies under a null.
-    return [
-        (np.asarray(chunk.flatten()), np.asarray(chunk.value_lengths().fill_null(0)))
-        for chunk in chunks
-    ]
+    return [(chunk.flatten(), np.asarray(chunk.value_lengths().fill_null(0))) for chunk in chunks]
 
 
-def _from_polars(series: Any) -> list[tuple[Array, Array]] | None:
+def _with_small_ones_joined(chunks: list[Any]) -> list[Any]:
+    """Each chunk takes about 0.1 ms to unpack and pool, in which much can be copied."""
+    joined = []
+    for is_small, run in groupby(chunks, lambda chunk: chunk.nbytes < _SMALL_CHUNK_BYTES):
+        same_size, step = list(run), _JOINED_CHUNKS if is_small else 1
+        for start in range(0, len(same_size), step):
+            group = same_size[start : start + step]
+            joined.append(sys.modules["pyarrow"].concat_arrays(group) if group[1:] else group[0])
+    return joined
+
+
+def _from_polars(series: Any) -> list[tuple[Any, Array]] | None:
     # Not through to_arrow(), which needs pyarrow.
     if is_instance(series.dtype, "polars", "Array"):
         series = series.arr.to_list()
@@ -46,7 +59,7 @@ def _from_polars(series: Any) -> list[tuple[Array, Array]] | None:
     lengths = series.list.len().fill_null(0)
     # Versions of polars differ in whether an empty list explodes to a null.
     values = series.filter(lengths > 0).explode().head(lengths.sum())
-    return [(values.to_numpy(), lengths.to_numpy())]
+    return [(values, lengths.to_numpy())]
 
 
 def object_lists(op: str, name: str, column: Any) -> list[Any] | None:

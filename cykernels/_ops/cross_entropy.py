@@ -10,25 +10,23 @@ from numpy.typing import ArrayLike
 
 from .._kernels import cross_entropy as kernel
 from .._kernels.soft_cross_entropy import soft_cross_entropy
+from .._runtime.arrays import copy_as
 from .arguments import (
     FLOAT32,
     FLOAT64,
     Array,
     as_array,
     as_axis,
-    as_choice,
-    as_number,
     computed_dtype,
     native_float,
     require_broadcast,
     require_shape,
 )
 from .id_arrays import as_int64
-from .ids import as_ids, check_ids, report_bad_id, skipped_id
+from .ids import as_ids, check_ids, report_bad_id
+from .loss_options import as_loss_options, smoothing_weights
 from .results import result_for
 from .views import choose_types, flat_view, row_views, typed
-
-_REDUCTIONS = ("none", "sum", "mean")
 
 
 def cross_entropy(
@@ -133,15 +131,6 @@ def _as_labels(op: str, value: Any, shape: tuple[int, ...], rows: tuple[int, ...
     return labels
 
 
-def _class_weights(op: str, weight: Any, classes: int) -> Array | None:
-    if weight is None:
-        return None
-    weights = as_array(op, "weight", weight)
-    computed_dtype(op, "weight", weights.dtype)
-    require_shape(op, "weight", weights.shape, (classes,))
-    return weights.astype(FLOAT64, "C")
-
-
 def _loss(
     op: str,
     logits: Any,
@@ -158,20 +147,18 @@ def _loss(
     shape = logits.shape
     classes, rows = shape[axis], shape[:axis] + shape[axis + 1 :]
     labels = _as_labels(op, labels, shape, rows)
-    weights = _class_weights(op, weight, classes)
-    ignored = skipped_id(op, "ignore_index", ignore_index)
-    smoothing = as_number(op, "label_smoothing", label_smoothing)
-    if not 0 <= smoothing <= 1:
-        raise ValueError(f"{op}: label_smoothing is {smoothing}; it must lie in [0, 1]")
-    reduces = as_choice(op, "reduction", reduction, _REDUCTIONS) > 0
+    weights, ignored, smoothing, reduces = as_loss_options(
+        op, classes, weight, ignore_index, label_smoothing, reduction
+    )
     loss = result_for(op, None, () if reduces else rows, dtype)
     logits_grad = None
     if upstream is not None:
         require_broadcast(op, "grad", upstream.shape, loss.shape)
         logits_grad = result_for(op, None, logits.shape, dtype)
-        upstream = upstream.astype(FLOAT64)
+        upstream = copy_as(upstream, FLOAT64)
 
     wide, divisor, total = dtype is FLOAT64, 1.0, 0.0
+    working = FLOAT64 if wide else FLOAT32
     if labels.ndim == len(shape):  # Probabilities.
         if ignored is not None and ignored >= 0:
             raise ValueError(
@@ -180,9 +167,11 @@ def _loss(
             )
         if reduction == "mean":
             divisor = math.prod(rows)
-        if smoothing or weights is not None:
-            weights, _ = _spread(weights, classes, 0, wide)
         if logits.size:
+            if smoothing or weights is not None:
+                with np.errstate(all="ignore"):
+                    given = np.broadcast_to(1, classes) if weights is None else weights
+                    weights = copy_as(given, working)
             for x, label_view, out, upstream_view, losses in row_views(
                 (logits, labels, logits_grad), (upstream, None if reduces else loss), 1 << axis
             ):
@@ -191,17 +180,19 @@ def _loss(
                     *(weights, smoothing, 1 / divisor),
                 )
     elif logits.size:
-        numbers, spread, weight_sum = as_int64(labels), None, 0.0
+        numbers, spread, scale, weight_sum = as_int64(labels), None, 1.0, 0.0
         if reduction == "mean":
             divisor = kernel.label_weight_sum(typed(flat_view(numbers)), classes, ignored, weights)
         if smoothing:
-            spread, weight_sum = _spread(weights, classes, logits.ndim - 1 - axis, wide)
+            spread, scale, weight_sum = smoothing_weights(weights, classes, working)
+            spread = spread.reshape((classes,) + (1,) * (logits.ndim - 1 - axis))
         for x, spreads, out, label_view, upstream_view, losses in row_views(
             (logits, spread, logits_grad), (numbers, upstream, None if reduces else loss), 1 << axis
         ):
             part = kernel.cross_entropy[choose_types(wide, x, out)](
                 *(x, spreads, out, typed(label_view), typed(upstream_view), losses),
-                *(weights, weight_sum, ignored, smoothing, 1 / divisor if divisor else math.nan),
+                *(weights, weight_sum, scale, ignored, smoothing),
+                1 / divisor if divisor else math.nan,
             )
             if part is None:
                 report_bad_id(op, "labels", labels, classes, ignored)
@@ -212,16 +203,6 @@ def _loss(
     if reduces or not logits.size:
         _fill_quietly(loss, total / divisor if divisor else math.nan)
     return loss, logits_grad
-
-
-def _spread(
-    weights: Array | None, classes: int, later_axes: int, wide: bool
-) -> tuple[Array, float]:
-    """The classes' weights, shaped to broadcast to the logits, and their sum."""
-    weights = np.ones(classes) if weights is None else weights
-    with np.errstate(all="ignore"):
-        spread = weights.astype(FLOAT64 if wide else FLOAT32)
-        return spread.reshape((classes,) + (1,) * later_axes), float(weights.sum())
 
 
 def _fill_quietly(loss: Array, value: float) -> None:

@@ -7,9 +7,10 @@ from typing import SupportsIndex
 from numpy.typing import ArrayLike, DTypeLike
 
 from .arguments import FLOAT32, FLOAT64, Array, computed_dtype, requested_dtype
-from .bags import BagLike, as_bags
+from .bags import BagLike, as_bags, joined
 from .ids import padding_row
 from .look_up import as_table
+from .panels import is_worth_panels
 from .pooling import pool
 from .quantize import QuantizedTable
 from .results import deliver, result_for
@@ -78,6 +79,8 @@ def embedding_bag(
         data, bits, stored = table, 0, computed_dtype(op, "weight", table.dtype)
     rows, width = table.shape
     parts = as_bags(op, ids, offsets, include_last_offset, mode, per_sample_weights, mask, rows)
+    if len(parts) > 1 and not bits and is_worth_panels(data, sum(bags.ids.size for bags in parts)):
+        parts = [joined(parts)]  # Or the table would be copied again for each chunk.
     padding = padding_row(op, padding_idx, rows)
     wanted = stored if dtype is None else requested_dtype(op, dtype)
     n_bags, inputs = 0, [data, parts[0].weights]

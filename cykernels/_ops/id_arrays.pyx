@@ -6,13 +6,15 @@ from libc.stdint cimport INT64_MAX, int32_t, int64_t, uint8_t
 
 from cykernels._kernels.ids cimport IdRange, id_range, in_range, integer, is_padding
 from cykernels._ops.views cimport View, flat_view, typed
-from cykernels._runtime.arrays cimport empty
+from cykernels._runtime.arrays cimport copy_as, empty
 
 import numpy as np
 
 from .arguments import INT64
 
 cnp.import_array()
+
+cdef cnp.dtype UINT64 = np.dtype(np.uint64)
 
 ctypedef fused flag:  # A bool, or an integer that should be 0 or 1.
     uint8_t
@@ -31,8 +33,9 @@ cpdef cnp.ndarray as_int64(cnp.ndarray ids):
         return ids
     if cnp.PyArray_ISUNSIGNED(ids) and cnp.PyArray_ITEMSIZE(ids) == 8:
         # Wrapping round could make a bad id equal to a negative padding id.
-        ids = np.asarray(np.minimum(ids, INT64_MAX))
-    return ids.astype(np.int64, "C")
+        ids = copy_as(ids, UINT64)
+        return np.minimum(ids, INT64_MAX, out=ids).view(INT64)
+    return copy_as(ids, INT64)
 
 
 cpdef cnp.ndarray as_int32_or_int64(cnp.ndarray ids):

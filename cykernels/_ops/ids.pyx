@@ -2,19 +2,21 @@
 
 cimport numpy as cnp
 
+from cykernels._ops.arguments cimport as_array
+
 import sys
 from functools import partial
 
 import numpy as np
 
-from .arguments import INT64, as_array, as_integer
+from .arguments import INT64, as_integer
 from .id_arrays import first_bad_id
 
 cnp.import_array()
 
 
 def as_ids(op, name, value, *, too_large=IndexError):
-    ids = value if cnp.PyArray_CheckExact(value) else as_array(op, name, value)
+    cdef object ids = as_array(op, name, value)
     if cnp.PyArray_ISINTEGER(ids):
         return ids
     if isinstance(value, list | tuple | range | int):

@@ -8,7 +8,17 @@ import numpy as np
 from numpy.typing import ArrayLike
 
 from .._kernels import linear as kernel
-from .arguments import FLOAT32, FLOAT64, Array, DType, as_array, computed_dtype, require_shape
+from .._runtime.arrays import empty
+from .arguments import (
+    FLOAT32,
+    FLOAT64,
+    SLICE_SIZE,
+    Array,
+    DType,
+    as_array,
+    computed_dtype,
+    require_shape,
+)
 from .quantize import QuantizedTable
 from .results import deliver, result_for
 from .views import matrix_view, typed
@@ -18,8 +28,12 @@ def converted(array: Array, dtype: DType) -> Array:
     """`array` in C order, aligned, and of `dtype`."""
     if array.dtype == dtype and (flags := array.flags).c_contiguous and flags.aligned:
         return array
+    copy = empty(array.shape, dtype)
+    step = max(1, len(array) * SLICE_SIZE // max(array.size, 1))
     with np.errstate(all="ignore"):  # A float64 may be too large or too small for float32.
-        return array.astype(dtype, "C")
+        for start in range(0, len(array), step):
+            copy[start : start + step] = array[start : start + step]
+    return copy
 
 
 def as_operands(

@@ -9,9 +9,11 @@ import numpy as np
 from numpy.typing import ArrayLike
 
 from .._kernels import linear_cross_entropy as kernel
-from .arguments import FLOAT64, INT64, Array, as_choice, as_number, require_shape
-from .ids import as_ids, check_ids, skipped_id
+from .._runtime.arrays import copy_as
+from .arguments import INT64, Array, require_shape
+from .ids import as_ids, check_ids
 from .linear import as_operands, converted, one_for_each_row
+from .loss_options import as_loss_options, smoothing_weights
 from .quantize import QuantizedTable
 from .results import result_for
 from .views import matrix_view, typed
@@ -54,14 +56,11 @@ def linear_cross_entropy(
     labels, classes = as_ids(op, "labels", labels), len(table)
     require_shape(op, "labels", labels.shape, x.shape[:-1])
     bias = one_for_each_row(op, "linear_bias", linear_bias, classes, dtype)
-    weights = one_for_each_row(op, "weight", weight, classes, FLOAT64)
-    ignored = skipped_id(op, "ignore_index", ignore_index)
-    smoothing = as_number(op, "label_smoothing", label_smoothing)
-    if not 0 <= smoothing <= 1:
-        raise ValueError(f"{op}: label_smoothing is {smoothing}; it must lie in [0, 1]")
-    reduces = as_choice(op, "reduction", reduction, ("none", "sum", "mean")) > 0
+    weights, ignored, smoothing, reduces = as_loss_options(
+        op, classes, weight, ignore_index, label_smoothing, reduction
+    )
     loss = result_for(op, None, () if reduces else labels.shape, dtype)
-    labels = labels.copy()  # So that the labels that are used are those that were checked.
+    labels = copy_as(labels, labels.dtype)  # No other thread can change what is checked.
     check_ids(op, "labels", labels, classes, ignored)
 
     labels = labels.astype(INT64, copy=False)
@@ -92,20 +91,20 @@ def _losses(
     smoothing: float,
 ) -> Array:
     """The weighted and smoothed loss of each label, in float64."""
-    losses, smoothed, spread, total = np.empty(labels.size), None, None, 0.0
+    losses, smoothed, spread, scale, total = np.empty(labels.size), None, None, 1.0, 0.0
     if not labels.size:
         return losses
     if smoothing:
-        spread = np.ones(len(table), x.dtype) if weights is None else converted(weights, x.dtype)
-        smoothed, total = np.empty(labels.size), float(spread.sum(dtype=FLOAT64))
+        spread, scale, total = smoothing_weights(weights, len(table), x.dtype)
+        smoothed = np.empty(labels.size)
     queries = typed(matrix_view(x))
     kernel.linear_cross_entropy[queries.ctype](
-        queries, matrix_view(table), bits, bias, labels, spread, total, losses, smoothed
+        queries, matrix_view(table), bits, bias, labels, spread, total / scale, losses, smoothed
     )
     if weights is not None:
         losses *= weights[labels]
     if smoothed is None:
         return losses
-    smoothed *= smoothing / len(table)
+    smoothed *= smoothing / len(table) * scale
     # With nothing left for the label, an infinite loss there must not become 0 * inf.
     return smoothed if smoothing == 1 else smoothed + (1 - smoothing) * losses

@@ -8,7 +8,7 @@ import numpy as np
 from numpy.typing import ArrayLike
 
 from .._kernels import quantize as kernel
-from .arguments import FLOAT32, Array, as_array, as_integer, computed_dtype
+from .arguments import FLOAT32, SLICE_SIZE, Array, as_array, as_integer, computed_dtype
 from .ids import require_table
 from .pooling import pool
 from .results import result_for
@@ -130,14 +130,17 @@ def quantize(weight: ArrayLike, bits: SupportsIndex = 8) -> QuantizedTable:
     if not table.size:
         data.fill(0)
         return QuantizedTable(data, bits)
-    values, refused = matrix_view(table), np.empty(rows, np.uint8)
-    choose_types(False, values)
-    kernel.quantize[values.ctype](values, bits, data, refused)
-    if refused.any():
-        raise ValueError(
-            f"{op}: row {refused.argmax()} of weight cannot be stored in {bits} bits; its values "
-            f"must be finite, and its scale and bias must fit in float{4 * bits}"
-        )
+    step = max(1, SLICE_SIZE // width)
+    for start in range(0, rows, step):
+        values, packed = matrix_view(table[start : start + step]), data[start : start + step]
+        refused = np.empty(len(packed), np.uint8)
+        choose_types(False, values)
+        kernel.quantize[values.ctype](values, bits, packed, refused)
+        if refused.any():
+            raise ValueError(
+                f"{op}: row {start + refused.argmax()} of weight cannot be stored in {bits} bits; "
+                f"its values must be finite, and its scale and bias must fit in float{4 * bits}"
+            )
     return QuantizedTable(data, bits)
 
 

@@ -35,6 +35,7 @@ from .panels import in_c_order
 from .pooling import pool
 from .quantize import QuantizedTable
 from .results import deliver, require_writable, result_for
+from .tensors import is_tensor, note_update
 from .views import choose_types, flat_view, matrix_view
 
 Padding = SupportsIndex | None
@@ -196,7 +197,7 @@ def embedding_update(
     op = "embedding_update"
     table = _as_updatable(op, weight)
     require_rows(op, table.shape)
-    _update(op, table, grad, Bags(as_ids(op, "ids", ids), None), None, padding_idx, scale)
+    _update(op, weight, table, grad, Bags(as_ids(op, "ids", ids), None), None, padding_idx, scale)
 
 
 def embedding_bag_update(
@@ -227,7 +228,7 @@ def embedding_bag_update(
     require_table(op, table.shape)
     rows = len(table)
     parts = as_bags(op, ids, offsets, include_last_offset, mode, per_sample_weights, mask, rows)
-    _update(op, table, grad, joined(parts), mode, padding_idx, scale)
+    _update(op, weight, table, grad, joined(parts), mode, padding_idx, scale)
 
 
 def _as_row_gradients(op: str, value: Any, bags: Bags, mode: str | None) -> tuple[Array, Shape]:
@@ -320,23 +321,40 @@ def _gradient(
 def _as_updatable(op: str, weight: Any) -> Array:
     if isinstance(weight, QuantizedTable):
         raise TypeError(f"{op}: weight is quantised; update its dequantize() and quantize again")
-    if not hasattr(weight, "__dlpack__"):
-        raise TypeError(f"{op}: weight is a {type(weight).__name__}; it must be an array to change")
+    if not is_tensor(weight):
+        raise TypeError(
+            f"{op}: weight is a {type(weight).__name__}, which cannot be changed in place; it must "
+            "be a writable array or tensor"
+        )
     table = as_array(op, "weight", weight)
     if native_float(table.dtype) is None:
         raise TypeError(f"{op}: weight has dtype {table.dtype}; it must be one of {FLOAT_NAMES}")
-    if not isinstance(weight, np.ndarray) and not table.flags.writeable:
-        raise ValueError(
-            f"{op}: weight is read-only as NumPy imports it, as any tensor is before NumPy 2.2.5; "
-            "pass its .numpy() if that shares its memory, or else a writable copy"
-        )
+    if not isinstance(weight, np.ndarray):
+        if not table.flags.writeable:
+            raise ValueError(
+                f"{op}: weight is read-only as NumPy imports it, as any tensor is before NumPy "
+                "2.2.5; pass its .numpy() if that shares its memory, or else a writable copy"
+            )
+        if table.size and not np.may_share_memory(table, as_array(op, "weight", weight)):
+            raise TypeError(
+                f"{op}: weight is a {type(weight).__name__}, which gives NumPy a copy, so the "
+                "update would be lost; it must share its memory"
+            )
     require_writable(op, "weight", table)
     return table
 
 
 def _update(
-    op: str, table: Array, grad: Any, bags: Bags, mode: str | None, padding_idx: Padding, scale: Any
+    op: str,
+    owner: Any,
+    table: Array,
+    grad: Any,
+    bags: Bags,
+    mode: str | None,
+    padding_idx: Padding,
+    scale: Any,
 ) -> None:
+    """`table` is an array on the memory of `owner`, which is what the caller passed."""
     grad, row_shape = _as_row_gradients(op, grad, bags, mode)
     require_shape(op, "each row of grad", row_shape, table.shape[1:])
     dtype, scale = computed_dtype(op, "grad", grad.dtype), as_number(op, "scale", scale)
@@ -348,6 +366,7 @@ def _update(
         matrix is not None
         and (parts := _accumulate(op, grad, bags, mode, len(table), padding_idx)) is not None
     ):
+        note_update(owner)
         target = matrix_view(matrix)
         update_kernel.add_accumulated[choose_types(table.itemsize == 8, target)](
             parts, scale, target
@@ -366,6 +385,7 @@ def _update(
         target, places = matrix_view(matrix), rows
     wide, grads = dtype is FLOAT64 or table.itemsize == 8 or needs_float64(scale), matrix_view(grad)
     kernel = update_kernel.embedding_update[choose_types(wide, grads, target)]
+    note_update(owner)
     kernel(grads, places, starts, sources, flat_view(factors), target, scale)
     if matrix is None:
         table[rows] = touched

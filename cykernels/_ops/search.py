@@ -2,19 +2,18 @@
 
 from __future__ import annotations
 
-import math
-from typing import Any, SupportsIndex
+from typing import SupportsIndex
 
 import numpy as np
 from numpy.typing import ArrayLike
 
 from .._kernels import search as kernel
-from .arguments import INT64, Array, as_array, as_choice, as_integer, require_broadcast
+from .arguments import FLOAT32, INT64, Array, as_array, as_choice, as_integer, require_broadcast
 from .linear import as_operands, converted
 from .quantize import QuantizedTable
 from .results import result_for
 from .top_k import TopK
-from .views import View, matrix_view, typed
+from .views import View, flat_view, matrix_view, typed
 
 _METRICS = ("dot", "cosine", "euclidean")
 
@@ -71,20 +70,31 @@ def search(
     values = result_for(op, None, (*leading, k), dtype)
     indices = result_for(op, None, (*leading, k), INT64)
     if indices.size:
-        masks, mask_rows = (None, None) if mask is None else _distinct_rows(mask, leading, rows)
+        first_mask, offsets = (None, None) if mask is None else _mask_rows(mask, leading, rows)
+        if metric == "cosine" and x.itemsize > dtype.itemsize and x.dtype.kind == "f":
+            x = _near_length_one(x)
         matrix = typed(matrix_view(converted(x, dtype)))
         results = values.reshape(-1, 1, k), indices.reshape(-1, 1, k)
         kernel.search[matrix.ctype](
-            matrix, matrix_view(table), bits, kind, masks, mask_rows, *results
+            matrix, matrix_view(table), bits, kind, first_mask, offsets, *results
         )
     return TopK(values, indices)
 
 
-def _distinct_rows(mask: Any, leading: tuple[int, ...], rows: int) -> tuple[View, Array]:
-    """The mask as a matrix, and each query's row of that. What is broadcast is not copied."""
-    mask = np.atleast_1d(mask)
-    mask = mask[tuple(slice(None if stride else 1) for stride in mask.strides)]
-    count = math.prod(mask.shape[:-1])
-    numbers = np.arange(count, dtype=INT64).reshape(mask.shape[:-1])
-    matrix = np.broadcast_to(mask.reshape(count, -1), (count, rows))
-    return matrix_view(matrix), np.broadcast_to(numbers, leading).ravel()
+def _near_length_one(x: Array) -> Array:
+    """Float64 queries times powers of two, so that float32 keeps their direction."""
+    scaled = result_for("search", None, x.shape, FLOAT32)
+    with np.errstate(all="ignore"):
+        largest = np.maximum(x.max(-1, keepdims=True), -x.min(-1, keepdims=True))
+        np.ldexp(x, -np.frexp(largest)[1], out=scaled)
+    return scaled
+
+
+def _mask_rows(mask: Array, leading: tuple[int, ...], rows: int) -> tuple[View, Array]:
+    """The first query's mask, and how many bytes after it each query's starts."""
+    mask = np.broadcast_to(mask, (*mask.shape[:-1], rows))
+    offsets = np.zeros(leading, INT64)
+    for axis in range(-mask.ndim, -1):
+        steps = np.arange(mask.shape[axis]) * mask.strides[axis]
+        offsets += steps.reshape(-1, *[1] * (-2 - axis))
+    return flat_view(mask[(0,) * (mask.ndim - 1)]), offsets.ravel()

@@ -1,4 +1,4 @@
-"""Other libraries' tensors as NumPy arrays. Nothing here imports one of those libraries."""
+"""Other libraries' tensors and columns as NumPy arrays. Nothing here imports those libraries."""
 
 import sys
 from typing import Any
@@ -12,6 +12,22 @@ def is_instance(value: Any, module: str, name: str) -> bool:
     return isinstance(value, getattr(sys.modules.get(module), name, ()))
 
 
+def to_numpy(value: Any) -> NDArray[Any]:
+    """`numpy.asarray`, but a null in a column of categories does not become a number."""
+    if is_instance(value, "pyarrow", "Table") and value.num_columns:
+        return np.column_stack([to_numpy(column) for column in value.columns])
+    if is_instance(value, "pyarrow", "ChunkedArray") and value.null_count:
+        return np.concatenate([np.asarray(chunk) for chunk in value.chunks])
+    if is_instance(value, "pandas", "DataFrame") and "category" in map(str, set(value.dtypes)):
+        return np.column_stack([np.asarray(column) for _, column in value.items()])
+    return np.asarray(value)
+
+
+def is_tensor(value: Any) -> bool:
+    # Arrow has __dlpack__ too, but not for packed bools or nulls, and its arrays cannot change.
+    return hasattr(value, "__dlpack__") and not is_instance(value, "pyarrow", "Array")
+
+
 def import_tensor(op: str, name: str, tensor: Any) -> NDArray[Any]:
     """An array on the memory of an object that has `__dlpack__`, or else a read-only copy."""
     try:
@@ -19,8 +35,6 @@ def import_tensor(op: str, name: str, tensor: Any) -> NDArray[Any]:
             return _from_torch(tensor)
         if is_instance(tensor, "jax", "Array"):
             return _from_jax(tensor)
-        if is_instance(tensor, "pyarrow", "Array"):  # DLPack lacks Arrow's packed bools.
-            return np.asarray(tensor)
         # Not asarray, which would give the bits of Paddle's bfloat16 as integers.
         return np.from_dlpack(tensor)
     except (BufferError, RuntimeError, TypeError, ValueError) as error:
@@ -42,11 +56,36 @@ def import_item(op: str, name: str, tensor: Any) -> Any:
     return tensor
 
 
+def note_update(tensor: Any) -> None:
+    """Tell a tensor's library that it changes, so that a pending backward pass refuses it."""
+    if isinstance(tensor, np.ndarray):
+        return
+    if is_instance(tensor, "torch", "Tensor"):
+        sys.modules["torch"].autograd.graph.increment_version(tensor)
+    elif is_instance(tensor, "paddle", "Tensor"):
+        tensor._bump_inplace_version()
+
+
+def _require_memory(tensor: Any) -> None:
+    """DLPack exports an address even for a wrapper of other tensors, or for freed storage."""
+    try:
+        storage = tensor.untyped_storage()
+        address = storage.device.type != "meta" and storage.data_ptr()
+    except RuntimeError:
+        raise BufferError("it has no memory of its own") from None
+    steps = zip(tensor.shape, tensor.stride(), strict=True)
+    last = tensor.storage_offset() + sum([(size - 1) * stride for size, stride in steps])
+    if tensor.numel() and not (address and (last + 1) * tensor.itemsize <= storage.nbytes()):
+        raise BufferError("it has no memory for its elements")
+
+
 def _from_torch(tensor: Any) -> NDArray[Any]:
     # Through DLPack, because Tensor.numpy() would forbid resizing the tensor ever after.
     torch = sys.modules["torch"]
+    if not (is_zeros := tensor._is_zerotensor()):
+        _require_memory(tensor)
     # DLPack exports the memory alone, which for these lacks a pending sign or does not exist.
-    if is_lazy := tensor.is_neg() or tensor.is_conj() or not tensor.data_ptr():
+    if is_lazy := is_zeros or tensor.is_neg() or tensor.is_conj():
         tensor = tensor.clone()
     array: NDArray[Any]
     if tensor.dtype is torch.bfloat16 and not tensor.requires_grad:  # The view would hide that.

@@ -21,8 +21,9 @@ from .results import deliver, result_for
 from .views import choose_types, row_views, typed
 
 
+# Stored pickles name this class as cykernels._ops.top_k.TopK, so that path must go on working.
 class TopK(NamedTuple):
-    """The best values, best first, and where they are."""
+    """What `top_k` and `search` return: the best ``values``, best first, and their ``indices``."""
 
     values: Array
     indices: Array

@@ -2,3 +2,4 @@ cimport numpy as cnp
 
 
 cpdef cnp.ndarray empty(tuple shape, cnp.dtype dtype)
+cpdef cnp.ndarray copy_as(cnp.ndarray array, cnp.dtype dtype)

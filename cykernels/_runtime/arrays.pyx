@@ -7,6 +7,8 @@ from libc.string cimport memcpy, memset, strcpy
 
 from cykernels._runtime.buffers cimport MIN_POOLED_BYTES, allocate, deallocate, size_of
 
+from cykernels._runtime.errors import no_room
+
 cnp.import_array()
 
 
@@ -70,5 +72,16 @@ cpdef cnp.ndarray empty(tuple shape, cnp.dtype dtype):
     previous = PyDataMem_SetHandler(handler_capsule)
     try:
         return PyArray_Empty(len(shape), sizes, dtype, False)
+    except MemoryError:
+        raise no_room(f"an array of shape {shape}, dtype {dtype}") from None
     finally:
         PyDataMem_SetHandler(previous)
+
+
+cpdef cnp.ndarray copy_as(cnp.ndarray array, cnp.dtype dtype):
+    """astype() into C order, with an error that names the op if there is no room."""
+    try:
+        return array.astype(dtype, "C")
+    except MemoryError:
+        shape = (<object>array).shape
+        raise no_room(f"a copy of an input, of shape {shape} and dtype {dtype}") from None

@@ -1,5 +1,11 @@
-from libc.stdint cimport int64_t
+from libc.stdint cimport int64_t, uint64_t
 
+
+cdef extern from "float_mode.h" nogil:
+    uint64_t float_mode "ck_float_mode"()
+    # Each thread has its own mode. A task that computes takes the caller's, and then puts its
+    # thread's back, since other libraries share the threads.
+    uint64_t swap_float_mode "ck_swap_float_mode"(uint64_t mode)
 
 cdef struct Team:  # The threads of one call.
     int n_threads
@@ -8,6 +14,8 @@ cdef struct Team:  # The threads of one call.
     bint is_brief
     double work
     int64_t started
+    uint64_t float_mode  # The caller's.
+    int64_t time_slice  # How long an op that can pause may run without a look for Ctrl-C.
 
 
 cdef Team start_team(double work, int64_t n_tasks) noexcept

@@ -24,16 +24,24 @@ cdef extern from * nogil:
     #define omp_get_max_threads() 1
     #endif
     #if defined(_OPENMP) && !defined(__clang__)
-    #define OPENMP_VENDOR "GNU"
-    #define stop_idle_threads() (omp_pause_resource_all(omp_pause_soft) == 0)
-    #else /* LLVM's runtime prepares for a fork by itself. */
-    #define OPENMP_VENDOR "LLVM"
-    #define stop_idle_threads() 1
+    #include <dlfcn.h>
+    /* Conda may install LLVM's or Intel's runtime under GNU's name. Both have a function that
+     * GNU's lacks. */
+    static int find_gnu_openmp(void) {
+        Dl_info found;
+        if (!dladdr((void *)omp_get_max_threads, &found)) return 1;
+        void *runtime = dlopen(found.dli_fname, RTLD_LAZY | RTLD_NOLOAD);
+        return !runtime || !dlsym(runtime, "kmp_get_blocktime");
+    }
+    #else
+    #define find_gnu_openmp() 0
+    #define omp_pause_resource_all(kind) 0
     #endif
+    #define stop_idle_threads() (omp_pause_resource_all(omp_pause_soft) == 0)
     static _Thread_local int stopped_for_fork;
     """
     int OPENMP_DATE
-    const char *OPENMP_VENDOR
+    bint find_gnu_openmp()
     int omp_get_max_threads()
     bint stop_idle_threads()
     bint stopped_for_fork
@@ -43,12 +51,14 @@ cdef enum:  # Times are in nanoseconds.
     CHUNK_WORK = 150_000  # Taken at a time, so that a slow core can take less than a fast one.
     MAX_CHUNKS_PER_THREAD = 16
     ALWAYS_THREADED_WORK = 20_000_000  # It outlasts a time slice, so it gains even on busy cores.
+    TIME_SLICE = 150_000_000
     MIN_STREAMED_BYTES = 4 << 20  # A smaller result is better left in the cache.
 
 cdef int requested = 0  # 0 leaves the choice to OpenMP.
 cdef int quota = host.cpu_quota() or 0
 cdef int from_environment = host.omp_num_threads() or 0
-cdef bint lost_threads = host.INHERITED_OPENMP  # OpenMP would wait for them for ever.
+cdef bint is_gnu = find_gnu_openmp()
+cdef bint lost_threads = is_gnu and host.INHERITED_OPENMP  # OpenMP would wait for them for ever.
 cdef bint stressed = False
 cdef Backoff backoff = Backoff()
 cdef int64_t n_threaded_calls = 0, n_streamed_calls = 0
@@ -69,7 +79,10 @@ cpdef int thread_limit() noexcept:
 cdef Team start_team(double work, int64_t n_tasks) noexcept:
     """The threads for `n_tasks` tasks that would take one thread about `work` nanoseconds."""
     global n_threaded_calls
-    cdef Team team = Team(1, n_tasks, work < 2 * WORK_PER_THREAD and not stressed, work, 0)
+    cdef Team team = Team(
+        1, n_tasks, work < 2 * WORK_PER_THREAD and not stressed, work, 0, float_mode(),
+        0 if stressed else TIME_SLICE,
+    )
     if team.is_brief:
         return team
     cdef double n_threads = min(thread_limit(), n_tasks)
@@ -120,7 +133,7 @@ def request_threads(int count):
 
 
 def stress(bint on):
-    """For tests: send every call, however small, down the threaded and streaming paths."""
+    """For tests: send every call, however small, down the paths that thread, stream and pause."""
     global stressed
     stressed = on
 
@@ -131,7 +144,8 @@ def call_counts():
 
 
 def openmp_runtime():
-    return f"{OPENMP_VENDOR.decode()} ({OPENMP_DATE})" if OPENMP_DATE else "none (serial build)"
+    vendor = "GNU" if is_gnu else "LLVM"
+    return f"{vendor} ({OPENMP_DATE})" if OPENMP_DATE else "none (serial build)"
 
 
 def backoff_state():
@@ -141,11 +155,12 @@ def backoff_state():
 
 # A child has none of its parent's threads, and GNU OpenMP would wait for them, in our kernels and
 # in any library that shares it. So they are stopped before a fork, and start again when needed.
+# LLVM's runtime prepares for a fork by itself.
 # These are C handlers because a fork made from C, as by uWSGI, skips Python's.
 
 cdef void before_fork() noexcept nogil:
     global stopped_for_fork
-    stopped_for_fork = not lost_threads and stop_idle_threads()
+    stopped_for_fork = not is_gnu or (not lost_threads and stop_idle_threads())
 
 
 cdef void after_fork_in_child() noexcept nogil:

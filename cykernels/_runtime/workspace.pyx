@@ -6,6 +6,8 @@ from libc.stdint cimport int64_t
 from cykernels._runtime.buffers cimport allocate, deallocate
 from cykernels._runtime.red_zones cimport RED_ZONE, add_red_zone
 
+from cykernels._runtime.errors import no_room
+
 cdef enum:
     SKEW = 320  # Keeps buffers from lying a multiple of 4096 bytes apart, which stalls loads.
 
@@ -14,11 +16,6 @@ cdef enum:
 @cython.no_gc
 @cython.freelist(4)
 cdef class Workspace:
-    cdef char *data
-    cdef const char *format
-    cdef Py_ssize_t shape[3]
-    cdef Py_ssize_t strides[3]
-
     def __getbuffer__(self, Py_buffer *buffer, int _flags):
         buffer.obj, buffer.buf, buffer.len = self, self.data, self.shape[0] * self.strides[0]
         buffer.format, buffer.itemsize = <char *>self.format, self.strides[2]
@@ -29,7 +26,7 @@ cdef class Workspace:
         deallocate(self.data)
 
 
-cdef object new_workspace(
+cdef Workspace new_workspace(
     int64_t n_threads, int64_t n_buffers, int64_t length, int64_t itemsize, bint integers=False
 ):
     """Uninitialised floats or integers, of shape (n_threads, n_buffers, `length` or a few more)."""
@@ -39,7 +36,7 @@ cdef object new_workspace(
     if <double>n_threads * n_buffers * length < 1e17:
         space.data = <char *>allocate(n_threads * n_buffers * stride)
     if not space.data:
-        raise MemoryError(f"no room for {n_threads * n_buffers} buffers of {length} numbers")
+        raise no_room(f"{n_threads * n_buffers} buffers of {length} numbers")
     for i in range(n_threads * n_buffers if RED_ZONE else 0):
         add_red_zone(space.data + i * stride + used)
     if integers:

@@ -156,6 +156,13 @@ cdef inline void clip_scale_mask(Tile x, const Masking *masking, Tile out) noexc
         target.f64.clip_scale_mask(x, masking, out)
 
 
+cdef inline bint split_subnormals(Tile x, Tile normal, Tile magnified) noexcept nogil:
+    if x.format == CK_F32:
+        return target.f32.split_subnormals(x, normal, magnified)
+    else:
+        return target.f64.split_subnormals(x, normal, magnified)
+
+
 cdef inline void row_scale(Tile exps, const real *factors, Tile out) noexcept nogil:
     if real is float:
         target.f32.row_scale(exps, factors, out)

@@ -4,6 +4,7 @@
 #include "shuffle.h"
 
 #include "blocks.h"
+#include "subnormals.h"
 #include "elementwise.h"
 #include "maxima.h"
 #include "packing.h"
@@ -40,6 +41,7 @@ const JOIN(ck_arithmetic, CK_BITS) JOIN(JOIN(ck_arithmetic, CK_BITS), JOIN(_, CK
     .add_log1p = add_log1p,
     .log_normalizers = log_normalizers,
     .clip_scale_mask = clip_scale_mask,
+    .split_subnormals = split_subnormals,
     .row_scale = row_scale,
     .row_shift = row_shift,
     .row_fill = row_fill,

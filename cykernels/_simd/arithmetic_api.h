@@ -47,6 +47,9 @@ typedef struct {
 
     /* Steps on each element. `out` may be an input. */
     void (*clip_scale_mask)(ck_tile x, const ck_masking *masking, ck_tile out);
+    /* Returns whether `x` has subnormals. If so, it becomes `normal`, which has none and may be `x`,
+     * plus `magnified` / CK_MAGNIFICATION. */
+    int (*split_subnormals)(ck_tile x, ck_tile normal, ck_tile magnified);
     /* exps * factors, for exps >= 0. A product that would be subnormal is 0. For float, a
      * row-major `out` may also have a half format. */
     void (*row_scale)(ck_tile exps, const ck_real *factors, ck_tile out);
@@ -54,7 +57,7 @@ typedef struct {
     void (*row_shift)(ck_tile z, const ck_real *maxima, const ck_real *logs, ck_tile out);
     /* `value`, but NaN in the rows whose factor is NaN. */
     void (*row_fill)(ck_real value, const ck_real *factors, ck_tile out);
-    /* a * a_factors - b * b_factors */
+    /* a * a_factors - b * b_factors. A product that would be subnormal may count as 0. */
     void (*row_scaled_difference)(ck_tile a, const ck_real *a_factors, ck_tile b,
                                   const ck_real *b_factors, ck_tile out);
     /* y * (grad - sums) * scale, but 0 where y is 0. */
@@ -92,6 +95,7 @@ typedef struct {
 } ck_arithmetic;
 
 #define CK_INSERTION_MAX_K 16
+#define CK_MAGNIFICATION 0x1p64
 #define CK_MAX_RANKED 4096
 
 #undef ck_real

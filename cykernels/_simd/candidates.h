@@ -25,14 +25,32 @@ INLINE void insert_candidate(ck_candidates *best, real score, int64_t row) {
         for (; at && keys[at - 1] < new; at--)
             keys[at] = keys[at - 1], best->rows[at] = best->rows[at - 1];
     }
-    keys[at] = new, best->rows[at] = row;
-    if (++best->count == best->k && best->k <= CK_SORTED_CANDIDATES) best->bar = keys[best->k - 1];
+    keys[at] = new, best->rows[at] = row, best->n_inserted++;
+    if (++best->count == best->k && best->k <= CK_SORTED_CANDIDATES && keys[best->k - 1] > best->bar)
+        best->bar = keys[best->k - 1];
+}
+
+INLINE void raise_bar_to_just_below(ck_candidates *best, real score) {
+    if (score > -INFINITY && key_of(just_below(score)) > best->bar)
+        best->bar = key_of(just_below(score));
+}
+
+/* The least of any k scores is a floor for the best k. If scores rise, the last k give the highest. */
+INLINE void look_ahead(ck_candidates *best, const real *scores, int64_t count, const char *allowed,
+                       int64_t allowed_stride) {
+    const real bar = best->bar > NAN_KEY ? score_of(best->bar) : -INFINITY;
+    real floor = INFINITY;
+    for (int64_t i = count - 1, left = best->k; i >= 0 && scores[i] > bar; i--) {
+        if (allowed && !allowed[i * allowed_stride]) continue;
+        floor = scores[i] < floor ? scores[i] : floor;
+        if (!--left) return raise_bar_to_just_below(best, floor);
+    }
 }
 
 static int64_t offer_scores(ck_candidates *state, const real *scores, int64_t count,
                             int64_t first_row, const char *allowed, int64_t allowed_stride) {
     ck_candidates best = *state;
-    if (!best.count) best.bar = KEY_MIN;
+    if (count > 2 * best.k + 64) look_ahead(&best, scores, count, allowed, allowed_stride);
     int64_t i = 0;
 #define OFFER(at)                                   \
     if (!allowed || allowed[(at) * allowed_stride]) \
@@ -58,6 +76,10 @@ static int64_t offer_scores(ck_candidates *state, const real *scores, int64_t co
     }
     *state = best;
     return least(i, count);
+}
+
+static void raise_bar(ck_candidates *best, const ck_candidates *other) {
+    if (other->bar > NAN_KEY) raise_bar_to_just_below(best, score_of(other->bar));
 }
 
 static void read_candidates(const ck_candidates *best, const int64_t *order, real *scores,

@@ -18,7 +18,7 @@ INLINE vec evaluate(formula_kind formula, int column_major, const operands *o, i
     if (formula == SCALE) return zero_where(less(a, q), a) * p;
     if (formula == SHIFT) return (a - p) - q;
     vec b = load_n(o->b + i, n, 0);
-    if (formula == SCALED_DIFFERENCE) return a * p - b * q;
+    if (formula == SCALED_DIFFERENCE) return flushed_product(a, p) - flushed_product(b, q);
     if (formula == SOFTMAX_GRAD) return zero_where(equal(a, splat(0)), a * (b - p) * o->scalar);
     vec e = exponential(minimum(splat(EXP_CEILING), a));
     return zero_where(equal(a, splat(-INFINITY)), (b - e * p) * o->scalar);

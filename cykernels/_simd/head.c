@@ -7,10 +7,10 @@
 #include "table_rows.h"
 #include "score_panels.h"
 #include "score_rows.h"
-#include "norms.h"
 
 #include "reduce_scores.h"
 #include "candidates.h"
+#include "norms.h"
 
 #include "cutoff.h"
 #include "sample.h"
@@ -22,15 +22,19 @@ const JOIN(ck_head, CK_BITS) JOIN(JOIN(ck_head, CK_BITS), JOIN(_, CK_TARGET)) = 
     .arranged_length = arranged_length,
     .arrange_query = arrange_query,
     .score_rows = score_rows,
-    .inverse_norms = inverse_norms,
     .pack_panels = pack_panels,
     .pack_columns = pack_columns,
     .score_panels = score_panels,
+    .invert_norms = invert_norms,
+    .take_roots = take_roots,
+    .add_scaled_sums = add_scaled_sums,
+    .normalize = normalize,
     .add = add,
-    .multiply = multiply,
-    .weighted_sum = weighted_sum,
+    .to_cosines = to_cosines,
+    .update_gaps = update_gaps,
     .update_logsumexp = update_logsumexp,
     .offer_scores = offer_scores,
+    .raise_bar = raise_bar,
     .read_candidates = read_candidates,
     .largest_logit = largest_logit,
     .find_first = find_first,

@@ -33,15 +33,6 @@ cdef inline void score_rows(
         target.head64.score_rows(arranged, n_queries, table, distance, scores, scores_step)
 
 
-cdef inline void inverse_norms(
-    const Rows *table, const real *origin, real *inverses
-) noexcept nogil:
-    if real is float:
-        target.head32.inverse_norms(table, origin, inverses)
-    else:
-        target.head64.inverse_norms(table, origin, inverses)
-
-
 cdef inline void pack_panels(const Rows *table, real *panels) noexcept nogil:
     if real is float:
         target.head32.pack_panels(table, panels)
@@ -72,6 +63,38 @@ cdef inline void score_panels(
         )
 
 
+cdef inline bint invert_norms(real *values, int64_t count, real *scales) noexcept nogil:
+    if real is float:
+        return target.head32.invert_norms(values, count, scales)
+    else:
+        return target.head64.invert_norms(values, count, scales)
+
+
+cdef inline int take_roots(
+    real *scores, int64_t count, const Candidates *best, real *scales
+) noexcept nogil:
+    if real is float:
+        return target.head32.take_roots(scores, count, best, scales)
+    else:
+        return target.head64.take_roots(scores, count, best, scales)
+
+
+cdef inline void add_scaled_sums(
+    const real *query, const Rows *row, bint distance, double scale, ScaledSums *sums
+) noexcept nogil:
+    if real is float:
+        target.head32.add_scaled_sums(query, row, distance, scale, sums)
+    else:
+        target.head64.add_scaled_sums(query, row, distance, scale, sums)
+
+
+cdef inline void normalize(const real *query, int64_t n_cols, real *unit) noexcept nogil:
+    if real is float:
+        target.head32.normalize(query, n_cols, unit)
+    else:
+        target.head64.normalize(query, n_cols, unit)
+
+
 cdef inline void add(real *values, const real *addends, int64_t count) noexcept nogil:
     if real is float:
         target.head32.add(values, addends, count)
@@ -79,20 +102,20 @@ cdef inline void add(real *values, const real *addends, int64_t count) noexcept 
         target.head64.add(values, addends, count)
 
 
-cdef inline void multiply(real *values, const real *factors, int64_t count) noexcept nogil:
+cdef inline void to_cosines(real *dots, const real *inverse_norms, int64_t count) noexcept nogil:
     if real is float:
-        target.head32.multiply(values, factors, count)
+        target.head32.to_cosines(dots, inverse_norms, count)
     else:
-        target.head64.multiply(values, factors, count)
+        target.head64.to_cosines(dots, inverse_norms, count)
 
 
-cdef inline double weighted_sum(
-    const real *values, const real *weights, int64_t count
+cdef inline void update_gaps(
+    const real *values, const real *weights, int64_t count, double top, Gaps *state
 ) noexcept nogil:
     if real is float:
-        return target.head32.weighted_sum(values, weights, count)
+        target.head32.update_gaps(values, weights, count, top, state)
     else:
-        return target.head64.weighted_sum(values, weights, count)
+        target.head64.update_gaps(values, weights, count, top, state)
 
 
 cdef inline void update_logsumexp(
@@ -112,6 +135,13 @@ cdef inline int64_t offer_scores(
         return target.head32.offer_scores(best, scores, count, first_row, allowed, allowed_stride)
     else:
         return target.head64.offer_scores(best, scores, count, first_row, allowed, allowed_stride)
+
+
+cdef inline void raise_bar(Candidates *best, const Candidates *other, bint wide) noexcept nogil:
+    if not wide:
+        target.head32.raise_bar(best, other)
+    else:
+        target.head64.raise_bar(best, other)
 
 
 cdef inline void read_candidates(

@@ -1,33 +1,82 @@
-/* The lengths of a table's rows, for the cosine. */
+/* Lengths and distances, from sums of squares.
+ *
+ * Squares overflow and underflow long before their root would. Such a sum is redone, one row at a
+ * time, on values that are scaled by a power of two.
+ */
 
-/* For a row whose squares would underflow or overflow, scaled by a power of two. */
-NOINLINE real scaled_norm(const ck_rows *table, int64_t row, real factor) {
-    const ck_format format = table->format;
-    const char *p = table->data + row * table->stride;
-    vec scale = splat(1), bias = splat(0), sum = splat(0);
-    read_scale_and_bias(format, p + bytes_of(format, table->n_cols), &scale, &bias);
-    EACH_VECTOR(col, n, table->n_cols, {
-        const vec w = mul_add(load_as(format, p + bytes_of(format, col), n), scale, bias) * factor;
-        sum = add_where(key_greater(splat_key(n), lane_numbers()), sum, w * w);
-    });
-    return sqrt(horizontal_sum(sum));
+#define LEAST_EXACT_SQUARES ((real)(CK_BITS == 32 ? 0x1p-100 : 0x1p-900))
+#define SCALE_UP ((real)(CK_BITS == 32 ? 0x1p100 : 0x1p600))
+
+/* The factor that brings the values of such sums into range, or 0 if they are. */
+INLINE vec scales_for(vec squares) {
+    const vec down = choose(equal(squares, splat(INFINITY)), splat(1 / SCALE_UP), splat(0));
+    return choose(less(squares, splat(LEAST_EXACT_SQUARES)), splat(SCALE_UP), down);
 }
 
-static void inverse_norms(const ck_rows *table, const real *origin, real *inverses) {
-    const real least_exact = CK_BITS == 32 ? 0x1p-100 : 0x1p-900;
-    const real up = CK_BITS == 32 ? 0x1p100 : 0x1p600;
-    score_rows(origin, 1, table, 1, inverses, 0);
-    EACH_VECTOR(first, n, table->n_rows, {
-        const vec squares = -load_n(inverses + first, n, -1);
-        vec norms = squares;
-        UNROLLED for (int i = 0; i < LANES; i++) norms[i] = sqrt(norms[i]);
-        store_n(inverses + first, n, 1 / norms);
-        const mask extreme = less(squares, splat(least_exact)) | equal(squares, splat(INFINITY));
-        for (unsigned bits = mask_bits(extreme); bits; bits &= bits - 1) {
-            const int lane = __builtin_ctz(bits);
-            const real factor = squares[lane] < 1 ? up : 1 / up;
-            const real norm = scaled_norm(table, first + lane, factor);
-            inverses[first + lane] = norm ? fmin(factor / norm, REAL_MAX) : 0;
-        }
+static int invert_norms(real *values, int64_t count, real *scales) {
+    unsigned redo = 0;
+    EACH_VECTOR(i, n, count, {
+        const vec squares = -load_n(values + i, n, -1), scale = scales_for(squares);
+        store_n(values + i, n, 1 / square_root(squares));
+        store_n(scales + i, n, scale);
+        redo |= mask_bits(less(splat(0), scale));
     });
+    return redo != 0;
+}
+
+/* Roots are slow, so the squares are compared first. Any that must be redone may pass. */
+static int take_roots(real *scores, int64_t count, const ck_candidates *best, real *scales) {
+    const real bar = best->bar > NAN_KEY ? score_of(best->bar) : -INFINITY, square = bar * bar;
+    if (bar == 0) return -1;
+    const vec floor = -splat(square > REAL_MAX / 2          ? INFINITY
+                             : square < LEAST_EXACT_SQUARES ? LEAST_EXACT_SQUARES
+                                                            : square);
+    vec largest[GROUP];
+    IN_GROUP(k) largest[k] = splat(-INFINITY);
+    EACH_GROUP(i, n, count,
+               { IN_GROUP(k) largest[k] = maximum(load(scores + i + k * LANES), largest[k]); },
+               { largest[0] = maximum(load_n(scores + i, n, -INFINITY), largest[0]); });
+    if (all_lanes(less(group_max(largest), floor))) return -1;
+
+    unsigned redo = 0;
+    EACH_VECTOR(i, n, count, {
+        const vec score = load_n(scores + i, n, -1);
+        const mask too_far = less(score, floor);
+        vec root = splat(INFINITY), scale = splat(0);
+        if (!all_lanes(too_far)) {
+            root = choose(too_far, root, square_root(-score));
+            scale = zero_where(too_far, scales_for(-score));
+        }
+        store_n(scores + i, n, -root);
+        store_n(scales + i, n, scale);
+        redo |= mask_bits(less(splat(0), scale));
+    });
+    return redo != 0;
+}
+
+static void add_scaled_sums(const real *query, const ck_rows *row, int distance, double factor,
+                            ck_scaled_sums *sums) {
+    const ck_format format = row->format;
+    vec scale = splat(1), bias = splat(0), squares = splat(0), dot = splat(0);
+    read_scale_and_bias(format, row->data + bytes_of(format, row->n_cols), &scale, &bias);
+    EACH_VECTOR(col, n, row->n_cols, {
+        const vec x = load_n(query + col, n, 0);
+        vec w = load_as(format, row->data + bytes_of(format, col), n);
+        if (is_quantized(format))
+            w = choose(key_greater(splat_key(n), lane_numbers()), mul_add(w, scale, bias), splat(0));
+        const vec v = (distance ? x - w : w) * (real)factor;
+        squares = mul_add(v, v, squares), dot = mul_add(x, v, dot);
+    });
+    sums->squares += horizontal_sum(squares), sums->dot += horizontal_sum(dot);
+}
+
+static void normalize(const real *query, int64_t n_cols, real *unit) {
+    const ck_rows row = {(const char *)query, 1, n_cols, 0, REAL_FORMAT};
+    ck_scaled_sums sums = {0, 0};
+    add_scaled_sums(query, &row, 0, 1, &sums);
+    real scale = scales_for(splat(sums.squares))[0];
+    if (scale) sums.squares = 0, add_scaled_sums(query, &row, 0, scale, &sums);
+    else scale = 1;
+    const real factor = sums.squares ? 1 / sqrt(sums.squares) : 0;
+    EACH_VECTOR(i, n, n_cols, { store_n(unit + i, n, load_n(query + i, n, 0) * scale * factor); });
 }

@@ -6,18 +6,31 @@ static void add(real *values, const real *addends, int64_t count) {
     });
 }
 
-static void multiply(real *values, const real *factors, int64_t count) {
+static void to_cosines(real *dots, const real *inverse_norms, int64_t count) {
     EACH_VECTOR(i, n, count, {
-        store_n(values + i, n, load_n(values + i, n, 0) * load_n(factors + i, n, 0));
+        const vec cosine = load_n(dots + i, n, 0) * load_n(inverse_norms + i, n, 0);
+        store_n(dots + i, n, minimum(splat(1), maximum(splat(-1), cosine))); /* NaN stays. */
     });
 }
 
-static double weighted_sum(const real *values, const real *weights, int64_t count) {
-    vec sums[GROUP] = {0};
-    EACH_GROUP(i, n, count, {
-        IN_GROUP(k) sums[k] += load(values + i + k * LANES) * load(weights + i + k * LANES);
-    }, { sums[0] += load_n(values + i, n, 0) * load_n(weights + i, n, 0); });
-    return horizontal_sum(group_sum(sums));
+/* Gaps are summed, and not the values, whose common offset would cancel. */
+static void update_gaps(const real *values, const real *weights, int64_t count, double top,
+                        ck_gaps *state) {
+    if (top > state->top) {
+        if (state->weight) state->gaps += (top - state->top) * state->weight;
+        state->top = top;
+    }
+    const real from = state->top;
+    vec gaps[GROUP] = {0}, totals[GROUP] = {0};
+#define ADD_GAPS(k, at, n)                                             \
+    {                                                                  \
+        const vec weight = load_n(weights + at, n, 0);                 \
+        gaps[k] += (from - load_n(values + at, n, from)) * weight;     \
+        totals[k] += weight;                                           \
+    }
+    EACH_GROUP(i, n, count, { IN_GROUP(k) ADD_GAPS(k, i + k * LANES, LANES) }, ADD_GAPS(0, i, n));
+    state->gaps += horizontal_sum(group_sum(gaps));
+    state->weight += horizontal_sum(group_sum(totals));
 }
 
 static void update_logsumexp(const real *values, int64_t count, ck_logsumexp *state) {

@@ -19,8 +19,6 @@ INLINE void group_maxima(const real *logits, int64_t count, vec maxima[GROUP], m
     });
 }
 
-INLINE int all_lanes(mask m) { return mask_bits(m) == (1u << LANES) - 1; }
-
 static real largest_logit(const real *logits, int64_t count) {
     vec maxima[GROUP];
     mask numbers = is_number(splat(0));
@@ -61,11 +59,18 @@ static real list_top_k(const real *logits, int64_t *count, int64_t k, real *kept
     if (chunk > 2 * group) {
         const cutoff floor = cut_by_count(kept, found, max, k, work);
         /* With fewer than k maxima above -inf, the cut is no floor. */
-        if (tally_above(kept, NULL, found, -INFINITY).count >= k)
-            bar = CK_BITS == 32 ? nextafterf(floor.value, bar) : nextafter(floor.value, bar);
+        if (tally_above(kept, NULL, found, -INFINITY).count >= k) bar = just_below(floor.value);
     }
     found = 0;
     for (int64_t first = 0, n = *count; first < n; first += 64) {
+        if (found + 64 > CK_LIST_CAPACITY(k)) { /* Later tokens then have to beat the k-th. */
+            const cutoff cut = cut_by_count(kept, found, max, k, work);
+            fill_after(cut, kept, found, -INFINITY, kept);
+            int64_t left = 0;
+            for (int64_t i = 0; i < found; i++)
+                if (kept[i] > -INFINITY) kept[left] = kept[i], ids[left++] = ids[i];
+            found = left, bar = cut.value;
+        }
         uint64_t hits = bits_between(logits + first, n - first, bar, INFINITY);
         for (; hits; hits &= hits - 1, found++) {
             ids[found] = first + __builtin_ctzll(hits);
@@ -78,20 +83,30 @@ static real list_top_k(const real *logits, int64_t *count, int64_t k, real *kept
     return max;
 }
 
-/* Logits are halved so that their difference cannot overflow, and this factor makes up for it. It
- * is neither 0 nor inf, which would turn a difference of -inf or 0 into NaN. */
-INLINE real exponent_factor(double temperature) {
-    const double factor = 2 / temperature;
-    return factor > REAL_MAX ? REAL_MAX : factor < SMALLEST_NORMAL ? SMALLEST_NORMAL : factor;
+/* 1 / temperature as three factors, since it may lie far outside the working type's range.
+ *
+ * `before` halves the logits if their difference could overflow and still matter. `coarse` is a
+ * power of two. No factor is 0 or inf, which would turn a difference of -inf or 0 into NaN. */
+typedef struct {
+    vec before, coarse, fine;
+} inverse_temperature;
+
+INLINE inverse_temperature invert_temperature(double temperature) {
+    const double before = temperature > 1 ? 0.5 : 1;
+    const double coarse = temperature < 0x1p-100 ? 0x1p64 : temperature > 0x1p100 ? 0x1p-64 : 1;
+    const double fine = 1 / (temperature * coarse * before);
+    return (inverse_temperature){
+        splat(before), splat(coarse),
+        splat(fine > REAL_MAX ? REAL_MAX : fine < SMALLEST_NORMAL ? SMALLEST_NORMAL : fine)};
 }
 
-INLINE vec exponent(vec logit, vec max, vec factor) {
-    return mul_add(logit, splat(0.5), max * (real)-0.5) * factor;
+INLINE vec exponent(vec logit, vec max, inverse_temperature factor) {
+    return mul_add(logit, factor.before, -max * factor.before) * factor.coarse * factor.fine;
 }
 
 static double weigh(const real *logits, int64_t count, real max, double temperature,
                     real *weights) {
-    const vec factor = splat(exponent_factor(temperature));
+    const inverse_temperature factor = invert_temperature(temperature);
     double total = 0;
     for (int64_t first = 0; first < count; first += SUM_BLOCK) {
         const real *src = logits + first;

@@ -38,19 +38,23 @@ INLINE vec column_sum(const real *weights, int64_t n_cols) {
 }
 
 typedef struct {
-    vec factor, top_k, min_p, is_greedy;
+    inverse_temperature factor;
+    vec top_k, min_p, is_greedy;
     double top_p[LANES];
     int any_top_k, any_top_p;
 } lane_options;
 
 INLINE lane_options spread_options(const ck_sampling *options, int64_t step, int64_t n_rows,
                                    int64_t n_cols) {
-    lane_options lanes = {0};
+    lane_options lanes = {.any_top_k = 0};
     for (int r = 0; r < LANES; r++) {
         const ck_sampling row = options[least(r, n_rows - 1) * step];
         const int greedy = row.temperature == 0 || row.top_k == 1 || row.top_p == 0;
         lanes.is_greedy[r] = greedy;
-        lanes.factor[r] = exponent_factor(row.temperature);
+        const inverse_temperature factor = invert_temperature(row.temperature);
+        lanes.factor.before[r] = factor.before[0];
+        lanes.factor.coarse[r] = factor.coarse[0];
+        lanes.factor.fine[r] = factor.fine[0];
         lanes.top_k[r] = row.top_k;
         lanes.top_p[r] = row.top_p == 1 ? 2 : row.top_p; /* So that rounding drops no token. */
         lanes.min_p[r] = row.min_p;

@@ -6,6 +6,8 @@ cdef extern from "api.h" nogil:
     enum:
         CK_MAX_TARGETS, CK_N_TUNINGS, CK_INSERTION_MAX_K, CK_MAX_RANKED
 
+    const double CK_MAGNIFICATION
+
     ctypedef enum Format "ck_format":
         CK_F32, CK_F64, CK_F16, CK_BF16, CK_BOOL
         CK_I8, CK_I16, CK_I32, CK_I64, CK_U8, CK_U16, CK_U32, CK_U64
@@ -78,6 +80,7 @@ cdef extern from "api.h" nogil:
         void (*add_log1p)(const void *, const void *, int64_t, void *) noexcept nogil
         void (*log_normalizers)(void *, const void *, int64_t, bint, void *) noexcept nogil
         void (*clip_scale_mask)(Tile, const Masking *, Tile) noexcept nogil
+        bint (*split_subnormals)(Tile, Tile, Tile) noexcept nogil
         void (*row_scale)(Tile, const void *, Tile) noexcept nogil
         void (*row_shift)(Tile, const void *, const void *, Tile) noexcept nogil
         void (*row_fill)(double, const void *, Tile) noexcept nogil
@@ -102,6 +105,8 @@ cdef extern from "api.h" nogil:
         CK_SORTED_CANDIDATES, CK_CANDIDATES_SLACK
         CK_SAMPLING_SLACK, CK_BAD_LOGIT, CK_NOTHING_TO_DRAW
 
+    int64_t CK_LIST_CAPACITY(int64_t k)
+
     ctypedef struct Rows "ck_rows":
         const char *data
         int64_t n_rows, n_cols, stride
@@ -110,10 +115,16 @@ cdef extern from "api.h" nogil:
     ctypedef struct Candidates "ck_candidates":
         void *keys
         int64_t *rows
-        int64_t k, count, bar
+        int64_t k, count, bar, n_inserted
 
     ctypedef struct LogSumExp "ck_logsumexp":
         double max, sum
+
+    ctypedef struct Gaps "ck_gaps":
+        double top, gaps, weight
+
+    ctypedef struct ScaledSums "ck_scaled_sums":
+        double squares, dot
 
     ctypedef struct Sampling "ck_sampling":
         double temperature, top_k, top_p, min_p
@@ -126,15 +137,21 @@ cdef extern from "api.h" nogil:
         void (*score_rows)(
             const void *, int64_t, const Rows *, bint, void *, int64_t
         ) noexcept nogil
-        void (*inverse_norms)(const Rows *, const void *, void *) noexcept nogil
+        bint (*invert_norms)(void *, int64_t, void *) noexcept nogil
+        int (*take_roots)(void *, int64_t, const Candidates *, void *) noexcept nogil
+        void (*add_scaled_sums)(
+            const void *, const Rows *, bint, double, ScaledSums *
+        ) noexcept nogil
+        void (*normalize)(const void *, int64_t, void *) noexcept nogil
+        void (*raise_bar)(Candidates *, const Candidates *) noexcept nogil
         void (*pack_panels)(const Rows *, void *) noexcept nogil
         void (*pack_columns)(const char *, int64_t, int64_t, int64_t, void *) noexcept nogil
         void (*score_panels)(
             const Rows *, const void *, int64_t, bint, uintptr_t, int64_t, void *, int64_t
         ) noexcept nogil
         void (*add)(void *, const void *, int64_t) noexcept nogil
-        void (*multiply)(void *, const void *, int64_t) noexcept nogil
-        double (*weighted_sum)(const void *, const void *, int64_t) noexcept nogil
+        void (*to_cosines)(void *, const void *, int64_t) noexcept nogil
+        void (*update_gaps)(const void *, const void *, int64_t, double, Gaps *) noexcept nogil
         void (*update_logsumexp)(const void *, int64_t, LogSumExp *) noexcept nogil
         int64_t (*offer_scores)(
             Candidates *, const void *, int64_t, int64_t, const char *, int64_t

@@ -170,6 +170,23 @@ INLINE mask is_number(vec a) { return equal(a, a); }
 INLINE vec zero_where(mask m, vec a) { return choose(m, splat(0), a); }
 INLINE vec magnitude(vec a) { return (vec)((ivec)a & KEY_MAX); }
 
+INLINE int all_lanes(mask m) { return mask_bits(m) == (1u << LANES) - 1; }
+
+/* The compiler makes one instruction of this. */
+INLINE vec square_root(vec a) {
+    real lanes[LANES];
+    store(lanes, a);
+    _Pragma("GCC unroll 1") for (int i = 0; i < LANES; i++)
+        lanes[i] = CK_BITS == 32 ? sqrtf(lanes[i]) : sqrt(lanes[i]);
+    return load(lanes);
+}
+
+/* A little less than `x`, even if the CPU flushes subnormals to zero. */
+INLINE real just_below(real x) {
+    const real finite = fmin(x, REAL_MAX), epsilon = CK_BITS == 32 ? FLT_EPSILON : DBL_EPSILON;
+    return finite - (real)fmax(fabs(finite) * epsilon, SMALLEST_NORMAL);
+}
+
 typedef enum { FOLD_SUM, FOLD_MAX, FOLD_KEY_MAX } folding;
 
 INLINE vec fold_pair(folding how, vec a, vec b) {
