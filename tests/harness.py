@@ -55,6 +55,8 @@ THREADS = [
     (2, True, "amd"),
     (3, True, "default"),
 ]
+if os.environ.get("CYKERNELS_TWO_SETTINGS") == "1":  # For slow builds and emulators.
+    THREADS = [(1, False, "amd"), (3, True, "skylake")]
 SETTINGS = [Setting(target, *rest) for target in TARGETS for rest in THREADS]
 
 

@@ -3,7 +3,7 @@
 import numpy as np
 import pytest
 from arrays import EDGES, FLOATS, INNER_SIZES, LENGTHS, SHORT, normal
-from harness import SETTINGS, assert_same_bits, check, raises
+from harness import TARGETS, Setting, assert_same_bits, check, raises
 from hypothesis import given
 from hypothesis import strategies as st
 from hypothesis.extra import numpy as hnp
@@ -234,7 +234,7 @@ def test_many_rows_some_of_them_not_finite(rng, dtype, n):
     x[rng.choice(len(x), len(odd), replace=False)] = odd
     for function in (cykernels.softmax, cykernels.log_softmax):
         check(function, x)
-        with SETTINGS[2].applied():  # streamed, unless in place
+        with Setting(TARGETS[0], 1, True, "skylake").applied():  # streamed, unless in place
             assert_same_bits(function(copy := x.copy(), out=copy), function(x))
 
 

@@ -25,6 +25,7 @@ jobs:
           sudo ln -s "$RUNNER_TEMP/mamba/bin/micromamba" /usr/local/bin
       - run: bash .ci/run
       - run: .ci/wheel
+      - run: .ci/macos
       - uses: actions/upload-artifact@v7
         with:
           name: sdist
