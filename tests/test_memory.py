@@ -166,7 +166,8 @@ def test_buffers_do_not_grow_with_a_tables_width(x, queries, layout):
 @pytest.mark.parametrize("kind", ["random", "equal", "halves"])
 def test_top_k_takes_memory_for_k_and_not_for_the_row(x, k, kind):
     row = {"random": x, "equal": np.ones_like(x), "halves": x.view(np.float16)}[kind].ravel()
-    assert extra_memory(lambda: ck.top_k(row, k)) <= 4 * 12 * k + 2 * SCRATCH
+    # Where the system gives huge pages, each of nine buffers is rounded up to them.
+    assert extra_memory(lambda: ck.top_k(row, k)) <= 4 * 12 * k + 4 * SCRATCH
 
 
 @pytest.mark.memory
