@@ -4,13 +4,14 @@ CYKERNELS_OPENMP=0 builds without threads. CYKERNELS_CHECKED=1 adds AddressSanit
 UndefinedBehaviorSanitizer and Cython's bounds checks.
 """
 
+import gc
 import os
 import re
 import sys
 import sysconfig
 import tempfile
 from collections.abc import Iterator, Sequence
-from concurrent.futures import ThreadPoolExecutor
+from concurrent.futures import Future, ThreadPoolExecutor
 from pathlib import Path
 
 import numpy
@@ -27,23 +28,31 @@ SIMD, RUNTIME = Path("cykernels/_simd"), Path("cykernels/_runtime")
 BUILD = Path("build", "checked" if CHECKED else "", "serial" if SERIAL else "")
 GENERATED = BUILD / "cython"
 SHARED_UTILITIES = "cykernels._cyutility"  # Memoryview support, compiled once for all modules.
-USES_OPENMP = ("cykernels._runtime.threads", "cykernels._kernels.")
+USES_OPENMP = ("cykernels._runtime.threads", "cykernels._shared.", "cykernels._kernels.")
 
 AVX2 = ["-mavx2", "-mfma", "-mf16c", "-mpopcnt"]
 AVX512 = [*AVX2, "-mavx512f", "-mavx512bw", "-mavx512dq", "-mavx512vl"]
 TARGETS_BY_MACHINE = {"x86_64": {"avx512": AVX512, "avx2": AVX2}, "arm64": {"neon": []}}
 MACHINE_ALIASES = {"amd64": "x86_64", "aarch64": "arm64"}
-VECTOR_UNITS = [("arithmetic.c", 32), ("arithmetic.c", 64), ("copies.c", 32)]
-VECTOR_UNITS += [("head.c", 32), ("head.c", 64)]
+# What is compiled for each target: a file, and the bits of its working type.
+VECTOR_UNITS = [("arithmetic.c", 32), ("arithmetic.c", 64), ("head.c", 32), ("head.c", 64)]
+VECTOR_UNITS += [("products/products.c", 32), ("products/products.c", 64), ("copies.c", 32)]
 
 # Each rounding is written out, so the compiler must fuse nothing.
 FLAGS = ["-ffp-contract=off", "-fno-math-errno", "-fno-strict-aliasing", "-fvisibility=hidden"]
-FLAGS += ["-Werror=implicit-function-declaration"]  # Or the mistake shows only at import.
+# Or these mistakes would show only at run time.
+FLAGS += ["-Werror=implicit-function-declaration", "-Werror=incompatible-pointer-types"]
 SANITIZERS = ["-fsanitize=address,undefined", "-fno-sanitize-recover=all"] if CHECKED else []
+CHECKS = [*SANITIZERS, "-g1", "-fno-wrapv"]
 # A memoryview is 200 bytes, which every call that is not inlined must copy.
-OPTIMIZED = ["-O2", "-g0", "-finline-limit=1000"]
-MODULE_FLAGS = [*FLAGS, *SANITIZERS, *(["-O1", "-g1", "-fno-wrapv"] if CHECKED else OPTIMIZED)]
-VECTOR_FLAGS = MODULE_FLAGS if CHECKED else [*FLAGS, "-O3", "-g0", "-falign-loops=32"]
+OPTIMIZED = ["-g0", "-finline-limit=1000", "-ftree-vectorize"]
+MODULE_FLAGS = [*FLAGS, *(["-O0", *CHECKS] if CHECKED else ["-O1", *OPTIMIZED])]
+VECTOR_FLAGS = [*FLAGS, *(["-O1", *CHECKS] if CHECKED else ["-O3", "-g0", "-falign-loops=32"])]
+# Most modules only plan and call the vector layer, and -O1 compiles them in 0.6 of -O2's time.
+# Those whose names start so have inner loops of their own, and get the vector layer's flags.
+LOOPS_IN_CYTHON = ("accumulation", "cross_entropy", "grouping", "index_sample", "sorting")
+# GCC for x86 otherwise clears each memoryview with `rep stos`, which slows small calls by 7%.
+PLAIN_STORES = ["-mstringop-strategy=libcall"]
 
 DIRECTIVES = {
     "language_level": 3,
@@ -53,6 +62,7 @@ DIRECTIVES = {
     "infer_types": True,
     "cdivision": True,
     "auto_pickle": False,
+    "binding": False,
     "freethreading_compatible": True,
 }
 
@@ -102,13 +112,17 @@ class BuildExtensions(build_ext):
         ):
             raise PlatformError(NEEDS_CLANG)
         compile_openmp, link_openmp = self.openmp_flags()
-        self.generate_c()
+        plain_stores = PLAIN_STORES if self.can_build("int probe;", PLAIN_STORES) else []
+        with ThreadPoolExecutor(os.cpu_count()) as pool:  # Cython alone leaves cores idle.
+            vector_layer = self.start_vector_layer(pool)
+            self.generate_c()
         for extension in self.extensions:
+            extension.extra_compile_args = extension.extra_compile_args + plain_stores
             if extension.name.startswith(USES_OPENMP):
-                extension.extra_compile_args = extension.extra_compile_args + compile_openmp
+                extension.extra_compile_args += compile_openmp
                 extension.extra_link_args = extension.extra_link_args + link_openmp
             if extension.name == "cykernels._runtime.dispatch":
-                extension.extra_objects = self.compile_vector_layer()
+                extension.extra_objects = [path for job in vector_layer for path in job.result()]
         self.parallel = self.parallel or True
         super().build_extensions()
 
@@ -139,7 +153,8 @@ class BuildExtensions(build_ext):
         return [], []
 
     def generate_c(self) -> None:
-        """Cython takes a minute, so it runs only once the compiler has been checked."""
+        """Cython is slow, so it runs only once the compiler has been checked."""
+        gc.set_threshold(100_000)  # Collecting would take a fifth of its time.
         GENERATED.mkdir(parents=True, exist_ok=True)
         generated = cythonize(
             self.extensions,
@@ -158,7 +173,7 @@ class BuildExtensions(build_ext):
         machine = PLATFORM.split("-")[-1]
         return sorted(set(named)) or [MACHINE_ALIASES.get(machine, machine)]
 
-    def compile_vector_layer(self) -> list[str]:
+    def start_vector_layer(self, pool: ThreadPoolExecutor) -> list[Future[list[str]]]:
         targets = simd_targets(self.machines())
 
         def compile_unit(target: str, source: str, bits: int) -> list[str]:
@@ -173,14 +188,14 @@ class BuildExtensions(build_ext):
                 extra_postargs=VECTOR_FLAGS + targets[target],
             )
 
-        with ThreadPoolExecutor(os.cpu_count()) as pool:
-            jobs = [pool.submit(compile_unit, t, *unit) for t in targets for unit in VECTOR_UNITS]
-        return [path for job in jobs for path in job.result()]
+        return [pool.submit(compile_unit, t, *unit) for unit in VECTOR_UNITS for t in targets]
 
 
 def extension(name: str, source: Path) -> Extension:
     is_dispatch = source.name == "dispatch.pyx"
-    headers = list(SIMD.rglob("*.[ch]") if is_dispatch else SIMD.glob("*api.h"))
+    headers = list(
+        SIMD.rglob("*.[ch]") if is_dispatch else [*SIMD.rglob("*api.h"), SIMD / "formats/traits.h"]
+    )
     headers += RUNTIME.glob("*.h")
     return Extension(
         name,
@@ -191,8 +206,9 @@ def extension(name: str, source: Path) -> Extension:
             ("NPY_NO_DEPRECATED_API", "NPY_2_0_API_VERSION"),
             ("NPY_TARGET_VERSION", "NPY_2_0_API_VERSION"),  # Else older headers hide the allocator.
         ],
-        # index_sample's inner loops are written in Cython, and need unrolling.
-        extra_compile_args=VECTOR_FLAGS if "index_sample" in name else MODULE_FLAGS,
+        extra_compile_args=VECTOR_FLAGS
+        if source.name.startswith(LOOPS_IN_CYTHON)
+        else MODULE_FLAGS,
         extra_link_args=SANITIZERS,
     )
 
@@ -205,5 +221,5 @@ if __name__ == "__main__":  # Cython's worker processes may import this file.
     setup(
         cmdclass={"build_ext": BuildExtensions},
         options={"build": {"build_base": str(BUILD)}},
-        ext_modules=[*modules, extension(SHARED_UTILITIES, GENERATED / "_cyutility.c")],
+        ext_modules=[extension(SHARED_UTILITIES, GENERATED / "_cyutility.c"), *modules],
     )

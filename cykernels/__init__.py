@@ -1,23 +1,22 @@
 """Fast embedding, gather, broadcast and softmax kernels for NumPy."""
 
 from . import _runtime  # noqa: F401 (it must look at the process before OpenMP loads)
+from ._inputs.lod import LoDTensor
 from ._ops.cross_entropy import cross_entropy, cross_entropy_and_grad
 from ._ops.embedding import embedding
 from ._ops.embedding_bag import embedding_bag
-from ._ops.expand import expand, expand_as, expand_as_v2, expand_grad
-from ._ops.index_sample import index_sample, index_sample_grad
+from ._ops.embedding_grad import embedding_bag_grad, embedding_grad
+from ._ops.embedding_update import embedding_bag_update, embedding_update
+from ._ops.expand import expand, expand_as, expand_as_v2
+from ._ops.expand_grad import expand_grad
+from ._ops.index_sample import index_sample
+from ._ops.index_sample_grad import index_sample_grad
 from ._ops.linear import linear
 from ._ops.linear_cross_entropy import linear_cross_entropy
-from ._ops.lod import LoDTensor
+from ._ops.logsumexp import logsumexp
 from ._ops.lookup_table import lookup_table, lookup_table_v2
 from ._ops.quantize import QuantizedTable, quantize
 from ._ops.sample import sample
-from ._ops.scatter import (
-    embedding_bag_grad,
-    embedding_bag_update,
-    embedding_grad,
-    embedding_update,
-)
 from ._ops.search import search
 from ._ops.settings import (
     empty_cache,
@@ -26,7 +25,8 @@ from ._ops.settings import (
     set_num_threads,
     show_config,
 )
-from ._ops.softmax import log_softmax, log_softmax_grad, logsumexp, softmax, softmax_grad
+from ._ops.softmax import log_softmax, softmax
+from ._ops.softmax_grad import log_softmax_grad, softmax_grad
 from ._ops.top_k import TopK, top_k
 
 __version__ = "0.1.0"

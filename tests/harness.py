@@ -30,11 +30,10 @@ class Setting(NamedTuple):
     @contextlib.contextmanager
     def applied(self):
         target, count = dispatch.current_target(), cykernels.get_num_threads()
-        tuning = dispatch.current_tuning()
         dispatch.use_target(self.target)
         cykernels.set_num_threads(self.threads)
         threads.stress(self.stress)
-        dispatch.use_tuning(self.tuning)
+        tuning = dispatch.use_tuning(self.tuning)
         try:
             yield
         except Exception as error:

@@ -10,8 +10,8 @@ from numpy.testing import assert_allclose, assert_array_equal
 from pytest import importorskip
 
 import cykernels as ck
-from cykernels._ops import columns, panels
-from cykernels._ops.columns import list_chunks
+from cykernels._inputs import columns
+from cykernels._kernels import embedding_bag
 
 TABLE = np.float32([[1, -8], [2, -4], [4, -2], [8, -1]])
 BAGS = [None, [0, 1, 3, 3], [], [2], None, [1, 0]]
@@ -248,7 +248,7 @@ def test_buffers_are_read_in_place(form):
     assert_array_equal(pooled, TABLE[[0] * 64])
     assert peak < ids.nbytes / 8
     if form != "csr":  # Arrow's own copies would escape tracemalloc.
-        assert all(np.shares_memory(values, ids) for values, _ in list_chunks(bags))
+        assert all(np.shares_memory(values, ids) for values, _ in columns.list_chunks(bags))
 
 
 @pytest.mark.process
@@ -313,7 +313,7 @@ def test_a_column_is_not_updated(column, last):
 def test_a_fortran_table_is_copied_once_for_all_chunks(rng, monkeypatch):
     pa, copied = importorskip("pyarrow"), []
     table, ids = np.asfortranarray(normal(rng, (100, 8))), rng.integers(0, 100, (10, 20, 5))
-    monkeypatch.setattr(panels, "in_c_order", lambda part: copied.append(part) or part.copy())
+    monkeypatch.setattr(embedding_bag, "in_c_order", lambda x: copied.append(x) or x.copy())
     pooled = ck.embedding_bag(pa.chunked_array(ids.tolist()), table)
     assert sum(part.size for part in copied) == table.size
     assert_array_equal(pooled, ck.embedding_bag(ids.reshape(-1, 5), table))

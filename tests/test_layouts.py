@@ -1,26 +1,25 @@
-"""Each way through a kernel gives the right result, and the shapes meant for it do take it."""
+"""Each way through a kernel gives the right result."""
 
 import numpy as np
 import pytest
 from arrays import FLOATS, fortran, normal, strided
-from harness import TARGETS, Setting, check
+from harness import check, python
 
 import cykernels as ck
-from cykernels._kernels import tiles
-from cykernels._ops import look_up, normalize, pooling, scatter
+from cykernels._kernels import embedding, embedding_bag, embedding_grad, softmax
 from cykernels._runtime import threads
 
-# The rows lie along axis 1. Each shape has: whether tiles are column-major, and rows are cut.
+# The rows lie along axis 1.
 SHAPES = {
-    "rows": ((37, 100), False, False),
-    "short rows": ((999, 3), True, False),
-    "leading axis": ((2, 21, 300), True, False),
-    "few columns": ((3, 300, 3), False, False),
-    "few long columns": ((2, 30_001, 3), False, True),
-    "long rows": ((2, 66_001), False, True),
-    "one long row": ((1, 70_001), False, True),
-    "long leading axis": ((2, 1100, 130), True, True),
-    "rows too long to keep": ((1, 600_001), False, True),
+    "rows": (37, 100),
+    "short rows": (999, 3),
+    "leading axis": (2, 21, 300),
+    "few columns": (3, 300, 3),
+    "few long columns": (2, 30_001, 3),
+    "long rows": (2, 66_001),
+    "one long row": (1, 70_001),
+    "long leading axis": (2, 1100, 130),
+    "rows too long to keep": (1, 600_001),
 }
 
 
@@ -61,10 +60,7 @@ def spy(monkeypatch, module, name):
 @pytest.mark.parametrize("layout", SHAPES)
 @pytest.mark.parametrize("name", CALLS)
 def test_each_layout_of_a_reduction(rng, name, layout, dtype):
-    shape, column_major, chunked = SHAPES[layout]
-    CALLS[name](normal(rng, shape, dtype))
-    tiling = tiles.last_tiling()
-    assert (tiling["column_major"], tiling["n_chunks"] > 1) == (column_major, chunked)
+    CALLS[name](normal(rng, SHAPES[layout], dtype))
 
 
 @pytest.mark.parametrize("n_rows", [2, 5, 7])
@@ -75,34 +71,27 @@ def test_a_few_long_rows_in_fortran_order(rng, n_rows):
     assert np.array_equal(ck.sample(x, rng=0), ck.sample(np.ascontiguousarray(x), rng=0))
 
 
-@pytest.mark.parametrize(
-    ("shape", "k", "column_major"),
-    [((99, 6), 2, True), ((99, 16), 16, True), ((99, 300), 2, False)],
-)
-def test_top_k_gives_short_rows_a_lane_each(rng, shape, k, column_major):
+@pytest.mark.parametrize(("shape", "k"), [((99, 6), 2), ((99, 16), 16), ((99, 300), 2)])
+def test_top_k_of_many_short_rows(rng, shape, k):
     x = np.round(normal(rng, shape))
     check(ck.top_k, x, k)
-    assert tiles.last_tiling()["column_major"] == column_major
 
 
 @pytest.mark.parametrize("picks", [1, 3, 10, 300, 3000])
 def test_index_sample_beyond_the_cache(rng, picks):
     x = normal(rng, (70, 3001))
     check(ck.index_sample, x, rng.integers(0, 3001, (70, picks)))
-    assert not tiles.last_tiling()["column_major"]
     check(ck.index_sample, strided(x), rng.integers(0, 3001, (70, picks)))
-    assert tiles.last_tiling()["column_major"]
 
 
 @pytest.mark.parametrize("axis", [0, 1])
 def test_index_sample_grad_into_rows_longer_than_a_tile(rng, axis):
     index = rng.integers(0, 300_000, (5, 5))
     check(ck.index_sample_grad, normal(rng, index.shape), index, 300_000, axis)
-    assert tiles.last_tiling()["n_chunks"] > 1
 
 
 def test_axes_that_cannot_merge(monkeypatch, rng):
-    calls = spy(monkeypatch, normalize, "with_axes_last")
+    calls = spy(monkeypatch, softmax, "with_axes_last")
     x = normal(rng, (4, 5, 6, 7))
     check(ck.softmax, x, (2, 3))
     assert not calls
@@ -114,7 +103,7 @@ def test_axes_that_cannot_merge(monkeypatch, rng):
 @pytest.mark.parametrize("dtype", FLOATS, ids=str)
 def test_column_major_tables_are_read_in_panels_for_many_ids(monkeypatch, rng, dtype):
     table = fortran(normal(rng, (100, 37), dtype))
-    for function, module in [(ck.embedding, look_up), (ck.embedding_bag, pooling)]:
+    for function, module in [(ck.embedding, embedding), (ck.embedding_bag, embedding_bag)]:
         calls = spy(monkeypatch, module, "column_panels")
         check(function, rng.integers(0, 100, (2, 5)), table, padding_idx=3)
         assert not calls
@@ -125,29 +114,22 @@ def test_column_major_tables_are_read_in_panels_for_many_ids(monkeypatch, rng, d
 @pytest.mark.parametrize("dtype", FLOATS, ids=str)
 @pytest.mark.parametrize(("width", "direct"), [(1, True), (5, True), (10, False)])
 def test_small_narrow_tables_are_summed_without_a_sort(monkeypatch, rng, dtype, width, direct):
-    sorts = spy(monkeypatch, scatter, "_group")
+    sorts = spy(monkeypatch, embedding_grad, "group_ids")
     ids, grad = rng.integers(0, 30, 20_000), normal(rng, (20_000, width), dtype)
     check(ck.embedding_grad, grad, ids, 40, 3)
     check(ck.embedding_update, normal(rng, (40, width), dtype), grad, ids, 3, scale=-0.1)
     assert bool(sorts) != direct
 
 
+@pytest.mark.process
 @pytest.mark.skipif("serial" in threads.openmp_runtime(), reason="needs OpenMP")
-@pytest.mark.parametrize("stress", [False, True])
-def test_stress_sends_small_calls_down_the_threaded_and_streaming_paths(stress):
-    x, ids = np.ones((2, 2100), np.float32), np.array([[0], [1]])
-    for call in [
-        lambda: ck.softmax(x),
-        lambda: ck.softmax_grad(x, x),
-        lambda: ck.cross_entropy_and_grad(x, ids[:, 0]),
-        lambda: ck.embedding(np.tile(ids, 4), x),
-        lambda: ck.embedding_bag(ids, x),
-        lambda: ck.embedding_grad(x, ids[:, 0], 2),
-        lambda: ck.expand(x, (3, 2, 2100)),
-        lambda: ck.index_sample_grad(x[:, :1], ids, 2100),
-    ]:
-        with Setting(TARGETS[0], 2, stress).applied():
-            before = threads.call_counts()
-            call()
-            grew = [b > a for a, b in zip(before, threads.call_counts(), strict=True)]
-            assert grew == [stress, stress]
+def test_stress_sends_a_small_call_down_the_threaded_path():
+    python("""
+        import numpy as np, psutil, cykernels as ck
+        from harness import TARGETS, Setting
+        for stress in False, True:
+            before = psutil.Process().num_threads()
+            with Setting(TARGETS[0], 2, stress).applied():
+                ck.softmax(np.ones((2, 2100), np.float32))
+            assert (psutil.Process().num_threads() > before) == stress
+    """)

@@ -5,7 +5,7 @@ from matplotlib.patches import Rectangle
 
 import cykernels as ck
 
-from .drawing import TINTS, arrow, canvas, grid, label
+from .drawing import PLAIN, TINTS, arrow, canvas, grid, label
 
 TABLE = np.arange(1.0, 16).reshape(5, 3)
 
@@ -115,15 +115,16 @@ def gradients() -> None:
 
 def layers() -> None:
     boxes = [
-        (0.3, 0.3, 11, TINTS[0], "_ops (Python and Cython)\ncheck, allocate, collapse shapes"),
-        (0.3, 3, 11, TINTS[1], "_kernels (Cython)\nmemoryviews, tiles, prange"),
-        (0.3, 5.7, 5, TINTS[2], "_runtime (Cython)\nthreads, pool, target"),
-        (6.3, 5.7, 5, TINTS[3], "_simd (C)\none thread, one tile"),
+        (0.3, 0.3, 13, TINTS[0], "_ops (Python)\nsignature and docstring"),
+        (0.3, 3, 13, TINTS[1], "_kernels (Cython)\nchecks, plan, memoryviews, prange"),
+        (0.3, 5.7, 6, PLAIN, "_inputs\narrays, ids, tables"),
+        (7.3, 5.7, 6, PLAIN, "_shared\ntiles, pooling, scoring"),
+        (0.3, 8.4, 6, TINTS[2], "_runtime\nthreads, pool, target"),
+        (7.3, 8.4, 6, TINTS[3], "_simd (C)\none thread, one tile"),
     ]
-    with canvas(11.6, 7.7) as axes:
+    with canvas(13.6, 10.4) as axes:
         for left, top, width, color, text in boxes:
             axes.add_patch(Rectangle((left, top), width, 1.7, fc=color))
             label(axes, (left + width / 2, top + 0.85), text)
-        for x, y in [(5.8, 2), (2.8, 4.7), (8.8, 4.7)]:
+        for x, y in [(6.8, 2), (3.3, 4.7), (10.3, 4.7), (3.3, 7.4), (10.3, 7.4)]:
             arrow(axes, (x, y), (x, y + 1))
-        arrow(axes, (5.3, 6.55), (6.3, 6.55))

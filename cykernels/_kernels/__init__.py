@@ -1,1 +1,1 @@
-"""The kernels: tiling and threads, in Cython. They trust the checks in `_ops`."""
+"""Each op whole: its checks, its plan and its prange, with the entry first."""

@@ -1,5 +1,5 @@
-from collections.abc import Callable, Mapping
+from typing import Any
 
-from .._ops.views import View
+from .._inputs.arguments import Array
 
-embedding: Mapping[str, Callable[[View, View, View, int | None], bool]]
+def embedding(ids: Any, weight: Any, padding_idx: Any, dtype: Any, out: Any) -> Array: ...

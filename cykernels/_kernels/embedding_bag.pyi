@@ -1,8 +1,5 @@
-from collections.abc import Callable, Mapping
+from typing import Any
 
-from .._ops.views import View
+from .._inputs.arguments import Array
 
-embedding_bag: Mapping[
-    str,
-    Callable[[View, View | None, View | None, View, View, int, int | None, int], bool],
-]
+def embedding_bag(*arguments: Any) -> Array: ...

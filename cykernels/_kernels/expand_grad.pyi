@@ -1,5 +1,6 @@
-from collections.abc import Callable, Mapping
+from typing import Any
 
-from .._ops.views import View
+from .._inputs.arguments import Array
 
-expand_grad: Mapping[str, Callable[[View, View], None]]
+def expand_grad(gradient: Any, shape: Any, out: Any) -> Array: ...
+def sum_rows(grad: Any, out: Any, wide: bool) -> None: ...

@@ -1,68 +1,64 @@
 """The gradient of expand: a sum along the stretched axes."""
 
+cimport numpy as cnp
 from cython.parallel cimport prange, threadid
+from libc.stdint cimport int64_t, uint64_t
 
-from cykernels._kernels.tiles cimport *
+from cykernels._inputs.arguments cimport (
+    as_array, as_sizes, computed_dtype, require_broadcast, shape_of,
+)
+from cykernels._inputs.results cimport deliver, result_for
+from cykernels._inputs.views cimport BYTES_AS_FLOATS, DOUBLES, FLOATS, View, choose_types
+from cykernels._runtime.dispatch cimport simd_for
+from cykernels._runtime.threads cimport Team, finish_team, swap_float_mode
+from cykernels._runtime.workspace cimport new_workspace
+from cykernels._shared.tiles cimport MAX_TILE_BYTES, byte, dtype_of
+from cykernels._shared.tiling cimport (
+    SHORT_ROW_FOR_SUM, Region, Tiling, add_chunks, load, locate, new_totals, plan_tiles, row_values,
+    store_row_values, stored, suits_column_major, team_for,
+)
+from cykernels._simd.api cimport real
+
+from cykernels._inputs.arguments import FLOAT64
+from cykernels._shared.axes import reduce_axes
+
+cnp.import_array()
 
 cdef enum:  # A thread's buffers.
     INPUT, SUMS, N_BUFFERS
 
 
-cdef inline void sum_block(
-    const stored[:, :, :] grad, byte[:, :] out, int64_t block, real[:, :, ::1] buffers, int thread,
-    const Tiling *tiling,
-) noexcept nogil:
-    cdef Region at = locate(tiling, block, 0)
-    cdef real *sums = row_values(out, at, &buffers[thread, SUMS, 0])
-    row_sum(load(grad, at, &buffers[thread, INPUT, 0]), sums)
-    store_row_values(sums, out, at)
+def expand_grad(gradient, shape, out):
+    op = "expand_grad"
+    grad, sizes = as_array(op, "grad", gradient), as_sizes(op, "shape", shape, 0)
+    dtype = computed_dtype(op, "grad", grad.descr)
+    require_broadcast(op, "x", sizes, shape_of(grad))
+    result = result_for(op, out, sizes, dtype, (grad,))
+    cdef tuple padded = (1,) * (grad.ndim - len(sizes)) + sizes
+    cdef uint64_t axes = 0
+    for axis in range(grad.ndim):
+        axes |= <uint64_t>(<int64_t>padded[axis] == 1) << axis
+    if cnp.PyArray_SIZE(grad):
+        reduce_axes(sum_rows, grad, axes, dtype is FLOAT64, result.reshape(padded))
+    else:
+        result.fill(0)
+    return deliver(result, out)
 
 
-cdef void sum_rows(
-    const stored[:, :, :] grad, byte[:, :] out, real[:, :, ::1] buffers, const Tiling *tiling,
-    Team team,
-) noexcept:
-    """For rows that fit in a tile. A task is a block of them."""
-    cdef int64_t block
-    if team.is_brief:
-        for block in range(tiling.n_blocks):
-            sum_block(grad, out, block, buffers, 0, tiling)
-        return
-    for block in prange(
-        tiling.n_blocks, nogil=True, num_threads=team.n_threads, schedule="dynamic",
-        chunksize=team.chunksize,
-    ):
-        own_mode = swap_float_mode(team.float_mode)
-        sum_block(grad, out, block, buffers, threadid(), tiling)
-        swap_float_mode(own_mode)
+def sum_rows(View grad, View out, bint wide):
+    types = choose_types(wide, grad)
+    if types == FLOATS:
+        sum_tiles[float, float](grad, out, 0)
+    elif types == DOUBLES:
+        sum_tiles[double, double](grad, out, 0)
+    elif types == BYTES_AS_FLOATS:
+        sum_tiles[byte, float](grad, out, 0)
+    else:
+        sum_tiles[byte, double](grad, out, 0)
 
 
-cdef int sum_long_rows(
-    const stored[:, :, :] grad, byte[:, :] out, real[:, :, ::1] buffers, const Tiling *tiling,
-    Team team,
-) except -1:
-    """A task is a chunk."""
-    cdef real[:, :, ::1] chunk_sums = new_totals(tiling, tiling.n_blocks, 1, sizeof(real))
-    cdef int64_t task, block, chunk
-    with nogil:
-        for task in prange(
-            tiling.n_blocks * tiling.n_chunks, num_threads=team.n_threads, schedule="dynamic",
-            chunksize=team.chunksize,
-        ):
-            own_mode = swap_float_mode(team.float_mode)
-            block, chunk = task // tiling.n_chunks, task % tiling.n_chunks
-            row_sum(
-                load(grad, locate(tiling, block, chunk), &buffers[threadid(), INPUT, 0]),
-                &chunk_sums[block, 0, chunk * tiling.tile_rows],
-            )
-            swap_float_mode(own_mode)
-        for block in range(tiling.n_blocks):
-            add_chunks(&chunk_sums[block, 0, 0], tiling, block, &buffers[0, SUMS, 0])
-            store_row_values(&buffers[0, SUMS, 0], out, locate(tiling, block, 0))
-    return 0
-
-
-def expand_grad(const stored[:, :, :] grad, byte[:, :] out, real _working=0):
+cdef int sum_tiles(const stored[:, :, :] grad, byte[:, :] out, real _working) except -1:
+    """A task is a tile."""
     # A sum costs less than a transposition, so even a few adjacent rows go by columns.
     cdef bint column_major = suits_column_major(grad, SHORT_ROW_FOR_SUM) or (
         grad.strides[1] == dtype_of(grad).itemsize
@@ -71,8 +67,38 @@ def expand_grad(const stored[:, :, :] grad, byte[:, :] out, real _working=0):
     cdef Team team = team_for(&tiling, 0.025 * sizeof(real))
     cdef real[:, :, ::1] buffers
     buffers = new_workspace(team.n_threads, N_BUFFERS, tiling.tile_size, sizeof(real))
-    if tiling.n_chunks == 1:
-        sum_rows(grad, out, buffers, &tiling, team)
+    cdef real[:, :, ::1] chunk_sums = None
+    if tiling.n_chunks > 1:
+        chunk_sums = new_totals(&tiling, tiling.n_blocks, 1, sizeof(real))
+    cdef int64_t task, block, n_tasks = tiling.n_blocks * tiling.n_chunks
+    if team.is_brief:
+        for task in range(n_tasks):
+            sum_tile(grad, out, task, chunk_sums, buffers, 0, &tiling)
     else:
-        sum_long_rows(grad, out, buffers, &tiling, team)
+        for task in prange(
+            n_tasks, nogil=True, num_threads=team.n_threads, schedule="dynamic",
+            chunksize=team.chunksize,
+        ):
+            own_mode = swap_float_mode(team.float_mode)
+            sum_tile(grad, out, task, chunk_sums, buffers, threadid(), &tiling)
+            swap_float_mode(own_mode)
+    for block in range(0 if chunk_sums is None else tiling.n_blocks):
+        add_chunks(&chunk_sums[block, 0, 0], &tiling, block, &buffers[0, SUMS, 0])
+        store_row_values(&buffers[0, SUMS, 0], out, locate(&tiling, block, 0))
     finish_team(team)
+    return 0
+
+
+cdef inline void sum_tile(
+    const stored[:, :, :] grad, byte[:, :] out, int64_t task, real[:, :, ::1] chunk_sums,
+    real[:, :, ::1] buffers, int thread, const Tiling *tiling,
+) noexcept nogil:
+    cdef int64_t block = task // tiling.n_chunks, chunk = task % tiling.n_chunks
+    cdef Region at = locate(tiling, block, chunk)
+    cdef real *sums = (
+        row_values(out, at, &buffers[thread, SUMS, 0]) if chunk_sums is None
+        else &chunk_sums[block, 0, chunk * tiling.tile_rows]
+    )
+    simd_for(sizeof(real)).row_sum(load(grad, at, &buffers[thread, INPUT, 0]), sums)
+    if chunk_sums is None:
+        store_row_values(sums, out, at)

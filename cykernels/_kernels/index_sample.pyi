@@ -1,5 +1,5 @@
-from collections.abc import Callable, Mapping
+from typing import Any
 
-from .._ops.views import View
+from .._inputs.arguments import Array
 
-index_sample: Mapping[str, Callable[[View, View, View], bool]]
+def index_sample(items: Any, positions: Any, any_axis: Any, out: Any) -> Array: ...

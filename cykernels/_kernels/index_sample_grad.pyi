@@ -1,5 +1,7 @@
-from collections.abc import Callable, Mapping
+from typing import Any
 
-from .._ops.views import View
+from .._inputs.arguments import Array
 
-index_sample_grad: Mapping[str, Callable[[View, View, View], bool]]
+def index_sample_grad(
+    gradient: Any, positions: Any, any_size: Any, any_axis: Any, out: Any
+) -> Array: ...

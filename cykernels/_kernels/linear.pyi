@@ -1,10 +1,5 @@
-from collections.abc import Callable, Mapping
 from typing import Any
 
-from numpy.typing import NDArray
+from .._inputs.arguments import Array
 
-from .._ops.views import View
-
-_Array = NDArray[Any]
-
-linear: Mapping[str, Callable[[View, View, int, _Array | None, View], None]]
+def linear(queries: Any, weight: Any, any_bias: Any, out: Any) -> Array: ...

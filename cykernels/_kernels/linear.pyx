@@ -1,27 +1,48 @@
 """linear: out = x @ table.T + bias."""
 
+cimport numpy as cnp
 from cython.parallel cimport prange
+from libc.stdint cimport int64_t
 
-from cykernels._kernels.scores cimport *
+from cykernels._inputs.arguments cimport leading_shape
+from cykernels._inputs.operands cimport as_operands, converted, one_for_each_row
+from cykernels._inputs.results cimport deliver, result_for
+from cykernels._inputs.tables cimport Table
+from cykernels._inputs.views cimport flat_view, matrix_view, typed
+from cykernels._runtime.dispatch cimport simd_for
+from cykernels._runtime.threads cimport Team, finish_team, start_team, swap_float_mode
+from cykernels._shared.scoring cimport (
+    DOT, MAX_BLOCK_QUERIES, Scan, Scoring, as_rows, count_tasks, next_group, plan_scoring, resume,
+    scan_of, score, split_tasks, start_scans,
+)
+from cykernels._simd.api cimport StoredTable, real
+
+from cykernels._inputs.arguments import FLOAT64
+
+cnp.import_array()
 
 
-cdef inline void write_scores(
-    const byte[:, :] table, const real[::1] bias, real[:, ::1] out, Scan *scan, Scoring *plan
-) noexcept nogil:
-    cdef int64_t query
-    while next_group(scan, table, plan, <real>0):
-        score(scan, &out[scan.query, scan.row], out.shape[1], plan)
-        if bias is not None:
-            for query in range(scan.query, scan.query + scan.n_queries):
-                add(&out[query, scan.row], &bias[scan.row], scan.n_rows)
+def linear(queries, weight, any_bias, out):
+    op = "linear"
+    cdef Table table
+    x, table, dtype = as_operands(op, "x", queries, "weight", weight)
+    bias = one_for_each_row(op, "bias", any_bias, table, dtype)
+    shape = leading_shape(x) + (table.stored.n_rows,)
+    result = result_for(op, out, shape, dtype, (x, table.data, bias))
+    if cnp.PyArray_SIZE(result):
+        rows, scores = typed(matrix_view(converted(x, dtype))), typed(matrix_view(result))
+        if dtype is FLOAT64:
+            score_table[double](rows, table.stored, typed(flat_view(bias)), scores)
+        else:
+            score_table[float](rows, table.stored, typed(flat_view(bias)), scores)
+    return deliver(result, out)
 
 
-def linear(
-    const real[:, ::1] x, const byte[:, :] table, int bits, const real[::1] bias, real[:, ::1] out
-):
-    """`bits` is that of a quantised table's codes, or 0."""
+cdef int score_table(
+    const real[:, ::1] x, StoredTable table, const real[::1] bias, real[:, ::1] out
+) except -1:
     cdef Scoring plan
-    _queries = plan_scoring(&plan, as_rows(&x[0, 0], x.shape[0], x.shape[1]), table, bits, DOT)
+    _queries = plan_scoring(&plan, as_rows(&x[0, 0], x.shape[0], x.shape[1]), table, DOT)
     cdef Team team = start_team(plan.work, out.shape[0] * out.shape[1])
     cdef int64_t n_tasks = count_tasks(plan.work, team.n_threads)
     split_tasks(&plan, n_tasks, team.n_threads, MAX_BLOCK_QUERIES, plan.n_rows)
@@ -29,10 +50,22 @@ def linear(
     cdef int thread
     while resume(&plan):
         if team.is_brief:
-            write_scores(table, bias, out, scan_of(&plan, 0), &plan)
+            write_scores(bias, out, scan_of(&plan, 0), &plan)
             continue
         for thread in prange(team.n_threads, nogil=True, num_threads=team.n_threads):
             own_mode = swap_float_mode(team.float_mode)
-            write_scores(table, bias, out, scan_of(&plan, thread), &plan)
+            write_scores(bias, out, scan_of(&plan, thread), &plan)
             swap_float_mode(own_mode)
     finish_team(team)
+    return 0
+
+
+cdef inline void write_scores(
+    const real[::1] bias, real[:, ::1] out, Scan *scan, Scoring *plan
+) noexcept nogil:
+    cdef int64_t query
+    while next_group(scan, plan, <real>0):
+        score(scan, &out[scan.query, scan.row], out.shape[1], plan)
+        if bias is not None:
+            for query in range(scan.query, scan.query + scan.n_queries):
+                simd_for(sizeof(real)).add(&out[query, scan.row], &bias[scan.row], scan.n_rows)

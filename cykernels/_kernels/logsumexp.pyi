@@ -1,5 +1,5 @@
-from collections.abc import Callable, Mapping
+from typing import Any
 
-from .._ops.views import View
+from .._inputs.arguments import Array
 
-logsumexp: Mapping[str, Callable[[View, View], None]]
+def logsumexp(logits: Any, axis: Any, keepdims: Any, out: Any) -> Array: ...

@@ -1,10 +1,6 @@
-from collections.abc import Callable, Mapping
 from typing import Any
 
-from numpy.typing import NDArray
+from .._inputs.arguments import Array
 
-from .._ops.views import View
-
-_Array = NDArray[Any]
-
-quantize: Mapping[str, Callable[[View, int, _Array, _Array], None]]
+def quantize(weight: Any, format_name: str) -> Array: ...
+def dequantize(weight: Any) -> Array: ...

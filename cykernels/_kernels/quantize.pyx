@@ -1,11 +1,63 @@
-"""quantize: a table's rows to 8 or 4 bits a value."""
+"""quantize: a table's rows to a quantised format, and back."""
 
+cimport numpy as cnp
+from cpython.exc cimport PyErr_CheckSignals
 from cython.parallel cimport prange, threadid
+from libc.stdint cimport int64_t
 
-from cykernels._kernels.tiles cimport *
+from cykernels._inputs.arguments cimport as_array, computed_dtype
+from cykernels._inputs.results cimport result_for
+from cykernels._inputs.tables cimport as_table, bytes_of_blocks
+from cykernels._inputs.views cimport matrix_view
+from cykernels._kernels.embedding cimport embed
+from cykernels._runtime.dispatch cimport simd_for
+from cykernels._runtime.threads cimport Team, finish_team, start_team, swap_float_mode
+from cykernels._runtime.workspace cimport new_workspace
+from cykernels._shared.tiles cimport byte, load_rows
+from cykernels._simd.api cimport Format, traits_of
+
+import numpy as np
+
+from cykernels._inputs.arguments import SLICE_SIZE
+from cykernels._inputs.tables import FORMATS
+
+cnp.import_array()
 
 
-def quantize(const stored[:, :] table, int bits, byte[:, ::1] out, byte[::1] refused):
+def quantize(weight, format_name):
+    """Returns the stored rows."""
+    op = "quantize"
+    array = as_array(op, "weight", weight)
+    computed_dtype(op, "weight", array.descr)
+    table = as_table(op, "weight", array).stored
+    cdef Format format = FORMATS[format_name]
+    traits = traits_of(format)
+    cdef int64_t width = table.n_cols, bits = 8 * traits.block_bytes // traits.block_values
+    if width % traits.block_values:
+        rule = "even" if traits.block_values == 2 else f"a multiple of {traits.block_values}"
+        raise ValueError(f"{op}: weight has width {width}; with bits={bits} it must be {rule}")
+    shape = table.n_rows, bytes_of_blocks(format, width) + traits.trailer_bytes
+    data = result_for(op, None, shape, np.dtype(np.uint8))
+    if not array.size:
+        data.fill(0)
+        return data
+    step = max(1, SLICE_SIZE // width)
+    for start in range(0, table.n_rows, step):
+        rows = data[start:start + step]
+        refused = np.empty(len(rows), np.uint8)
+        encode_rows(matrix_view(array[start:start + step]), format, rows, refused)
+        if refused.any():
+            raise ValueError(
+                f"{op}: row {start + refused.argmax()} of weight cannot be stored in {bits} bits; "
+                f"its values must be finite, and {traits.limits.decode()}"
+            )
+        PyErr_CheckSignals()
+    return data
+
+
+cdef int encode_rows(
+    const byte[:, :] table, Format format, byte[:, ::1] out, byte[::1] refused
+) except -1:
     """A task is a row. `refused` marks those that the format cannot hold."""
     cdef int64_t row, n_rows = table.shape[0], width = table.shape[1]
     cdef Team team = start_team(n_rows * (30 + 0.5 * width), n_rows)
@@ -14,9 +66,15 @@ def quantize(const stored[:, :] table, int bits, byte[:, ::1] out, byte[::1] ref
         n_rows, nogil=True, num_threads=team.n_threads, schedule="dynamic", chunksize=team.chunksize
     ):
         own_mode = swap_float_mode(team.float_mode)
-        refused[row] = quantize_row(
-            <float *>load_rows(table, row, 1, &buffers[threadid(), 0, 0]).data, width,
-            CK_Q8 if bits == 8 else CK_Q4, <char *>&out[row, 0],
-        )
+        values = load_rows(table, row, 1, &buffers[threadid(), 0, 0])
+        refused[row] = simd_for(4).encode_row(values.data, width, format, <char *>&out[row, 0])
         swap_float_mode(own_mode)
     finish_team(team)
+    return 0
+
+
+def dequantize(weight):
+    op = "dequantize"
+    table = as_table(op, "weight", weight)
+    ids = np.arange(table.stored.n_rows)
+    return embed(op, ids, ids.shape, table, None, None, None)

@@ -1,7 +1,5 @@
-from collections.abc import Callable, Mapping
+from typing import Any
 
-from .._ops.views import View
+from .._inputs.arguments import Array
 
-NOTHING_TO_DRAW: int
-
-sample: Mapping[str, Callable[[View, View | None, View, View, View], None]]
+def sample(*arguments: Any) -> Array: ...

@@ -10,11 +10,31 @@ Products with subnormals are very slow, so those in q are summed apart, times a 
 the gradient's last term they count as 0, as a subnormal p does in its first.
 """
 
+cimport numpy as cnp
 from cython.parallel cimport prange, threadid
 from libc.math cimport NAN, isnan
+from libc.stdint cimport int64_t, uint64_t
 
-from cykernels._kernels.logsumexp cimport *
-from cykernels._kernels.tiles cimport *
+from cykernels._inputs.views cimport (
+    BYTES_AS_FLOATS, DOUBLES, FLOATS, choose_types, row_views, typed,
+)
+from cykernels._runtime.arrays cimport copy_as
+from cykernels._runtime.dispatch cimport simd_for
+from cykernels._runtime.threads cimport Team, finish_team, should_stream, swap_float_mode
+from cykernels._runtime.workspace cimport new_workspace
+from cykernels._shared.long_rows cimport N_TOTALS, ROW_MAXIMA, ROW_SUMS, reduce_long_rows
+from cykernels._shared.tiles cimport byte, no_tile
+from cykernels._shared.tiling cimport (
+    Region, Tiling, add_chunks, buffer_tile, dense_tile, load, locate, n_bytes, new_totals,
+    output_tile, plan_reduction, store, store_row_values, stored, team_for, upcoming,
+)
+from cykernels._simd.api cimport CK_MAGNIFICATION, Tile, real
+
+import numpy as np
+
+from cykernels._inputs.arguments import FLOAT32, FLOAT64
+
+cnp.import_array()
 
 cdef enum:  # A thread's buffers. The last ones hold a value for each row.
     INPUT, TARGETS, SUBNORMALS, LOG_P, EXPS, OUTPUT
@@ -32,97 +52,76 @@ cdef struct Plan:
     bint stream
 
 
-cdef inline Tile weigh_labels(
-    Tile given, real even, Region at, real *buffer, const Plan *plan
-) noexcept nogil:
-    cdef Tile targets = dense_tile(buffer, at)
-    if not plan.class_weights:
-        return given
-    cdef const real *weights = <const real *>plan.class_weights + at.col
-    cdef real kept = 1 - plan.smoothing
-    cdef real *src
-    cdef real *dst
-    cdef int64_t i, j
-    for i in range(at.n_cols if at.column_major else at.n_rows):
-        src = <real *>(given.data + i * given.stride)
-        dst = <real *>(targets.data + i * targets.stride)
-        if at.column_major:
-            for j in range(at.n_rows):
-                dst[j] = weights[i] * (kept * src[j] + even)
-        else:
-            for j in range(at.n_cols):
-                dst[j] = weights[j] * (kept * src[j] + even)
-    return targets
-
-
-cdef inline Tile load_targets(
-    const byte[:, :, :] labels, Region at, Tile *subnormals, real[:, :, ::1] buffers, int thread,
-    const Plan *plan,
-) noexcept nogil:
-    """What subnormal labels add goes to `subnormals`, magnified. It has no data if none is."""
-    cdef real *buffer = &buffers[thread, TARGETS, 0]
-    cdef real *magnified = &buffers[thread, SUBNORMALS, 0]
-    cdef Tile given = load(labels, at, buffer)
-    subnormals[0] = no_tile()
-    if split_subnormals(given, dense_tile(buffer, at), dense_tile(magnified, at)):
-        given = dense_tile(buffer, at)
-        subnormals[0] = weigh_labels(dense_tile(magnified, at), <real>0, at, magnified, plan)
-    return weigh_labels(given, <real>(plan.smoothing / plan.tiling.n_cols), at, buffer, plan)
-
-
-cdef inline Tile sum_targets(
-    Tile z, const byte[:, :, :] labels, const real *maxima, const real *logs, Region at,
-    real *dots, real *target_sums, real[:, :, ::1] buffers, int thread, const Plan *plan,
-) noexcept nogil:
-    """Find sum(targets log p) and, unless it is NULL, `target_sums`. Returns the targets."""
-    cdef Tile subnormals, log_p = buffer_tile(&buffers[thread, LOG_P, 0], at)
-    cdef Tile targets = load_targets(labels, at, &subnormals, buffers, thread, plan)
-    cdef real *extra = &buffers[thread, SUBNORMAL_SUMS, 0]
-    cdef int64_t row
-    row_shift(z, maxima, logs, log_p)
-    row_dot_nonzero(targets, log_p, dots)
-    if subnormals.data:
-        row_dot_nonzero(subnormals, log_p, extra)
-        for row in range(at.n_rows):
-            dots[row] += extra[row] / CK_MAGNIFICATION
-    if target_sums:
-        row_sum(targets, target_sums)
-    if target_sums and subnormals.data:
-        row_sum(subnormals, extra)
-        for row in range(at.n_rows):
-            target_sums[row] += extra[row] / CK_MAGNIFICATION
-    return targets
-
-
-cdef inline void write_gradient(
-    Tile exps, Tile targets, const real *sums, const real *logs, const real *target_sums,
-    const double[:, :] upstream, stored[:, :, :] out, Region at, real[:, :, ::1] buffers,
-    int thread, const Plan *plan,
-) noexcept nogil:
-    cdef real *factors = &buffers[thread, FACTORS, 0]
-    cdef real *grads = &buffers[thread, UPSTREAM, 0]
-    cdef double grad
-    cdef int64_t row
-    for row in range(at.n_rows):
-        grads[row] = grad = upstream[at.batch, at.row + row] * plan.upstream_scale
-        factors[row] = (
-            NAN if isnan(logs[row]) else grad * target_sums[row] / (1 + <double>sums[row])
+def soft_cross_entropy(
+    op, cnp.ndarray logits, labels, int axis, options, bint wide, upstream, losses, logits_grad
+):
+    """Fill `losses` and `logits_grad`, where given. Returns the sum or the mean of the losses."""
+    if options.ignored is not None and options.ignored >= 0:
+        raise ValueError(
+            f"{op}: ignore_index is {options.ignored}, but labels holds probabilities; give a row "
+            "that should add nothing probabilities of 0"
         )
-    cdef Tile result = output_tile(out, at, &buffers[thread, OUTPUT, 0], plan.stream)
-    row_scaled_difference(exps, factors, targets, grads, result)
-    store(result, out, at, plan.stream)
+    cdef double divisor = 1, total = 0
+    for i in range(logits.ndim if options.reduction == "mean" else 0):
+        divisor *= 1 if i == axis else logits.shape[i]
+    if not cnp.PyArray_SIZE(logits):
+        return 0.0 if divisor else NAN
+    cdef Plan plan
+    plan.class_weights, plan.smoothing, plan.upstream_scale = NULL, options.smoothing, 1 / divisor
+    if plan.smoothing or options.weights is not None:
+        given = options.weights
+        if given is None:
+            given = np.broadcast_to(1, logits.shape[axis])
+        with np.errstate(all="ignore"):
+            weights = copy_as(given, FLOAT64 if wide else FLOAT32)
+        plan.class_weights = cnp.PyArray_DATA(weights)
+    for x, targets, out, grads, each in row_views(
+        (logits, labels, logits_grad), (upstream, losses), (<uint64_t>1) << axis
+    ):
+        types = choose_types(wide, x, out)
+        if types == FLOATS:
+            total += soft_tiles[float, float](x, targets, out, typed(grads), each, plan, 0)
+        elif types == DOUBLES:
+            total += soft_tiles[double, double](x, targets, out, typed(grads), each, plan, 0)
+        elif types == BYTES_AS_FLOATS:
+            total += soft_tiles[byte, float](x, targets, out, typed(grads), each, plan, 0)
+        else:
+            total += soft_tiles[byte, double](x, targets, out, typed(grads), each, plan, 0)
+    return total / divisor
 
 
-cdef inline double write_losses(real *dots, byte[:, :] losses, Region at) noexcept nogil:
-    """Returns their sum."""
-    cdef double total = 0
-    cdef int64_t row
-    for row in range(at.n_rows):
-        dots[row] = 0 - dots[row]  # Unlike a negation, this never gives -0.
-        total += dots[row]
-    if losses is not None:
-        store_row_values(dots, losses, at)
-    return total
+cdef double soft_tiles(
+    const stored[:, :, :] x, const byte[:, :, :] labels, stored[:, :, :] out,
+    const double[:, :] upstream, byte[:, :] losses, Plan plan, real _working,
+) except? -1:
+    """A task is a block of rows. Returns the sum of the losses."""
+    plan.stream = out is not None and should_stream(n_bytes(out), n_bytes(x) + n_bytes(labels))
+    plan.tiling = plan_reduction(x, sizeof(real))
+    plan.team = team_for(&plan.tiling, 0.7 if real is float else 1.5)
+    cdef double[:, :, ::1] block_sums = new_workspace(1, 1, plan.tiling.n_blocks, 8)
+    cdef double *sums = &block_sums[0, 0, 0]
+    cdef real[:, :, ::1] buffers
+    buffers = new_workspace(plan.team.n_threads, N_BUFFERS, plan.tiling.tile_size, sizeof(real))
+    cdef int64_t block
+    if plan.tiling.n_chunks > 1:
+        soft_long_rows(x, labels, out, upstream, losses, sums, buffers, &plan)
+    elif plan.team.is_brief:
+        for block in range(plan.tiling.n_blocks):
+            sums[block] = soft_block(x, labels, out, upstream, losses, block, buffers, 0, &plan)
+    else:
+        for block in prange(
+            plan.tiling.n_blocks, nogil=True, num_threads=plan.team.n_threads, schedule="dynamic",
+            chunksize=plan.team.chunksize,
+        ):
+            own_mode = swap_float_mode(plan.team.float_mode)
+            sums[block] = soft_block(
+                x, labels, out, upstream, losses, block, buffers, threadid(), &plan
+            )
+            swap_float_mode(own_mode)
+    finish_team(plan.team)
+    for block in range(1, plan.tiling.n_blocks):
+        sums[0] += sums[block]
+    return sums[0]
 
 
 cdef inline double soft_block(
@@ -130,6 +129,7 @@ cdef inline double soft_block(
     const double[:, :] upstream, byte[:, :] losses, int64_t block, real[:, :, ::1] buffers,
     int thread, const Plan *plan,
 ) noexcept nogil:
+    simd = simd_for(sizeof(real))
     cdef Region at = locate(&plan.tiling, block, 0)
     cdef real *maxima = &buffers[thread, MAXIMA, 0]
     cdef real *sums = &buffers[thread, SUMS, 0]
@@ -138,9 +138,9 @@ cdef inline double soft_block(
     cdef real *target_sums = &buffers[thread, TARGET_SUMS, 0]
     cdef Tile z = load(x, at, &buffers[thread, INPUT, 0])
     cdef Tile exps = buffer_tile(<real *>NULL if out is None else &buffers[thread, EXPS, 0], at)
-    row_max(z, maxima)
-    row_exp_sum_minus_one(z, maxima, exps, upcoming(x, &plan.tiling, block, 0), sums)
-    log_normalizers(maxima, sums, at.n_rows, False, logs)
+    simd.row_max(z, maxima)
+    simd.row_exp_sum_minus_one(z, maxima, exps, upcoming(x, &plan.tiling, block, 0), sums)
+    simd.log_normalizers(maxima, sums, at.n_rows, False, logs)
     cdef Tile targets = sum_targets(
         z, labels, maxima, logs, at, dots, <real *>NULL if out is None else target_sums, buffers,
         thread, plan,
@@ -150,59 +150,6 @@ cdef inline double soft_block(
             exps, targets, sums, logs, target_sums, upstream, out, at, buffers, thread, plan
         )
     return write_losses(dots, losses, at)
-
-
-cdef void soft_rows(
-    const stored[:, :, :] x, const byte[:, :, :] labels, stored[:, :, :] out,
-    const double[:, :] upstream, byte[:, :] losses, double *loss_sums, real[:, :, ::1] buffers,
-    const Plan *plan,
-) noexcept:
-    """For rows that fit in a tile. A task is a block of them."""
-    cdef int64_t block
-    if plan.team.is_brief:
-        for block in range(plan.tiling.n_blocks):
-            loss_sums[block] = soft_block(x, labels, out, upstream, losses, block, buffers, 0, plan)
-        return
-    for block in prange(
-        plan.tiling.n_blocks, nogil=True, num_threads=plan.team.n_threads, schedule="dynamic",
-        chunksize=plan.team.chunksize,
-    ):
-        own_mode = swap_float_mode(plan.team.float_mode)
-        loss_sums[block] = soft_block(
-            x, labels, out, upstream, losses, block, buffers, threadid(), plan
-        )
-        swap_float_mode(own_mode)
-
-
-cdef inline void sum_chunk(
-    const stored[:, :, :] x, const byte[:, :, :] labels, int64_t block, int64_t chunk,
-    real[:, :, ::1] totals, real[:, :, ::1] buffers, int thread, const Plan *plan,
-) noexcept nogil:
-    cdef Region at = locate(&plan.tiling, block, chunk)
-    cdef int64_t place = chunk * plan.tiling.tile_rows
-    sum_targets(
-        load(x, at, &buffers[thread, INPUT, 0]), labels, &totals[block, ROW_MAXIMA, 0],
-        &totals[block, ROW_LOGS, 0], at, &totals[block, CHUNK_DOTS, place],
-        &totals[block, CHUNK_TARGET_SUMS, place], buffers, thread, plan,
-    )
-
-
-cdef inline void differentiate_chunk(
-    const stored[:, :, :] x, const byte[:, :, :] labels, stored[:, :, :] out,
-    const double[:, :] upstream, int64_t block, int64_t chunk, real[:, :, ::1] totals,
-    real[:, :, ::1] buffers, int thread, const Plan *plan,
-) noexcept nogil:
-    cdef Region at = locate(&plan.tiling, block, chunk)
-    cdef Tile subnormals, exps = buffer_tile(&buffers[thread, EXPS, 0], at)
-    row_exp_sum(
-        load(x, at, &buffers[thread, INPUT, 0]), &totals[block, ROW_MAXIMA, 0], exps,
-        upcoming(x, &plan.tiling, block, chunk), &buffers[thread, SUMS, 0],
-    )
-    write_gradient(
-        exps, load_targets(labels, at, &subnormals, buffers, thread, plan),
-        &totals[block, ROW_SUMS, 0], &totals[block, ROW_LOGS, 0],
-        &totals[block, ROW_TARGET_SUMS, 0], upstream, out, at, buffers, thread, plan,
-    )
 
 
 cdef int soft_long_rows(
@@ -218,7 +165,7 @@ cdef int soft_long_rows(
     with nogil:
         reduce_long_rows(x, totals, buffers, tiling, plan.team)
         for block in range(tiling.n_blocks):
-            log_normalizers(
+            simd_for(sizeof(real)).log_normalizers(
                 &totals[block, ROW_MAXIMA, 0], &totals[block, ROW_SUMS, 0],
                 locate(tiling, block, 0).n_rows, False, &totals[block, ROW_LOGS, 0],
             )
@@ -253,32 +200,127 @@ cdef int soft_long_rows(
     return 0
 
 
-def soft_cross_entropy(
-    const stored[:, :, :] x, const byte[:, :, :] labels, stored[:, :, :] out,
-    const double[:, :] upstream, byte[:, :] losses, const real[::1] weights, double smoothing,
-    double upstream_scale,
-):
-    """Fill `losses` and the gradient `out`, where given. Returns the sum of the losses.
+cdef inline void sum_chunk(
+    const stored[:, :, :] x, const byte[:, :, :] labels, int64_t block, int64_t chunk,
+    real[:, :, ::1] totals, real[:, :, ::1] buffers, int thread, const Plan *plan,
+) noexcept nogil:
+    cdef Region at = locate(&plan.tiling, block, chunk)
+    cdef int64_t place = chunk * plan.tiling.tile_rows
+    sum_targets(
+        load(x, at, &buffers[thread, INPUT, 0]), labels, &totals[block, ROW_MAXIMA, 0],
+        &totals[block, ROW_LOGS, 0], at, &totals[block, CHUNK_DOTS, place],
+        &totals[block, CHUNK_TARGET_SUMS, place], buffers, thread, plan,
+    )
 
-    With smoothing, `weights` must be given.
-    """
-    cdef Plan plan
-    plan.class_weights = NULL
-    if weights is not None:
-        plan.class_weights = &weights[0]
-    plan.smoothing, plan.upstream_scale = smoothing, upstream_scale
-    plan.stream = out is not None and should_stream(n_bytes(out), n_bytes(x) + n_bytes(labels))
-    plan.tiling = plan_reduction(x, sizeof(real))
-    plan.team = team_for(&plan.tiling, 0.7 if real is float else 1.5)
-    cdef double[:, :, ::1] block_sums = new_workspace(1, 1, plan.tiling.n_blocks, 8)
-    cdef double *sums = &block_sums[0, 0, 0]
-    cdef real[:, :, ::1] buffers
-    buffers = new_workspace(plan.team.n_threads, N_BUFFERS, plan.tiling.tile_size, sizeof(real))
-    if plan.tiling.n_chunks == 1:
-        soft_rows(x, labels, out, upstream, losses, sums, buffers, &plan)
-    else:
-        soft_long_rows(x, labels, out, upstream, losses, sums, buffers, &plan)
-    finish_team(plan.team)
-    for block in range(1, plan.tiling.n_blocks):
-        sums[0] += sums[block]
-    return sums[0]
+
+cdef inline Tile sum_targets(
+    Tile z, const byte[:, :, :] labels, const real *maxima, const real *logs, Region at,
+    real *dots, real *target_sums, real[:, :, ::1] buffers, int thread, const Plan *plan,
+) noexcept nogil:
+    """Find sum(targets log p) and, unless it is NULL, `target_sums`. Returns the targets."""
+    simd = simd_for(sizeof(real))
+    cdef Tile subnormals, log_p = buffer_tile(&buffers[thread, LOG_P, 0], at)
+    cdef Tile targets = load_targets(labels, at, &subnormals, buffers, thread, plan)
+    cdef real *extra = &buffers[thread, SUBNORMAL_SUMS, 0]
+    cdef int64_t row
+    simd.row_shift(z, maxima, logs, log_p)
+    simd.row_dot_nonzero(targets, log_p, dots)
+    if subnormals.data:
+        simd.row_dot_nonzero(subnormals, log_p, extra)
+        for row in range(at.n_rows):
+            dots[row] += extra[row] / CK_MAGNIFICATION
+    if target_sums:
+        simd.row_sum(targets, target_sums)
+    if target_sums and subnormals.data:
+        simd.row_sum(subnormals, extra)
+        for row in range(at.n_rows):
+            target_sums[row] += extra[row] / CK_MAGNIFICATION
+    return targets
+
+
+cdef inline double write_losses(real *dots, byte[:, :] losses, Region at) noexcept nogil:
+    """Returns their sum."""
+    cdef double total = 0
+    cdef int64_t row
+    for row in range(at.n_rows):
+        dots[row] = 0 - dots[row]  # Unlike a negation, this never gives -0.
+        total += dots[row]
+    if losses is not None:
+        store_row_values(dots, losses, at)
+    return total
+
+
+cdef inline void differentiate_chunk(
+    const stored[:, :, :] x, const byte[:, :, :] labels, stored[:, :, :] out,
+    const double[:, :] upstream, int64_t block, int64_t chunk, real[:, :, ::1] totals,
+    real[:, :, ::1] buffers, int thread, const Plan *plan,
+) noexcept nogil:
+    cdef Region at = locate(&plan.tiling, block, chunk)
+    cdef Tile subnormals, exps = buffer_tile(&buffers[thread, EXPS, 0], at)
+    simd_for(sizeof(real)).row_exp_sum(
+        load(x, at, &buffers[thread, INPUT, 0]), &totals[block, ROW_MAXIMA, 0], exps,
+        upcoming(x, &plan.tiling, block, chunk), &buffers[thread, SUMS, 0],
+    )
+    write_gradient(
+        exps, load_targets(labels, at, &subnormals, buffers, thread, plan),
+        &totals[block, ROW_SUMS, 0], &totals[block, ROW_LOGS, 0],
+        &totals[block, ROW_TARGET_SUMS, 0], upstream, out, at, buffers, thread, plan,
+    )
+
+
+cdef inline void write_gradient(
+    Tile exps, Tile targets, const real *sums, const real *logs, const real *target_sums,
+    const double[:, :] upstream, stored[:, :, :] out, Region at, real[:, :, ::1] buffers,
+    int thread, const Plan *plan,
+) noexcept nogil:
+    cdef real *factors = &buffers[thread, FACTORS, 0]
+    cdef real *grads = &buffers[thread, UPSTREAM, 0]
+    cdef double grad
+    cdef int64_t row
+    for row in range(at.n_rows):
+        grads[row] = grad = upstream[at.batch, at.row + row] * plan.upstream_scale
+        factors[row] = (
+            NAN if isnan(logs[row]) else grad * target_sums[row] / (1 + <double>sums[row])
+        )
+    cdef Tile result = output_tile(out, at, &buffers[thread, OUTPUT, 0], plan.stream)
+    simd_for(sizeof(real)).row_scaled_difference(exps, factors, targets, grads, result)
+    store(result, out, at, plan.stream)
+
+
+cdef inline Tile load_targets(
+    const byte[:, :, :] labels, Region at, Tile *subnormals, real[:, :, ::1] buffers, int thread,
+    const Plan *plan,
+) noexcept nogil:
+    """What subnormal labels add goes to `subnormals`, magnified. It has no data if none is."""
+    simd = simd_for(sizeof(real))
+    cdef real *buffer = &buffers[thread, TARGETS, 0]
+    cdef real *magnified = &buffers[thread, SUBNORMALS, 0]
+    cdef Tile given = load(labels, at, buffer)
+    subnormals[0] = no_tile()
+    if simd.split_subnormals(given, dense_tile(buffer, at), dense_tile(magnified, at)):
+        given = dense_tile(buffer, at)
+        subnormals[0] = weigh_labels(dense_tile(magnified, at), <real>0, at, magnified, plan)
+    return weigh_labels(given, <real>(plan.smoothing / plan.tiling.n_cols), at, buffer, plan)
+
+
+cdef inline Tile weigh_labels(
+    Tile given, real even, Region at, real *buffer, const Plan *plan
+) noexcept nogil:
+    cdef Tile targets = dense_tile(buffer, at)
+    if not plan.class_weights:
+        return given
+    cdef const real *weights = <const real *>plan.class_weights + at.col
+    cdef real kept = 1 - plan.smoothing
+    cdef real *src
+    cdef real *dst
+    cdef int64_t i, j
+    for i in range(at.n_cols if at.column_major else at.n_rows):
+        src = <real *>(given.data + i * given.stride)
+        dst = <real *>(targets.data + i * targets.stride)
+        if at.column_major:
+            for j in range(at.n_rows):
+                dst[j] = weights[i] * (kept * src[j] + even)
+        else:
+            for j in range(at.n_cols):
+                dst[j] = weights[j] * (kept * src[j] + even)
+    return targets

@@ -1,5 +1,5 @@
-from collections.abc import Callable, Mapping
+from typing import Any
 
-from .._ops.views import View
+from .._inputs.arguments import Array
 
-softmax: Mapping[str, Callable[[View, View | None, View | None, View, bool, float, float], None]]
+def softmax(op: str, *arguments: Any) -> Array: ...

@@ -1,5 +1,7 @@
-from collections.abc import Callable, Mapping
+from typing import Any
 
-from .._ops.views import View
+from .._inputs.arguments import Array
 
-softmax_grad: Mapping[str, Callable[[View, View, View, bool, float], None]]
+def softmax_grad(
+    op: str, gradient: Any, forward: Any, axis: Any, scale: Any, out: Any
+) -> Array: ...

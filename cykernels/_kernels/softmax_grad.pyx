@@ -4,9 +4,32 @@
     log_softmax:  scale * (grad - exp(y) * sum(grad))
 """
 
+cimport numpy as cnp
 from cython.parallel cimport prange, threadid
+from libc.stdint cimport int64_t, uint64_t
 
-from cykernels._kernels.tiles cimport *
+from cykernels._inputs.arguments cimport (
+    as_array, as_scale, axis_bits, computed_dtype, needs_float64, require_shape, shape_of,
+)
+from cykernels._inputs.results cimport deliver, result_for, unless_replaced
+from cykernels._inputs.views cimport BYTES_AS_FLOATS, DOUBLES, FLOATS, choose_types, row_views
+from cykernels._runtime.dispatch cimport simd_for
+from cykernels._runtime.threads cimport Team, finish_team, should_stream, swap_float_mode
+from cykernels._runtime.workspace cimport new_workspace
+from cykernels._shared.tiles cimport MAX_TILE_BYTES, byte
+from cykernels._shared.tiling cimport (
+    MIN_COLUMN_BYTES, SHORT_ROW_FOR_SUM, Region, Tiling, add_chunks, load, locate, n_bytes,
+    new_totals, output_tile, plan_tiles, store, stored, suits_column_major, team_for,
+)
+from cykernels._simd.api cimport Tile, real
+
+from functools import partial
+
+from cykernels._inputs.arguments import FLOAT64
+from cykernels._inputs.views import can_merge
+from cykernels._shared.axes import with_axes_last
+
+cnp.import_array()
 
 cdef enum:  # A thread's buffers.
     Y, GRAD, OUTPUT, SUMS, N_BUFFERS
@@ -24,37 +47,65 @@ cdef struct Inputs:
     Tile y, grad
 
 
-cdef inline Inputs load_inputs(
-    const stored[:, :, :] y, const stored[:, :, :] grad, Region at, real[:, :, ::1] buffers,
-    int thread,
-) noexcept nogil:
-    cdef Inputs tiles
-    tiles.y = load(y, at, &buffers[thread, Y, 0])
-    tiles.grad = load(grad, at, &buffers[thread, GRAD, 0])
-    return tiles
+def softmax_grad(op, gradient, forward, axis, scale, out):
+    grad, y = as_array(op, "grad", gradient), as_array(op, "y", forward)
+    dtype, y_dtype = computed_dtype(op, "grad", grad.descr), computed_dtype(op, "y", y.descr)
+    shape = shape_of(y)
+    require_shape(op, "grad", shape_of(grad), shape)
+    cdef uint64_t axes = axis_bits(op, axis, y.ndim)
+    cdef Plan plan
+    plan.log, plan.scale = op == "log_softmax_grad", as_scale(op, scale)
+    avoided = () if out is None else (unless_replaced(grad, out), unless_replaced(y, out))
+    result = result_for(op, out, shape, dtype, avoided)
+
+    if axes & (axes - 1) != 0 and not can_merge(axes, result, grad, y):
+        again = partial(softmax_grad, op, scale=scale, out=None)
+        with_axes_last(again, axes, result, gradient=grad, forward=y)
+    elif cnp.PyArray_SIZE(y):
+        wide = dtype is FLOAT64 or y_dtype is FLOAT64 or needs_float64(plan.scale)
+        for grads, ys, x_grad in row_views((grad, y, result), (), axes):
+            types = choose_types(wide, grads, ys, x_grad)
+            if types == FLOATS:
+                softmax_grad_tiles[float, float](grads, ys, x_grad, plan, 0)
+            elif types == DOUBLES:
+                softmax_grad_tiles[double, double](grads, ys, x_grad, plan, 0)
+            elif types == BYTES_AS_FLOATS:
+                softmax_grad_tiles[byte, float](grads, ys, x_grad, plan, 0)
+            else:
+                softmax_grad_tiles[byte, double](grads, ys, x_grad, plan, 0)
+    return deliver(result, out)
 
 
-cdef inline Inputs sum_tile(
-    const stored[:, :, :] y, const stored[:, :, :] grad, int64_t block, int64_t chunk, real *sums,
-    real[:, :, ::1] buffers, int thread, const Plan *plan,
-) noexcept nogil:
-    cdef Inputs tiles = load_inputs(y, grad, locate(&plan.tiling, block, chunk), buffers, thread)
-    if plan.log:
-        row_sum_unmasked(tiles.y, tiles.grad, sums)
+cdef int softmax_grad_tiles(
+    const stored[:, :, :] grad, const stored[:, :, :] y, stored[:, :, :] out, Plan plan,
+    real _working,
+) except -1:
+    """A task is a block of rows."""
+    cdef bint in_place = &out[0, 0, 0] == &grad[0, 0, 0] or &out[0, 0, 0] == &y[0, 0, 0]
+    cdef bint column_major = suits_column_major(grad, SHORT_ROW_FOR_SUM)
+    # The arithmetic is so light that a second pass over chunks pays only for very long rows.
+    cdef int64_t max_row_bytes = MAX_TILE_BYTES * (4 if grad.shape[0] * grad.shape[1] >= 8 else 1)
+    plan.tiling = plan_tiles(grad, sizeof(real), column_major, max_row_bytes, MIN_COLUMN_BYTES)
+    plan.stream = not in_place and should_stream(n_bytes(out), 2 * n_bytes(grad))
+    plan.team = team_for(&plan.tiling, (0.12 if plan.log else 0.06) * sizeof(real))
+    cdef real[:, :, ::1] buffers
+    buffers = new_workspace(plan.team.n_threads, N_BUFFERS, plan.tiling.tile_size, sizeof(real))
+    cdef int64_t block
+    if plan.tiling.n_chunks > 1:
+        softmax_grad_long_rows(y, grad, out, buffers, &plan)
+    elif plan.team.is_brief:
+        for block in range(plan.tiling.n_blocks):
+            softmax_grad_block(y, grad, out, block, buffers, 0, &plan)
     else:
-        row_dot_nonzero(tiles.y, tiles.grad, sums)
-    return tiles
-
-
-cdef inline void write_gradient(
-    Inputs tiles, const real *sums, stored[:, :, :] out, Region at, real *buffer, const Plan *plan
-) noexcept nogil:
-    cdef Tile result = output_tile(out, at, buffer, plan.stream)
-    if plan.log:
-        row_log_softmax_grad(tiles.y, tiles.grad, sums, plan.scale, result)
-    else:
-        row_softmax_grad(tiles.y, tiles.grad, sums, plan.scale, result)
-    store(result, out, at, plan.stream)
+        for block in prange(
+            plan.tiling.n_blocks, nogil=True, num_threads=plan.team.n_threads, schedule="static",
+            chunksize=plan.team.chunksize,
+        ):
+            own_mode = swap_float_mode(plan.team.float_mode)
+            softmax_grad_block(y, grad, out, block, buffers, threadid(), &plan)
+            swap_float_mode(own_mode)
+    finish_team(plan.team)
+    return 0
 
 
 cdef inline void softmax_grad_block(
@@ -66,25 +117,6 @@ cdef inline void softmax_grad_block(
     write_gradient(
         tiles, sums, out, locate(&plan.tiling, block, 0), &buffers[thread, OUTPUT, 0], plan
     )
-
-
-cdef void softmax_grad_rows(
-    const stored[:, :, :] y, const stored[:, :, :] grad, stored[:, :, :] out,
-    real[:, :, ::1] buffers, const Plan *plan,
-) noexcept:
-    """For rows that fit in a tile. A task is a block of them."""
-    cdef int64_t block
-    if plan.team.is_brief:
-        for block in range(plan.tiling.n_blocks):
-            softmax_grad_block(y, grad, out, block, buffers, 0, plan)
-        return
-    for block in prange(
-        plan.tiling.n_blocks, nogil=True, num_threads=plan.team.n_threads, schedule="static",
-        chunksize=plan.team.chunksize,
-    ):
-        own_mode = swap_float_mode(plan.team.float_mode)
-        softmax_grad_block(y, grad, out, block, buffers, threadid(), plan)
-        swap_float_mode(own_mode)
 
 
 cdef int softmax_grad_long_rows(
@@ -119,23 +151,33 @@ cdef int softmax_grad_long_rows(
     return 0
 
 
-def softmax_grad(
-    const stored[:, :, :] grad, const stored[:, :, :] y, stored[:, :, :] out, bint log,
-    double scale, real _working=0,
-):
-    cdef Plan plan
-    cdef bint in_place = &out[0, 0, 0] == &grad[0, 0, 0] or &out[0, 0, 0] == &y[0, 0, 0]
-    plan.scale, plan.log = scale, log
-    cdef bint column_major = suits_column_major(grad, SHORT_ROW_FOR_SUM)
-    # The arithmetic is so light that a second pass over chunks pays only for very long rows.
-    cdef int64_t max_row_bytes = MAX_TILE_BYTES * (4 if grad.shape[0] * grad.shape[1] >= 8 else 1)
-    plan.tiling = plan_tiles(grad, sizeof(real), column_major, max_row_bytes, MIN_COLUMN_BYTES)
-    plan.stream = not in_place and should_stream(n_bytes(out), 2 * n_bytes(grad))
-    plan.team = team_for(&plan.tiling, (0.12 if log else 0.06) * sizeof(real))
-    cdef real[:, :, ::1] buffers
-    buffers = new_workspace(plan.team.n_threads, N_BUFFERS, plan.tiling.tile_size, sizeof(real))
-    if plan.tiling.n_chunks == 1:
-        softmax_grad_rows(y, grad, out, buffers, &plan)
+cdef inline Inputs sum_tile(
+    const stored[:, :, :] y, const stored[:, :, :] grad, int64_t block, int64_t chunk, real *sums,
+    real[:, :, ::1] buffers, int thread, const Plan *plan,
+) noexcept nogil:
+    simd = simd_for(sizeof(real))
+    cdef Inputs tiles = load_inputs(y, grad, locate(&plan.tiling, block, chunk), buffers, thread)
+    if plan.log:
+        simd.row_sum_unmasked(tiles.y, tiles.grad, sums)
     else:
-        softmax_grad_long_rows(y, grad, out, buffers, &plan)
-    finish_team(plan.team)
+        simd.row_dot_nonzero(tiles.y, tiles.grad, sums)
+    return tiles
+
+
+cdef inline Inputs load_inputs(
+    const stored[:, :, :] y, const stored[:, :, :] grad, Region at, real[:, :, ::1] buffers,
+    int thread,
+) noexcept nogil:
+    return Inputs(load(y, at, &buffers[thread, Y, 0]), load(grad, at, &buffers[thread, GRAD, 0]))
+
+
+cdef inline void write_gradient(
+    Inputs tiles, const real *sums, stored[:, :, :] out, Region at, real *buffer, const Plan *plan
+) noexcept nogil:
+    simd = simd_for(sizeof(real))
+    cdef Tile result = output_tile(out, at, buffer, plan.stream)
+    if plan.log:
+        simd.row_log_softmax_grad(tiles.y, tiles.grad, sums, plan.scale, result)
+    else:
+        simd.row_softmax_grad(tiles.y, tiles.grad, sums, plan.scale, result)
+    store(result, out, at, plan.stream)

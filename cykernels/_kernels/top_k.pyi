@@ -1,5 +1,5 @@
-from collections.abc import Callable, Mapping
+from typing import Any
 
-from .._ops.views import View
+from .._inputs.arguments import Array
 
-top_k: Mapping[str, Callable[[View, View, View, bool], bool]]
+def top_k(items: Any, any_k: Any, any_axis: Any, any_largest: Any) -> tuple[Array, Array]: ...

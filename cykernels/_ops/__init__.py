@@ -1,1 +1,1 @@
-"""The public functions: they check, choose a shape, allocate and raise."""
+"""The public functions: a signature, a docstring and one call."""

@@ -6,9 +6,8 @@ from typing import SupportsIndex
 
 from numpy.typing import ArrayLike, DTypeLike
 
-from .arguments import Array
-from .ids import as_ids, padding_row
-from .look_up import as_table, look_up
+from .._inputs.arguments import Array
+from .._kernels import embedding as kernel
 from .quantize import QuantizedTable
 
 
@@ -51,8 +50,4 @@ def embedding(
     array([[5, 6],
            [0, 0]])
     """
-    table = as_table("embedding", weight, True)
-    if padding_idx is not None:
-        padding_idx = padding_row("embedding", padding_idx, table.shape[0])
-    ids = as_ids("embedding", "ids", ids)
-    return look_up("embedding", ids, table, padding_idx, ids.shape, out, dtype)
+    return kernel.embedding(ids, weight, padding_idx, dtype, out)

@@ -6,14 +6,10 @@ from typing import SupportsIndex
 
 from numpy.typing import ArrayLike, DTypeLike
 
-from .arguments import FLOAT32, FLOAT64, Array, computed_dtype, requested_dtype
-from .bags import BagLike, as_bags, joined
-from .ids import padding_row
-from .look_up import as_table
-from .panels import is_worth_panels
-from .pooling import pool
+from .._inputs.arguments import Array
+from .._inputs.bags import BagLike
+from .._kernels import embedding_bag as kernel
 from .quantize import QuantizedTable
-from .results import deliver, result_for
 
 
 def embedding_bag(
@@ -71,39 +67,5 @@ def embedding_bag(
            [0., 0.],
            [3., 4.]])
     """
-    op = "embedding_bag"
-    table = as_table(op, weight)
-    if isinstance(table, QuantizedTable):
-        data, bits, stored = table.data, table.bits, FLOAT32
-    else:
-        data, bits, stored = table, 0, computed_dtype(op, "weight", table.dtype)
-    rows, width = table.shape
-    parts = as_bags(op, ids, offsets, include_last_offset, mode, per_sample_weights, mask, rows)
-    if len(parts) > 1 and not bits and is_worth_panels(data, sum(bags.ids.size for bags in parts)):
-        parts = [joined(parts)]  # Or the table would be copied again for each chunk.
-    padding = padding_row(op, padding_idx, rows)
-    wanted = stored if dtype is None else requested_dtype(op, dtype)
-    n_bags, inputs = 0, [data, parts[0].weights]
-    for bags in parts:
-        n_bags += bags.number
-        inputs.append(bags.ids)
-    result = result_for(op, out, (n_bags, width), wanted, *inputs)
-    if result is out or not result.size:
-        for bags in parts:
-            bags.check_ids(op, rows)
-    wide, end = not bits and (stored is FLOAT64 or wanted is FLOAT64), 0
-    for bags in parts:
-        pooled = result if len(parts) == 1 else result[end : (end := end + bags.number)]
-        if pooled.size and pool(
-            data,
-            bags.ids,
-            pooled,
-            bits=bits,
-            starts=bags.starts,
-            weights=bags.weights,
-            padding=padding,
-            mode=mode,
-            wide=wide,
-        ):
-            bags.report_bad_id(op, rows)
-    return deliver(result, out)
+    options = mode, per_sample_weights, mask, padding_idx, include_last_offset
+    return kernel.embedding_bag(ids, weight, offsets, *options, dtype, out)

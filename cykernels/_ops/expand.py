@@ -1,4 +1,4 @@
-"""Copies of an array broadcast to a larger shape, and their gradient."""
+"""Copies of an array broadcast to a larger shape."""
 
 from __future__ import annotations
 
@@ -7,17 +7,8 @@ from typing import Any, SupportsIndex
 
 from numpy.typing import ArrayLike
 
-from .._kernels.expand_grad import expand_grad as sum_kernel
-from .arguments import (
-    FLOAT64,
-    Array,
-    as_array,
-    computed_dtype,
-    require_broadcast,
-)
-from .axes import reduce_axes
-from .results import deliver, result_for
-from .stretch import as_sizes, expanded_shape, stretch, stretched_axes
+from .._inputs.arguments import Array
+from .._kernels import expand as kernel
 
 Shape = SupportsIndex | Iterable[SupportsIndex]
 
@@ -45,8 +36,7 @@ def expand(x: ArrayLike, shape: Shape, *, out: Array | None = None) -> Array:
     array([[1, 1, 1],
            [2, 2, 2]])
     """
-    x = as_array("expand", "x", x)
-    return stretch("expand", x, expanded_shape(shape, x), out)
+    return kernel.expand(x, shape, out)
 
 
 def expand_as(x: ArrayLike, y: Any, *, out: Array | None = None) -> Array:
@@ -58,9 +48,7 @@ def expand_as(x: ArrayLike, y: Any, *, out: Array | None = None) -> Array:
     array([[1, 2],
            [1, 2]])
     """
-    op = "expand_as"
-    shape = y.shape if hasattr(y, "shape") else as_array(op, "y", y).shape
-    return stretch(op, as_array(op, "x", x), as_sizes(op, "y.shape", shape, 0), out)
+    return kernel.expand_as(x, y, out)
 
 
 def expand_as_v2(x: ArrayLike, target_shape: Shape, *, out: Array | None = None) -> Array:
@@ -74,46 +62,4 @@ def expand_as_v2(x: ArrayLike, target_shape: Shape, *, out: Array | None = None)
     array([[7, 7],
            [7, 7]])
     """
-    op = "expand_as_v2"
-    x, target = as_array(op, "x", x), as_sizes(op, "target_shape", target_shape, 1)
-    if not x.ndim:
-        raise ValueError(f"{op}: x has rank 0; it must have rank 1 or more")
-    if len(target) > 6:
-        raise ValueError(f"{op}: target_shape has rank {len(target)}; it must have rank 6 or less")
-    return stretch(op, x, target, out)
-
-
-def expand_grad(grad: ArrayLike, shape: Shape, *, out: Array | None = None) -> Array:
-    """The gradient of `expand`: `grad` summed over the stretched dimensions.
-
-    Parameters
-    ----------
-    grad : array_like
-        The gradient of the result.
-    shape : sequence of int
-        ``x.shape``.
-    out : ndarray, optional
-        Where to put the result.
-
-    Returns
-    -------
-    ndarray
-        Of that shape, and the dtype of `grad`.
-
-    Examples
-    --------
-    >>> ck.expand_grad(np.ones((2, 3)), (2, 1))
-    array([[3.],
-           [3.]])
-    """
-    op = "expand_grad"
-    grad, sizes = as_array(op, "grad", grad), as_sizes(op, "shape", shape, 0)
-    dtype = computed_dtype(op, "grad", grad.dtype)
-    require_broadcast(op, "x", sizes, grad.shape)
-    result = result_for(op, out, sizes, dtype, grad)
-    if grad.size:
-        padded, axes = stretched_axes(sizes, grad.ndim)
-        reduce_axes(sum_kernel, grad, axes, dtype is FLOAT64, result.reshape(padded))
-    else:
-        result.fill(0)
-    return deliver(result, out)
+    return kernel.expand_as_v2(x, target_shape, out)

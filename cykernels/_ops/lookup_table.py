@@ -2,17 +2,13 @@
 
 from __future__ import annotations
 
-from typing import Any, SupportsIndex, overload
+from typing import overload
 
-import numpy as np
 from numpy.typing import ArrayLike
 
-from .arguments import FLOAT64, INT64, Array, as_array, native_float
-from .ids import as_ids, bad_id_error, place_name, skipped_id
-from .lod import LoDTensor
-from .look_up import as_table, look_up
-
-Padding = SupportsIndex | None
+from .._inputs.arguments import Array, Padding
+from .._inputs.lod import LoDTensor
+from .._kernels import lookup_table as kernel
 
 
 @overload
@@ -55,7 +51,7 @@ def lookup_table(
     array([[3, 4],
            [0, 0]])
     """
-    return _look_up_as_paddle("lookup_table", ids, weight, padding_idx, out, replaces_last=True)
+    return kernel.lookup_table("lookup_table", ids, weight, padding_idx, out, replaces_last=True)
 
 
 @overload
@@ -84,36 +80,6 @@ def lookup_table_v2(
     >>> ck.lookup_table_v2([[1], [0]], [[1, 2], [3, 4]]).shape
     (2, 1, 2)
     """
-    return _look_up_as_paddle("lookup_table_v2", ids, weight, padding_idx, out, replaces_last=False)
-
-
-def _look_up_as_paddle(
-    op: str, ids: Any, weight: Any, padding_idx: Padding, out: Array | None, replaces_last: bool
-) -> Array | LoDTensor:
-    table = as_table(op, weight)
-    padding = skipped_id(op, "padding_idx", padding_idx)
-    if padding == -1:
-        padding = None
-    numbers = ids.data if isinstance(ids, LoDTensor) else as_array(op, "ids", ids)
-    shape = numbers.shape
-    if replaces_last:
-        if shape[-1:] != (1,):
-            raise ValueError(f"{op}: ids has shape {shape}; its last dimension must be 1")
-        shape = shape[:-1]
-    if native_float(numbers.dtype) is not None:
-        numbers = _whole_numbers(op, numbers, table.shape[0], padding)
-    rows = look_up(op, as_ids(op, "ids", numbers), table, padding, shape, out)
-    return LoDTensor(rows, ids.lod) if isinstance(ids, LoDTensor) else rows
-
-
-def _whole_numbers(op: str, ids: Array, bound: int, padding: int | None) -> Array:
-    wide = ids.astype(FLOAT64, order="C").reshape(-1)
-    whole = np.isfinite(wide) & (np.floor(wide) == wide)
-    if not whole.all():
-        first = int(whole.argmin())
-        place = place_name("ids", first, ids.shape)
-        raise ValueError(f"{op}: {place} is {wide[first]}; a float id must be a whole number")
-    if not (np.abs(wide) < 2**63).all():  # No integer could stand for it in the usual error.
-        first = int((((wide < 0) | (wide >= bound)) & (wide != padding)).argmax())
-        raise bad_id_error(op, place_name("ids", first, ids.shape), wide[first], bound)
-    return wide.astype(INT64).reshape(ids.shape)
+    return kernel.lookup_table(
+        "lookup_table_v2", ids, weight, padding_idx, out, replaces_last=False
+    )

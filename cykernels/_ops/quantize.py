@@ -4,20 +4,16 @@ from __future__ import annotations
 
 from typing import Any, SupportsIndex
 
-import numpy as np
 from numpy.typing import ArrayLike
 
+from .._inputs.arguments import Array, as_array, as_integer
+from .._inputs.tables import QuantizedRows, require_quantized, table_shape
 from .._kernels import quantize as kernel
-from .arguments import FLOAT32, SLICE_SIZE, Array, as_array, as_integer, computed_dtype
-from .ids import require_table
-from .pooling import pool
-from .results import result_for
-from .views import choose_types, matrix_view
 
-_TRAILER_BYTES = {8: 8, 4: 4}  # A row's scale and bias, by bits.
+_FORMAT_BY_BITS = {8: "rowwise8", 4: "rowwise4"}
 
 
-class QuantizedTable:
+class QuantizedTable(QuantizedRows):
     """A table that stores each row as small codes, a scale and a bias.
 
     A value is ``code * scale + bias``. `embedding` and `embedding_bag` take one as ``weight``.
@@ -40,18 +36,13 @@ class QuantizedTable:
     array([[ 0.,  1.,  2., 15.]], dtype=float32)
     """
 
-    __slots__ = ("_bits", "_data")
+    __slots__ = ("_bits",)
 
     def __init__(self, data: ArrayLike, bits: SupportsIndex) -> None:
         op = "QuantizedTable"
-        self._data, self._bits = as_array(op, "data", data), _as_bits(op, bits)
-        if self._data.dtype != np.uint8:
-            raise TypeError(f"{op}: data has dtype {self._data.dtype}; it must have dtype uint8")
-        if self._data.ndim != 2 or self._data.shape[1] < _TRAILER_BYTES[self._bits]:
-            raise ValueError(
-                f"{op}: data has shape {self._data.shape}; it must be 2-D, with rows that end in "
-                f"{_TRAILER_BYTES[self._bits]} bytes of scale and bias"
-            )
+        array, self._bits = as_array(op, "data", data), _as_bits(op, bits)
+        self._format = _FORMAT_BY_BITS[self._bits]
+        self._data = require_quantized(op, array, self._format)
 
     @property
     def data(self) -> Array:
@@ -66,15 +57,11 @@ class QuantizedTable:
     @property
     def shape(self) -> tuple[int, int]:
         """(V, D) of the table that this stands for."""
-        rows, row_bytes = self._data.shape
-        return rows, (row_bytes - _TRAILER_BYTES[self._bits]) * 8 // self._bits
+        return table_shape("QuantizedTable", self)
 
     def dequantize(self) -> Array:
         """The whole table in float32."""
-        table = result_for("dequantize", None, self.shape, FLOAT32)
-        if table.size:
-            pool(self._data, np.arange(len(table)), table, bits=self._bits)
-        return table
+        return kernel.dequantize(self)
 
     def __len__(self) -> int:
         return len(self._data)
@@ -118,34 +105,12 @@ def quantize(weight: ArrayLike, bits: SupportsIndex = 8) -> QuantizedTable:
     >>> ck.quantize(np.zeros((1000, 64))).data.shape
     (1000, 72)
     """
-    op = "quantize"
-    table, bits = as_array(op, "weight", weight), _as_bits(op, bits)
-    computed_dtype(op, "weight", table.dtype)
-    require_table(op, table.shape)
-    rows, width = table.shape
-    if bits == 4 and width % 2:
-        raise ValueError(f"{op}: weight has width {width}; with bits=4 it must be even")
-    shape = rows, width * bits // 8 + _TRAILER_BYTES[bits]
-    data = result_for(op, None, shape, np.dtype(np.uint8))
-    if not table.size:
-        data.fill(0)
-        return QuantizedTable(data, bits)
-    step = max(1, SLICE_SIZE // width)
-    for start in range(0, rows, step):
-        values, packed = matrix_view(table[start : start + step]), data[start : start + step]
-        refused = np.empty(len(packed), np.uint8)
-        choose_types(False, values)
-        kernel.quantize[values.ctype](values, bits, packed, refused)
-        if refused.any():
-            raise ValueError(
-                f"{op}: row {start + refused.argmax()} of weight cannot be stored in {bits} bits; "
-                f"its values must be finite, and its scale and bias must fit in float{4 * bits}"
-            )
-    return QuantizedTable(data, bits)
+    bits = _as_bits("quantize", bits)
+    return QuantizedTable(kernel.quantize(weight, _FORMAT_BY_BITS[bits]), bits)
 
 
 def _as_bits(op: str, value: Any) -> int:
     bits = as_integer(op, "bits", value)
-    if bits not in _TRAILER_BYTES:
+    if bits not in _FORMAT_BY_BITS:
         raise ValueError(f"{op}: bits is {bits}; it must be 8 or 4")
     return bits

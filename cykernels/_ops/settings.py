@@ -1,13 +1,11 @@
 """Threads, the pool of result buffers, and what this build can do."""
 
-from __future__ import annotations
-
 from typing import SupportsIndex
 
 import numpy as np
 
+from .._inputs.arguments import FLOAT_NAMES, as_integer, as_size
 from .._runtime import buffers, dispatch, threads
-from .arguments import FLOAT_NAMES, as_integer, as_size
 
 _MOST_THREADS = 1024  # OpenMP ends the process when it cannot start a thread.
 _ANY, _COMPUTED = "any fixed-size dtype", f"{FLOAT_NAMES}; integers and bool as float64"

@@ -1,24 +1,11 @@
-"""Softmax, its logarithmic relatives, and their gradients."""
+"""Softmax and its logarithm."""
 
 from __future__ import annotations
 
-import math
-
 from numpy.typing import ArrayLike, DTypeLike
 
-from .._kernels import logsumexp as logsumexp_kernel
-from .arguments import (
-    FLOAT64,
-    Array,
-    Axes,
-    as_array,
-    as_flag,
-    axis_bits,
-    computed_dtype,
-)
-from .axes import reduce_axes
-from .normalize import differentiate, normalize
-from .results import deliver, result_for
+from .._inputs.arguments import Array, Axes
+from .._kernels import softmax as kernel
 
 
 def softmax(
@@ -67,7 +54,7 @@ def softmax(
     array([[1. , 0. ],
            [0.5, 0.5]])
     """
-    return normalize("softmax", False, x, axis, scale, mask, causal, clip, dtype, out)
+    return kernel.softmax("softmax", x, axis, scale, mask, causal, clip, dtype, out)
 
 
 def log_softmax(
@@ -91,92 +78,4 @@ def log_softmax(
     >>> ck.log_softmax([0.0, -40.0])
     array([-4.24835426e-18, -4.00000000e+01])
     """
-    return normalize("log_softmax", True, x, axis, scale, mask, causal, clip, dtype, out)
-
-
-def logsumexp(
-    x: ArrayLike, axis: Axes = None, *, keepdims: bool = False, out: Array | None = None
-) -> Array:
-    """``log(sum(exp(x)))`` along axes, without overflow and without an array the size of `x`.
-
-    Parameters
-    ----------
-    x : array_like
-        As for `softmax`.
-    axis : int, tuple of int or None, default None
-        The axes to sum over. None means all.
-    keepdims : bool, default False
-        Keep those axes, with size 1.
-    out : ndarray, optional
-        Where to put the result.
-
-    Returns
-    -------
-    ndarray
-        An empty row, or one of nothing but -inf, gives -inf. One with +inf and no NaN gives +inf.
-
-    Examples
-    --------
-    >>> ck.logsumexp([[1000.0, 1000.0]], axis=1)
-    array([1000.69314718])
-    """
-    op = "logsumexp"
-    x = as_array(op, "x", x)
-    dtype, axes = computed_dtype(op, "x", x.dtype), axis_bits(op, axis, x.ndim)
-    keepdims = as_flag(op, "keepdims", keepdims)
-    shape = tuple(
-        1 if axes >> each & 1 else size
-        for each, size in enumerate(x.shape)
-        if keepdims or not axes >> each & 1
-    )
-    result = result_for(op, out, shape, dtype, x)
-    if x.size:
-        reduce_axes(logsumexp_kernel.logsumexp, x, axes, dtype is FLOAT64, result)
-    else:
-        result.fill(-math.inf)
-    return deliver(result, out)
-
-
-def softmax_grad(
-    grad: ArrayLike, y: ArrayLike, axis: Axes = -1, *, scale: float = 1.0, out: Array | None = None
-) -> Array:
-    """The gradient of `softmax`: ``scale * y * (grad - sum(grad * y))``.
-
-    Parameters
-    ----------
-    grad : array_like
-        The gradient of the result. It is ignored where `y` is 0.
-    y : array_like
-        The forward result, of the same shape.
-    axis, scale
-        As in the forward call. ``clip`` is not differentiated.
-    out : ndarray, optional
-        Where to put the result. It may be `grad` or `y`.
-
-    Returns
-    -------
-    ndarray
-        In the dtype of `grad`.
-
-    Examples
-    --------
-    >>> ck.softmax_grad([1.0, 0.0], [0.5, 0.5])
-    array([ 0.25, -0.25])
-    """
-    return differentiate("softmax_grad", False, grad, y, axis, scale, out)
-
-
-def log_softmax_grad(
-    grad: ArrayLike, y: ArrayLike, axis: Axes = -1, *, scale: float = 1.0, out: Array | None = None
-) -> Array:
-    """The gradient of `log_softmax`: ``scale * (grad - exp(y) * sum(grad))``.
-
-    The parameters are those of `softmax_grad`. Where `y` is -inf, `grad` is ignored and the
-    result is 0.
-
-    Examples
-    --------
-    >>> ck.log_softmax_grad([1.0, 0.0], np.log([0.5, 0.5]))
-    array([ 0.5, -0.5])
-    """
-    return differentiate("log_softmax_grad", True, grad, y, axis, scale, out)
+    return kernel.softmax("log_softmax", x, axis, scale, mask, causal, clip, dtype, out)

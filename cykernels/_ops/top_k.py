@@ -6,19 +6,8 @@ from typing import NamedTuple, SupportsIndex
 
 from numpy.typing import ArrayLike
 
+from .._inputs.arguments import Array
 from .._kernels import top_k as kernel
-from .arguments import (
-    FLOAT_NAMES,
-    INT64,
-    Array,
-    as_array,
-    as_axis,
-    as_flag,
-    as_integer,
-    native_float,
-)
-from .results import deliver, result_for
-from .views import choose_types, row_views, typed
 
 
 # Stored pickles name this class as cykernels._ops.top_k.TopK, so that path must go on working.
@@ -60,23 +49,4 @@ def top_k(
     >>> ck.top_k([3, 9, 1, 9], 2, largest=False).indices
     array([2, 0])
     """
-    op = "top_k"
-    x = as_array(op, "x", x)
-    if native_float(x.dtype) is None and x.dtype.kind not in "iub":
-        raise TypeError(
-            f"{op}: x has dtype {x.dtype}; it must be bool, an integer dtype or {FLOAT_NAMES}"
-        )
-    largest = as_flag(op, "largest", largest)
-    axis, k = as_axis(op, axis, x.ndim), as_integer(op, "k", k)
-    if not 0 <= k <= x.shape[axis]:
-        raise ValueError(f"{op}: k is {k}; it must lie in [0, {x.shape[axis]}], the axis's length")
-    shape = (*x.shape[:axis], k, *x.shape[axis + 1 :])
-    values, indices = result_for(op, None, shape, x.dtype), result_for(op, None, shape, INT64)
-    if indices.size:
-        wide = x.itemsize == 8
-        for rows, best, out in row_views((x, values, indices), (), 1 << axis):
-            choose_types(wide, rows)
-            select = kernel.top_k[rows.ctype + ("|int64_t" if wide else "|int32_t")]
-            if select(rows, best, typed(out), largest):
-                raise ValueError(f"{op}: x changed during the call")
-    return TopK(deliver(values, None), indices)
+    return tuple.__new__(TopK, kernel.top_k(x, k, axis, largest))  # Quicker than TopK(...).

@@ -2,29 +2,23 @@
 
 import os
 
-from cykernels._simd.tables cimport CK_MAX_TARGETS, CK_N_TUNINGS, Target, Tuning, ck_find_targets
+from cykernels._simd.api cimport CK_MAX_TARGETS, CK_N_TUNINGS, Target, Tuning, ck_find_targets
 
 
 cdef extern from "api.h" nogil:
     const Tuning ck_tunings[]
     Tuning ck_active_tuning
 
-cdef Target targets[CK_MAX_TARGETS]
+cdef const Target *targets[CK_MAX_TARGETS]
 cdef int n_targets = ck_find_targets(targets)
-target, tuning = &targets[0], &ck_active_tuning
-
-
-def available_tunings():
-    return [ck_tunings[i].name.decode() for i in range(CK_N_TUNINGS)]
-
-
-def current_tuning():
-    return tuning.name.decode()
+target, tuning = targets[0], &ck_active_tuning
 
 
 def use_tuning(name):
-    """For tests: take the paths of one kind of CPU on any other."""
-    tuning[0] = ck_tunings[<int>available_tunings().index(name)]
+    """For tests: take the paths of one kind of CPU on any other. Returns the name it replaces."""
+    names, previous = [ck_tunings[i].name.decode() for i in range(CK_N_TUNINGS)], tuning.name
+    tuning[0] = ck_tunings[<int>names.index(name)]
+    return previous.decode()
 
 
 def available_targets():
@@ -41,7 +35,7 @@ def use_target(name):
     names = available_targets()
     if name not in names:
         raise ValueError(f"CYKERNELS_SIMD: {name!r} is not one of this CPU's targets, {names}")
-    target = &targets[<int>names.index(name)]
+    target = targets[<int>names.index(name)]
 
 
 use_target(os.environ.get("CYKERNELS_SIMD") or current_target())

@@ -49,7 +49,7 @@ cdef extern from * nogil:
 cdef enum:  # Times are in nanoseconds.
     WORK_PER_THREAD = 4000  # The least that is worth a thread.
     CHUNK_WORK = 150_000  # Taken at a time, so that a slow core can take less than a fast one.
-    MAX_CHUNKS_PER_THREAD = 16
+    MAX_CHUNKS = 16  # For each thread.
     ALWAYS_THREADED_WORK = 20_000_000  # It outlasts a time slice, so it gains even on busy cores.
     TIME_SLICE = 150_000_000
     MIN_STREAMED_BYTES = 4 << 20  # A smaller result is better left in the cache.
@@ -61,7 +61,6 @@ cdef bint is_gnu = find_gnu_openmp()
 cdef bint lost_threads = is_gnu and host.INHERITED_OPENMP  # OpenMP would wait for them for ever.
 cdef bint stressed = False
 cdef Backoff backoff = Backoff()
-cdef int64_t n_threaded_calls = 0, n_streamed_calls = 0
 
 start_openmp()
 
@@ -78,7 +77,6 @@ cpdef int thread_limit() noexcept:
 
 cdef Team start_team(double work, int64_t n_tasks) noexcept:
     """The threads for `n_tasks` tasks that would take one thread about `work` nanoseconds."""
-    global n_threaded_calls
     cdef Team team = Team(
         1, n_tasks, work < 2 * WORK_PER_THREAD and not stressed, work, 0, float_mode(),
         0 if stressed else TIME_SLICE,
@@ -96,13 +94,9 @@ cdef Team start_team(double work, int64_t n_tasks) noexcept:
                 n_threads = 1
     if n_threads >= 2:
         team.n_threads = <int>n_threads
-        team.chunksize = (n_tasks - 1) // count_chunks(work, team.n_threads) + 1
-        n_threaded_calls += 1
+        chunks_each = <int64_t>min(max(work / team.n_threads / CHUNK_WORK, 1), MAX_CHUNKS)
+        team.chunksize = (n_tasks - 1) // (team.n_threads * chunks_each) + 1
     return team
-
-
-cdef inline int64_t count_chunks(double work, int n_threads) noexcept:
-    return n_threads * <int64_t>min(max(work / n_threads / CHUNK_WORK, 1), MAX_CHUNKS_PER_THREAD)
 
 
 cdef void finish_team(Team team) noexcept:
@@ -116,14 +110,10 @@ cdef double others_time_per_core() noexcept:
 
 cdef bint should_stream(int64_t bytes_written, int64_t bytes_read) noexcept:
     """Whether a result is better written past the cache."""
-    global n_streamed_calls
-    cdef bint streams = stressed or (
-        target.copies.can_stream and bytes_written >= MIN_STREAMED_BYTES
+    return stressed or (
+        target.f32.can_stream and bytes_written >= MIN_STREAMED_BYTES
         and bytes_written + <double>bytes_read >= tuning.stream_traffic
     )
-    if streams:
-        n_streamed_calls += 1
-    return streams
 
 
 def request_threads(int count):
@@ -136,11 +126,6 @@ def stress(bint on):
     """For tests: send every call, however small, down the paths that thread, stream and pause."""
     global stressed
     stressed = on
-
-
-def call_counts():
-    """For tests: how many calls have used several threads, and how many have streamed."""
-    return n_threaded_calls, n_streamed_calls
 
 
 def openmp_runtime():

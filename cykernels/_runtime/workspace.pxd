@@ -9,7 +9,7 @@ cdef class Workspace:
     cdef Py_ssize_t shape[3]
     cdef Py_ssize_t strides[3]
 
-    cdef inline char *buffer(self, int64_t thread, int64_t number) noexcept:
+    cdef inline char *buffer(self, int64_t thread, int64_t number) noexcept nogil:
         return self.data + thread * self.strides[0] + number * self.strides[1]
 
 

@@ -1,19 +1,17 @@
 /* The vector layer: what one thread does to one tile. It never allocates or starts a thread.
  *
- * copies.c is compiled once for each target, and arithmetic.c once for each target and working
- * type, float or double. Each fills a table of function pointers. Strides are in bytes.
+ * Each .c file is compiled for each target and, but for copies.c, each working type. It puts its
+ * functions in a table, `ck_simd`. Strides are in bytes.
  */
 #ifndef CK_API_H
 #define CK_API_H
 
-#include <stdint.h>
+#include "formats/traits.h"
 
-typedef enum {
-    CK_F32, CK_F64, CK_F16, CK_BF16, CK_BOOL,
-    CK_I8, CK_I16, CK_I32, CK_I64, CK_U8, CK_U16, CK_U32, CK_U64,
-    CK_Q8, CK_Q4, /* Rows of a quantised table. */
-    CK_OPAQUE     /* Can be copied, but not computed with. */
-} ck_format;
+#define CK_INSERTION_MAX_K 16
+#define CK_MAX_RANKED 4096
+#define CK_MAGNIFICATION 0x1p64
+#define CK_IN_CACHE_TABLE_BYTES (512 << 10) /* Such a table needs no prefetching: bags in 1000 x 64. */
 
 /* An aligned matrix of the working type, in C or Fortran order. Reductions run along its rows.
  * Tiles that are passed together have the same shape and order. */
@@ -43,13 +41,21 @@ typedef struct {
     int64_t row_stride, col_stride;
 } ck_strided;
 
-/* A table whose rows are contiguous. */
+/* A table as it is stored. `n_cols` counts values, and `col_stride` leads to the next element or,
+ * in a quantised row, byte. */
 typedef struct {
     const char *data;
-    int64_t n_rows, stride;
-    ck_format format;
-    int in_cache; /* It is so small that prefetching would only cost time. */
+    int64_t n_rows, n_cols, row_stride, col_stride;
+    ck_dtype dtype;
 } ck_table;
+
+/* Rows that are each contiguous. */
+typedef struct {
+    const char *data;
+    int64_t n_rows, n_cols, stride;
+    ck_format format;
+    int in_cache; /* Prefetching would only cost time. */
+} ck_rows;
 
 /* Bag b has the ids from ids[starts[b]] up to ids[starts[b + 1]], and starts[0] is 0. */
 typedef struct {
@@ -73,45 +79,65 @@ typedef struct {
     int64_t flip; /* The bits to invert last. */
 } ck_ordering;
 
+#define CK_SORTED_CANDIDATES 16 /* Up to this k, candidates are kept in order. */
+#define CK_CANDIDATES_SLACK 80  /* Room beyond 2 * k: four vectors of offers, and one for a cut. */
+#define CK_SAMPLING_SLACK 128
+#define CK_LIST_CAPACITY(k) (8 * (k) + 1024) /* The most tokens that list_top_k() lists. */
+#define CK_BAD_LOGIT (-1) /* In place of an id: the row has NaN or +inf. */
+#define CK_NOTHING_TO_DRAW (-2)
+
+/* One query's best rows so far. A row must have a key above `bar`, which only rises, to join. */
 typedef struct {
+    void *keys;
+    int64_t *rows;
+    int64_t k, count, bar, n_inserted;
+} ck_candidates;
+
+/* log(sum) + max is the logsumexp of the values so far. It starts as {-inf, 0}. */
+typedef struct {
+    double max, sum;
+} ck_logsumexp;
+
+/* `gaps` is the sum of weight * (top - value) over the values so far, and `weight` that of their
+ * weights. It starts as {-inf, 0, 0}. */
+typedef struct {
+    double top, gaps, weight;
+} ck_gaps;
+
+typedef struct {
+    double squares, dot;
+} ck_scaled_sums;
+
+typedef struct {
+    double temperature, top_k, top_p, min_p;
+} ck_sampling;
+
+/* The functions of one target and one working type. `real` is that type, and `key` the signed
+ * integer of its size. Callers see pointers to either as pointers to void. */
+typedef struct {
+    int lanes, panel_rows;
     int can_stream; /* Whether the target has stores that bypass the cache. */
-    void (*copy)(ck_strided dst, ck_strided src, int64_t n_rows, int64_t n_cols, int64_t itemsize,
-                 int stream);
-    void (*zero)(char *dst, int64_t n_bytes, int stream);
-    void (*swap_bytes)(char *data, int64_t count, int64_t itemsize);
-    /* Copies the rows of the first `count` ids, and prefetches those of the first `n_known`. The
-     * id `*padding`, if there is one, gives zeros. Returns whether an id was out of range. */
-    int (*gather_rows)(ck_table table, int64_t row_bytes, const int64_t *ids, int64_t count,
-                       int64_t n_known, const int64_t *padding, ck_strided dst, int stream);
-} ck_copies;
-
-#define ck_real float
-#define ck_key int32_t
-#define ck_head ck_head32
-#include "head_api.h"
-#define ck_arithmetic ck_arithmetic32
+#define real void
+#define key void
+#define FUNCTION(type, name, ...) type (*name)(__VA_ARGS__);
 #include "arithmetic_api.h"
-
-#define ck_real double
-#define ck_key int64_t
-#define ck_head ck_head64
+#include "copies_api.h"
 #include "head_api.h"
-#define ck_arithmetic ck_arithmetic64
-#include "arithmetic_api.h"
+#include "products/api.h"
+#undef FUNCTION
+#undef key
+#undef real
+} ck_simd;
 
 typedef struct {
     const char *name;
-    const ck_copies *copies;
-    const ck_arithmetic32 *f32;
-    const ck_arithmetic64 *f64;
-    const ck_head32 *head32;
-    const ck_head64 *head64;
+    ck_simd f32, f64;
 } ck_target;
 
 #define CK_MAX_TARGETS 3
 
 /* Lists the targets that this CPU can run, best first, and returns their number. */
-int ck_find_targets(ck_target *found);
+int ck_find_targets(const ck_target **found);
 
 /* Vendors' memory systems differ, by a third or more on lookups and large softmaxes. These
  * choices follow the CPU, and change no result. */
@@ -122,6 +148,8 @@ typedef struct {
     /* A core of Intel's Skylake servers streams slowly. It fills memory 1.5 times as fast with
      * plain stores to prefetched lines. */
     int avoid_streaming;
+    /* On AMD's, a lookup's rows are stored faster one by one than streamed from a buffer. */
+    int avoid_buffering;
     /* A result is streamed when the bytes written and read together reach this.
      * Measured on copies and fills of 1 to 128 MB. */
     int64_t stream_traffic;

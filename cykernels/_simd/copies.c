@@ -16,10 +16,7 @@ static void swap_bytes(char *data, int64_t count, int64_t itemsize) {
     if (itemsize == 8) SWAP_EACH(64)
 }
 
-const ck_copies JOIN(ck_copies_, CK_TARGET) = {
-    .can_stream = HAS_STREAMING,
-    .copy = copy,
-    .zero = zero,
-    .swap_bytes = swap_bytes,
-    .gather_rows = gather_rows,
-};
+INSTALL(copies) {
+    simd->can_stream = HAS_STREAMING;
+#include "copies_api.h"
+}

@@ -81,18 +81,7 @@ INLINE ck_tile some_rows(ck_tile x, int64_t first, int64_t count) {
 /* Under this, a product with `factor` would be subnormal, which is slow. */
 INLINE vec product_floor(vec factor) { return SMALLEST_NORMAL / minimum(splat(1), magnitude(factor)); }
 
-INLINE void scale_to_halves(ck_format format, ck_tile exps, const real *factors, ck_tile out) {
-    for (int64_t r = 0; r < out.n_rows; r++) {
-        const real *row = (const real *)(exps.data + r * exps.stride);
-        const vec factor = splat(factors[r]), floor = product_floor(factor);
-#define SCALED(i, n) zero_where(less(load_n(row + (i), n, 0), floor), load_n(row + (i), n, 0)) * factor
-        STORE_HALVES(format, out.data + r * out.stride, out.n_cols, out.stream, SCALED);
-    }
-}
-
 static void row_scale(ck_tile exps, const real *factors, ck_tile out) {
-    if (CK_BITS == 32 && out.format == CK_F16) return scale_to_halves(CK_F16, exps, factors, out);
-    if (CK_BITS == 32 && out.format == CK_BF16) return scale_to_halves(CK_BF16, exps, factors, out);
     enum { BATCH = 2048 / REAL_BYTES };
     for (int64_t first = 0; first < out.n_rows; first += BATCH) {
         const int64_t count = least(BATCH, out.n_rows - first);
@@ -107,7 +96,7 @@ static void row_shift(ck_tile z, const real *maxima, const real *logs, ck_tile o
     map(SHIFT, z, z, maxima, logs, 0, out);
 }
 
-static void row_fill(real value, const real *factors, ck_tile out) {
+static void row_fill(double value, const real *factors, ck_tile out) {
     map(FILL, out, out, factors, factors, value, out);
 }
 
@@ -116,10 +105,10 @@ static void row_scaled_difference(ck_tile a, const real *a_factors, ck_tile b,
     map(SCALED_DIFFERENCE, a, b, a_factors, b_factors, 0, out);
 }
 
-static void row_softmax_grad(ck_tile y, ck_tile grad, const real *sums, real scale, ck_tile out) {
+static void row_softmax_grad(ck_tile y, ck_tile grad, const real *sums, double scale, ck_tile out) {
     map(SOFTMAX_GRAD, y, grad, sums, sums, scale, out);
 }
 
-static void row_log_softmax_grad(ck_tile y, ck_tile grad, const real *sums, real scale, ck_tile out) {
+static void row_log_softmax_grad(ck_tile y, ck_tile grad, const real *sums, double scale, ck_tile out) {
     map(LOG_SOFTMAX_GRAD, y, grad, sums, sums, scale, out);
 }

@@ -1,10 +1,18 @@
 /* Rows of a table by id. */
 
-INLINE int gather(const ck_table table, int64_t bytes, const int64_t *ids, int64_t count,
+INLINE int gather(const ck_rows table, int64_t bytes, const int64_t *ids, int64_t count,
                   int64_t n_known, const int64_t *padding, char *dst, int64_t dst_stride, int stream,
                   int prefetching) {
     const int64_t ahead = prefetching ? rows_ahead(bytes) : 0, padding_id = padding ? *padding : -1;
-    for (int64_t i = 0; i < count; i++, dst += dst_stride) {
+    int64_t i = 0;
+    /* A short row in the cache costs less than the general loop around it. */
+    if (bytes <= 16 && !prefetching && !padding)
+        _Pragma("GCC unroll 4") for (; i < count; i++, dst += dst_stride) {
+            const uint64_t id = read_once(ids + i);
+            if (id >= (uint64_t)table.n_rows) return 1;
+            copy_bytes(dst, table.data + id * table.stride, bytes);
+        }
+    for (; i < count; i++, dst += dst_stride) {
         const int64_t id = read_once(ids + i);
         const char *next = NULL;
         if (prefetching) {
@@ -20,7 +28,7 @@ INLINE int gather(const ck_table table, int64_t bytes, const int64_t *ids, int64
         } else if (stream || bytes >= ALIGNED_ROW_BYTES) {
             copy_lines(dst, table.data + id * table.stride, bytes, stream, prefetching, next);
         } else {
-            if (prefetching && bytes > 8) {
+            if (prefetching && bytes > 16) {
                 for (int64_t at = 0; at < bytes; at += CACHE_LINE) prefetch(next, at);
                 prefetch(next, bytes - 1);
             }
@@ -30,7 +38,7 @@ INLINE int gather(const ck_table table, int64_t bytes, const int64_t *ids, int64
     return 0;
 }
 
-static int gather_rows(ck_table table, int64_t row_bytes, const int64_t *ids, int64_t count,
+static int gather_rows(ck_rows table, int64_t row_bytes, const int64_t *ids, int64_t count,
                        int64_t n_known, const int64_t *padding, ck_strided dst, int stream) {
 #define GATHER_AS(bytes, stream, prefetching) \
     gather(table, bytes, ids, count, n_known, padding, dst.data, dst.row_stride, stream, prefetching)

@@ -3,11 +3,13 @@
 /* A row of up to NARROW_VECTORS is summed in registers. Wider ones are added to the result
  * ROWS_AT_ONCE at a time, each read from start to end. */
 #define NARROW_VECTORS 16
+#define WIDE (NARROW_VECTORS + 1)
 #define ROWS_AT_ONCE 4
+#define SIZE_STEP 4 /* So many numbers of vectors share a function, to keep the build short. */
 #define PREFETCHED_BYTES 1024 /* Of a wide row. The hardware follows the rest by itself. */
 
 typedef struct {
-    ck_table table;
+    ck_rows table;
     const int64_t *ids;
     const real *weights;
     int64_t weight_step; /* 0 if one weight serves for all. */
@@ -50,14 +52,16 @@ INLINE vec pool_vector(ck_format format, int is_max, vec pooled, const table_row
     return is_max ? choose(is_number(v), maximum(v, pooled), v) : mul_add(v, row->weight, pooled);
 }
 
-/* For rows of `vectors` vectors of `n` lanes. The last vector overlaps the one before it, and so
- * needs no mask. */
+/* For rows of `vectors` vectors of `n` lanes or, if that is over SIZE_STEP, of up to SIZE_STEP - 1
+ * fewer. The last vector overlaps the one before it, and so needs no mask. */
 INLINE int pool_narrow_rows(ck_format format, int is_max, int vectors, int64_t n, const pooling job,
                             ck_bags bags, const real *divisors, ck_tile out) {
     const int64_t last_col = job.width - n, last_offset = bytes_of(format, last_col);
-    const int64_t last_byte = bytes_of(format, job.width) - 1 + (is_quantized(format) ? 8 : 0);
-    /* A quantised row ends in 8 or 4 more bytes, which make room for a whole load of 8 codes. */
-    const int64_t n_loaded = is_quantized(format) && LANES <= 8 ? LANES : n;
+    const int64_t last_byte = bytes_of(format, job.width) - 1 + CK_TRAITS[format].trailer_bytes;
+    /* A trailer may leave room for a whole load. */
+    const int64_t n_loaded = bytes_of(format, LANES) <= CK_TRAITS[format].trailer_bytes ? LANES : n;
+    const int always = vectors > SIZE_STEP ? vectors - SIZE_STEP : vectors;
+#define EACH_USED(k) UNROLLED for (int k = 0; k < vectors; k++) if (k < always || k == vectors - 1 || k * LANES < last_col)
     for (int64_t bag = 0, i = 0; bag < bags.n_bags; bag++) {
         const int64_t end = bags.starts[bag + 1];
         vec pooled[NARROW_VECTORS];
@@ -65,20 +69,20 @@ INLINE int pool_narrow_rows(ck_format format, int is_max, int vectors, int64_t n
         for (; i < end; i++) {
             if (i < job.n_prefetching) {
                 const uint64_t next = upcoming_row(&job, i);
-                prefetch_span(job.table.data, next, bytes_of(format, vectors * LANES));
+                UNROLLED for (int64_t at = 0; at < bytes_of(format, vectors * LANES); at += CACHE_LINE)
+                    if (at <= bytes_of(format, always * LANES) || at < last_byte) prefetch(job.table.data, next + at);
                 prefetch(job.table.data, next + last_byte);
             }
             table_row row;
             if (find_row(format, &job, i, &row)) return 1;
-            UNROLLED for (int k = 0; k < vectors; k++) {
+            EACH_USED(k) {
                 const int64_t offset = k == vectors - 1 ? last_offset : bytes_of(format, k * LANES);
                 pooled[k] = pool_vector(format, is_max, pooled[k], &row, offset, n_loaded);
             }
         }
         real *dst = (real *)(out.data + bag * out.stride);
-        if (divisors) UNROLLED for (int k = 0; k < vectors; k++) pooled[k] /= divisors[bag];
-        UNROLLED for (int k = 0; k < vectors; k++)
-            store_n(dst + (k == vectors - 1 ? last_col : k * LANES), n, pooled[k]);
+        if (divisors) EACH_USED(k) pooled[k] /= divisors[bag];
+        EACH_USED(k) store_n(dst + (k == vectors - 1 ? last_col : k * LANES), n, pooled[k]);
     }
     return 0;
 }
@@ -128,11 +132,12 @@ INLINE int pool_wide_bags(ck_format format, int is_max, const pooling job, ck_ba
         vec last = splat(is_max && first < end ? -INFINITY : 0);
         if (first == end) memset(dst, 0, job.width * REAL_BYTES);
 #define POOL_ROWS(count) if (pool_wide_rows(format, is_max, count, &job, i, i > first, dst, &last)) return 1
-        for (int64_t i = first; i < end; i += ROWS_AT_ONCE) switch (least(end - i, ROWS_AT_ONCE)) {
-            CASE(1, POOL_ROWS);
-            CASE(2, POOL_ROWS);
-            CASE(3, POOL_ROWS);
-            CASE(4, POOL_ROWS);
+        for (int64_t i = first, count; i < end; i += count) {
+            count = end - i >= ROWS_AT_ONCE ? ROWS_AT_ONCE : is_max ? 1 : end - i;
+            if (count == ROWS_AT_ONCE) { POOL_ROWS(ROWS_AT_ONCE); }
+            else if (is_max || count == 1) { POOL_ROWS(1); }
+            else if (count == 2) { POOL_ROWS(2); }
+            else { POOL_ROWS(3); }
         }
         if (divisors) {
             for (int64_t col = 0; col < job.width - LANES; col += LANES)
@@ -144,43 +149,37 @@ INLINE int pool_wide_bags(ck_format format, int is_max, const pooling job, ck_ba
     return 0;
 }
 
-/* Each format and width has a function of its own. Inlined into one, their loops spill registers.
- * Number 0 is for less than a vector, and the last for wide rows. */
+/* Each format and number of vectors has a function of its own. Inlined into one, their loops spill
+ * registers. Number 0 is for less than a vector. */
 typedef int pool_function(const pooling *job, ck_bags bags, const real *divisors, ck_tile out);
 
-#define DEFINE_POOL(name, format, is_max, vectors)                                                 \
-    static int name##_##format##_##vectors(const pooling *job, ck_bags bags, const real *divisors, \
-                                           ck_tile out) {                                          \
-        if (vectors > NARROW_VECTORS) return pool_wide_bags(format, is_max, *job, bags, divisors, out); \
+#define DEFINE_POOL(format, is_max, vectors)                                                       \
+    static int pool_##format##_##is_max##_##vectors(const pooling *job, ck_bags bags,              \
+                                                    const real *divisors, ck_tile out) {           \
+        if (vectors == WIDE) return pool_wide_bags(format, is_max, *job, bags, divisors, out);     \
         return pool_narrow_rows(format, is_max, vectors ? vectors : 1, vectors ? LANES : job->width, \
                                 *job, bags, divisors, out);                                        \
     }
-#define NAME_POOL(name, format, is_max, vectors) name##_##format##_##vectors,
-#define EACH_SUM(X, f)                                                                        \
-    X(sum, f, 0, 0) X(sum, f, 0, 1) X(sum, f, 0, 2) X(sum, f, 0, 3) X(sum, f, 0, 4) X(sum, f, 0, 5)       \
-    X(sum, f, 0, 6) X(sum, f, 0, 7) X(sum, f, 0, 8) X(sum, f, 0, 9) X(sum, f, 0, 10) X(sum, f, 0, 11)     \
-    X(sum, f, 0, 12) X(sum, f, 0, 13) X(sum, f, 0, 14) X(sum, f, 0, 15) X(sum, f, 0, 16) X(sum, f, 0, 17)
-#define EACH_MAX(X, f) X(max, f, 1, 0) X(max, f, 1, 1) X(max, f, 1, 17)
-#if CK_BITS == 32
-#define EACH_FORMAT(X) X(CK_F32) X(CK_F16) X(CK_BF16) X(CK_Q8) X(CK_Q4)
+#define LIST_POOL(format, is_max, vectors) [format][is_max][vectors] = pool_##format##_##is_max##_##vectors,
+#ifdef CK_TARGET_generic /* Hardly any CPU needs it, so it is not worth a longer build. */
+#define NARROW_SUMS(X, f)
 #else
-#define EACH_FORMAT(X) X(CK_F64)
+#define NARROW_SUMS(X, f) X(f, 0, 2) X(f, 0, 3) X(f, 0, 4) X(f, 0, 8) X(f, 0, 12) X(f, 0, 16)
 #endif
-#define DEFINE_POOLS(format) EACH_SUM(DEFINE_POOL, format) EACH_MAX(DEFINE_POOL, format)
-#define LIST_POOLS(format) [format] = {{EACH_SUM(NAME_POOL, format)}, {EACH_MAX(NAME_POOL, format)}},
+#define EACH_POOL(X, f) X(f, 0, 0) X(f, 0, 1) NARROW_SUMS(X, f) X(f, 0, 17) X(f, 1, 0) X(f, 1, 1) X(f, 1, 17)
+#define DEFINE_POOLS(format, name) EACH_POOL(DEFINE_POOL, format)
+#define LIST_POOLS(format, name) EACH_POOL(LIST_POOL, format)
 
-EACH_FORMAT(DEFINE_POOLS)
+FOR_TABLE_FORMATS(DEFINE_POOLS)
 
-static const struct {
-    pool_function *sum[NARROW_VECTORS + 2], *max[3];
-} POOLS[] = {EACH_FORMAT(LIST_POOLS)};
+static pool_function *const POOLS[][2][WIDE + 1] = {FOR_TABLE_FORMATS(LIST_POOLS)};
 
-#define NARROWER_TARGET JOIN(JOIN(ck_arithmetic, CK_BITS), _avx2)
+#define NARROWER_TARGET ck_target_avx2.JOIN(f, CK_BITS)
 
-static int pool(int is_max, ck_table table, ck_bags bags, const real *weights, const real *divisors,
+static int pool(int is_max, ck_rows table, ck_bags bags, const real *weights, const real *divisors,
                 ck_tile out) {
 #ifdef CK_TARGET_avx512 /* A masked load also waits for the cache line under its idle lanes. */
-    extern const JOIN(ck_arithmetic, CK_BITS) NARROWER_TARGET;
+    extern ck_target ck_target_avx2;
     if (out.n_cols * REAL_BYTES < VEC_BYTES && !table.in_cache)
         return is_max ? NARROWER_TARGET.bag_max(table, bags, out)
                       : NARROWER_TARGET.bag_sum(table, bags, weights, divisors, out);
@@ -192,30 +191,17 @@ static int pool(int is_max, ck_table table, ck_bags bags, const real *weights, c
                          ahead, table.in_cache ? 0 : n_ids - ahead};
     for (int64_t i = 0; i < least(FAR_FACTOR * ahead, job.n_prefetching); i++)
         prefetch_far(table.data, (uint64_t)bags.ids[i] * table.stride);
-    const int64_t vectors = width < LANES ? 0 : (width + LANES - 1) / LANES;
-    if (is_max) return POOLS[table.format].max[least(vectors, 2)](&job, bags, NULL, out);
-    return POOLS[table.format].sum[least(vectors, NARROW_VECTORS + 1)](&job, bags, divisors, out);
+    int64_t vectors = width < LANES ? 0 : (width + LANES - 1) / LANES;
+    if (vectors > SIZE_STEP) vectors = least((vectors + SIZE_STEP - 1) / SIZE_STEP * SIZE_STEP, WIDE);
+    pool_function *const *pools = POOLS[table.format][is_max];
+    return (pools[vectors] ? pools[vectors] : pools[WIDE])(&job, bags, divisors, out);
 }
 
-static int bag_sum(ck_table table, ck_bags bags, const real *weights, const real *divisors,
+static int bag_sum(ck_rows table, ck_bags bags, const real *weights, const real *divisors,
                    ck_tile out) {
     return pool(0, table, bags, weights, divisors, out);
 }
 
-static int bag_max(ck_table table, ck_bags bags, ck_tile out) {
+static int bag_max(ck_rows table, ck_bags bags, ck_tile out) {
     return pool(1, table, bags, NULL, NULL, out);
-}
-
-static void add_to_rows(ck_tile x, real scale, const int64_t *rows, char *table, int64_t stride) {
-    const int64_t row_bytes = x.n_cols * REAL_BYTES, ahead = rows_ahead(row_bytes);
-    for (int64_t r = -ahead; r < x.n_rows; r++) {
-        if (r + ahead < x.n_rows)
-            prefetch_span(table, rows[r + ahead] * stride, least(row_bytes + CACHE_LINE - 1, AHEAD_BYTES));
-        if (r < 0) continue;
-        const real *src = (const real *)(x.data + r * x.stride);
-        real *dst = (real *)(table + rows[r] * stride);
-        EACH_VECTOR(i, n, x.n_cols, {
-            store_n(dst + i, n, mul_add(load_n(src + i, n, 0), splat(scale), load_n(dst + i, n, 0)));
-        });
-    }
 }

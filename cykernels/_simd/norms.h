@@ -54,28 +54,22 @@ static int take_roots(real *scores, int64_t count, const ck_candidates *best, re
     return redo != 0;
 }
 
-static void add_scaled_sums(const real *query, const ck_rows *row, int distance, double factor,
-                            ck_scaled_sums *sums) {
-    const ck_format format = row->format;
-    vec scale = splat(1), bias = splat(0), squares = splat(0), dot = splat(0);
-    read_scale_and_bias(format, row->data + bytes_of(format, row->n_cols), &scale, &bias);
-    EACH_VECTOR(col, n, row->n_cols, {
-        const vec x = load_n(query + col, n, 0);
-        vec w = load_as(format, row->data + bytes_of(format, col), n);
-        if (is_quantized(format))
-            w = choose(key_greater(splat_key(n), lane_numbers()), mul_add(w, scale, bias), splat(0));
-        const vec v = (distance ? x - w : w) * (real)factor;
+static void add_scaled_sums(const real *query, const real *row, int64_t count, int distance,
+                            double scale, ck_scaled_sums *sums) {
+    vec squares = splat(0), dot = splat(0);
+    EACH_VECTOR(i, n, count, {
+        const vec x = load_n(query + i, n, 0), w = load_n(row + i, n, 0);
+        const vec v = (distance ? x - w : w) * (real)scale;
         squares = mul_add(v, v, squares), dot = mul_add(x, v, dot);
     });
     sums->squares += horizontal_sum(squares), sums->dot += horizontal_sum(dot);
 }
 
 static void normalize(const real *query, int64_t n_cols, real *unit) {
-    const ck_rows row = {(const char *)query, 1, n_cols, 0, REAL_FORMAT};
     ck_scaled_sums sums = {0, 0};
-    add_scaled_sums(query, &row, 0, 1, &sums);
+    add_scaled_sums(query, query, n_cols, 0, 1, &sums);
     real scale = scales_for(splat(sums.squares))[0];
-    if (scale) sums.squares = 0, add_scaled_sums(query, &row, 0, scale, &sums);
+    if (scale) sums.squares = 0, add_scaled_sums(query, query, n_cols, 0, scale, &sums);
     else scale = 1;
     const real factor = sums.squares ? 1 / sqrt(sums.squares) : 0;
     EACH_VECTOR(i, n, n_cols, { store_n(unit + i, n, load_n(query + i, n, 0) * scale * factor); });

@@ -1,7 +1,7 @@
 /* Tiles from and to arrays of any strides, format and byte order. The tiles have no padding. */
 
-extern const ck_copies JOIN(ck_copies_, CK_TARGET);
-#define COPIES JOIN(ck_copies_, CK_TARGET)
+extern ck_target JOIN(ck_target_, CK_TARGET);
+#define COPIES JOIN(ck_target_, CK_TARGET).f32
 
 /* An array that must be both gathered and converted passes through a buffer of this size. */
 enum { STAGING_BYTES = 2048 };

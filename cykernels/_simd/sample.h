@@ -19,14 +19,14 @@ INLINE void group_maxima(const real *logits, int64_t count, vec maxima[GROUP], m
     });
 }
 
-static real largest_logit(const real *logits, int64_t count) {
+static double largest_logit(const real *logits, int64_t count) {
     vec maxima[GROUP];
     mask numbers = is_number(splat(0));
     group_maxima(logits, count, maxima, &numbers);
     return all_lanes(numbers) ? horizontal_max(group_max(maxima)) : NAN;
 }
 
-static int64_t find_first(const real *logits, int64_t count, real value) {
+static int64_t find_first(const real *logits, int64_t count, double value) {
     EACH_VECTOR(i, n, count, {
         const unsigned hits = mask_bits(equal(load_n(logits + i, n, NAN), splat(value)));
         if (hits) return i + __builtin_ctz(hits);
@@ -40,7 +40,7 @@ NOINLINE cutoff cut_by_count(const real *values, int64_t count, real max, int64_
 
 /* Of any k disjoint groups of logits, each has one that is as large as the least of their maxima.
  * So that is a floor for the top k, and with several times k groups few others reach it. */
-static real list_top_k(const real *logits, int64_t *count, int64_t k, real *kept, int64_t *ids,
+static double list_top_k(const real *logits, int64_t *count, int64_t k, real *kept, int64_t *ids,
                        real *work) {
     const int64_t group = GROUP * LANES, chunks = (4 * k + group - 1) / group;
     const int64_t chunk = (*count / chunks + group) / group * group;
@@ -104,7 +104,7 @@ INLINE vec exponent(vec logit, vec max, inverse_temperature factor) {
     return mul_add(logit, factor.before, -max * factor.before) * factor.coarse * factor.fine;
 }
 
-static double weigh(const real *logits, int64_t count, real max, double temperature,
+static double weigh(const real *logits, int64_t count, double max, double temperature,
                     real *weights) {
     const inverse_temperature factor = invert_temperature(temperature);
     double total = 0;
@@ -127,7 +127,7 @@ static double weigh(const real *logits, int64_t count, real max, double temperat
     return total;
 }
 
-static void keep_top_p(const real *logits, int64_t count, real max, double temperature, double p,
+static void keep_top_p(const real *logits, int64_t count, double max, double temperature, double p,
                        double total, real *weights, real *work) {
     /* Together, the tokens below this weigh too little to be needed. */
     const real low = fmax(max - temperature * log(count / (total * (1 - p)) + 1), -REAL_MAX);

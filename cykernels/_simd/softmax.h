@@ -44,7 +44,7 @@ static void merge_exp_sums_minus_one(ck_tile chunk_maxima, ck_tile chunk_sums, c
     for (int64_t r = 0; r < weights.n_rows; r++) sums[r] += weighted_sums[r];
 }
 
-static void reciprocal(const real *sums, int64_t count, real of_zero, real *factors) {
+static void reciprocal(const real *sums, int64_t count, double of_zero, real *factors) {
     EACH_VECTOR(i, n, count, {
         vec sum = load_n(sums + i, n, 1);
         store_n(factors + i, n, choose(equal(sum, splat(0)), splat(of_zero), 1 / sum));

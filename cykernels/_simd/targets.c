@@ -47,24 +47,32 @@ enum { DEFAULT, AMD, SKYLAKE };
 
 const ck_tuning ck_tunings[CK_N_TUNINGS] = {
     [DEFAULT] = {"default", .stream_traffic = 14 << 20},
-    [AMD] = {"amd", .prefetch_to_l2 = 1, .stream_traffic = 30 << 20},
+    [AMD] = {"amd", .prefetch_to_l2 = 1, .avoid_buffering = 1, .stream_traffic = 30 << 20},
     [SKYLAKE] = {"skylake", .avoid_streaming = 1, .stream_traffic = 14 << 20},
 };
 ck_tuning ck_active_tuning;
 
-#define OFFER(name)                                                                     \
-    do {                                                                                \
-        extern const ck_copies ck_copies_##name;                                        \
-        extern const ck_arithmetic32 ck_arithmetic32_##name;                            \
-        extern const ck_arithmetic64 ck_arithmetic64_##name;                            \
-        extern const ck_head32 ck_head32_##name;                                        \
-        extern const ck_head64 ck_head64_##name;                                        \
-        found[count++] = (ck_target){#name, &ck_copies_##name, &ck_arithmetic32_##name, \
-                                     &ck_arithmetic64_##name, &ck_head32_##name,        \
-                                     &ck_head64_##name};                                \
+/* Puts a file's functions in one of a target's tables, where they replace any of the same name.
+ * So microkernels that need a CPU feature are installed after their target's OFFER. */
+#define INSTALL(unit, target, table)                          \
+    do {                                                      \
+        extern void ck_install_##unit##_##target(ck_simd *);  \
+        ck_install_##unit##_##target(&ck_target_##target.table); \
     } while (0)
 
-int ck_find_targets(ck_target *found) {
+#define OFFER(target)                                                           \
+    do {                                                                        \
+        INSTALL(copies32, target, f32); INSTALL(copies32, target, f64);         \
+        INSTALL(arithmetic32, target, f32); INSTALL(arithmetic64, target, f64); \
+        INSTALL(head32, target, f32); INSTALL(head64, target, f64);             \
+        INSTALL(products32, target, f32); INSTALL(products64, target, f64);     \
+        found[count++] = &ck_target_##target;                                   \
+    } while (0)
+
+ck_target ck_target_avx512 = {"avx512"}, ck_target_avx2 = {"avx2"}, ck_target_neon = {"neon"};
+ck_target ck_target_generic = {"generic"};
+
+int ck_find_targets(const ck_target **found) {
     int count = 0;
     ck_active_tuning = ck_tunings[DEFAULT];
 #if defined(__x86_64__)

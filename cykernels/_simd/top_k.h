@@ -80,7 +80,7 @@ INLINE int64_t list_at_least(const char *values, int64_t count, ck_ordering orde
     return found;
 }
 
-static int64_t keys_at_least(const char *values, int64_t count, ck_ordering ordering, key floor,
+static int64_t keys_at_least(const char *values, int64_t count, ck_ordering ordering, int64_t floor,
                              int64_t first_index, key *keys, int64_t *indices) {
     return list_at_least(values, count, ordering, floor, first_index, keys, indices);
 }
@@ -113,7 +113,7 @@ INLINE int64_t count_above(const key *keys, int64_t count, key bar) {
 }
 
 /* The cut is found by bisecting the range of keys, so no order of the input is a bad one. */
-static key keep_largest(key *keys, int64_t *indices, int64_t count, int64_t k) {
+static int64_t keep_largest(key *keys, int64_t *indices, int64_t count, int64_t k) {
     key low = KEY_MAX, high = KEY_MIN;
     for (int64_t i = 0; i < count; i++) {
         low = keys[i] < low ? keys[i] : low;

@@ -4,7 +4,7 @@
 enum { SAMPLES = 1 << 16 };
 static real inputs[SAMPLES], outputs[SAMPLES], zeros[SAMPLES];
 
-static void apply_exp(const arithmetic *math, int64_t count) {
+static void apply_exp(const ck_simd *math, int64_t count) {
     real sum;
     math->row_exp_sum(tile_of(inputs, 1, count), zeros, tile_of(outputs, 1, count), (ck_strided){0}, &sum);
 }
@@ -20,7 +20,7 @@ static double worst_error(long double (*exact)(long double)) {
     return worst;
 }
 
-void exp_accuracy(const ck_copies *copies, const arithmetic *math) {
+void exp_accuracy(const ck_simd *math) {
     const double lowest = log(SMALLEST_NORMAL);
     const double exact[][2] = {{0, 1}, {-0.0, 1}, {NAN, NAN}, {-INFINITY, 0},
                                {-FLT_MAX, 0}, {lowest - 0.37, 0}, {-FLT_MIN, 1}};
@@ -35,7 +35,7 @@ void exp_accuracy(const ck_copies *copies, const arithmetic *math) {
     CHECK(worst_error(expl) <= 4, "exp");
 }
 
-void log1p_accuracy(const ck_copies *copies, const arithmetic *math) {
+void log1p_accuracy(const ck_simd *math) {
     inputs[0] = 0, inputs[1] = NAN;
     math->add_log1p(zeros, inputs, 2, outputs);
     CHECK(outputs[0] == 0 && isnan(outputs[1]), "0 and NaN");
@@ -52,7 +52,7 @@ static double decode(int bits, int mantissa_bits) {
     return ldexp(mantissa, (exponent ? exponent : 1) - bias - mantissa_bits);
 }
 
-static void check_half(const arithmetic *math, ck_format format, int mantissa_bits) {
+static void check_half(const ck_simd *math, ck_format format, int mantissa_bits) {
     static uint16_t halves[1 << 16];
     const int infinity = 0x7fff >> mantissa_bits << mantissa_bits;
     for (int bits = 0; bits < 1 << 16; bits++) halves[bits] = bits;
@@ -78,7 +78,7 @@ static void check_half(const arithmetic *math, ck_format format, int mantissa_bi
     }
 }
 
-void half_conversions(const ck_copies *copies, const arithmetic *math) {
+void half_conversions(const ck_simd *math) {
     check_half(math, CK_F16, 10);
     check_half(math, CK_BF16, 7);
 }

@@ -20,25 +20,20 @@
     } while (0)
 
 extern int failures;
-extern const ck_target *target_in_use;
 
 /* The tests are compiled once for each working type. */
 #if CK_BITS == 32
 typedef float real;
 typedef int32_t key;
-typedef ck_arithmetic32 arithmetic;
 #define REAL_FORMAT CK_F32
 #define EPSILON FLT_EPSILON
 #define SMALLEST_NORMAL FLT_MIN
-#define ARITHMETIC_OF(target) (target)->f32
 #else
 typedef double real;
 typedef int64_t key;
-typedef ck_arithmetic64 arithmetic;
 #define REAL_FORMAT CK_F64
 #define EPSILON DBL_EPSILON
 #define SMALLEST_NORMAL DBL_MIN
-#define ARITHMETIC_OF(target) (target)->f64
 #endif
 
 static inline ck_tile tile_of(void *data, int64_t n_rows, int64_t n_cols) {
@@ -50,5 +45,5 @@ static inline int same(double a, double b) {
     return isnan(a) ? isnan(b) : a == b && !signbit(a) == !signbit(b);
 }
 
-typedef void test(const ck_copies *copies, const arithmetic *math);
+typedef void test(const ck_simd *math);
 test exp_accuracy, log1p_accuracy, half_conversions, tails, output_head;

@@ -7,8 +7,7 @@
 
 enum { LONGEST = 150, ROWS = 3, MOST_ARRAYS = 8, ROOM = 1 << 16 /* The largest size of a page. */ };
 
-static const ck_copies *copies;
-static const arithmetic *math;
+static const ck_simd *math;
 static int fence_at_end, arrays_in_use;
 
 /* Valid until the next check starts. */
@@ -96,7 +95,7 @@ static void check_halves(int64_t n) {
 /* The sum and the maximum of a row taken twice, when it is stored in `format`. */
 static void check_pool(const ck_tile x, const char *row, ck_format format) {
     const ck_tile pooled = random_tile(1, x.n_cols);
-    const ck_table table = {.data = row, .n_rows = 1, .format = format};
+    const ck_rows table = {.data = row, .n_rows = 1, .format = format};
     const ck_bags bags = {(int64_t[]){0, 0}, (int64_t[]){0, 2}, 1};
     for (int is_max = 0; is_max < 2; is_max++) {
         CHECK(!(is_max ? math->bag_max(table, bags, pooled) : math->bag_sum(table, bags, NULL, NULL, pooled)),
@@ -121,9 +120,9 @@ static void check_quantized_bags(int64_t n) {
     if (CK_BITS != 32 || n == 1) return;
     const ck_tile x = random_tile(1, n);
     VALUES(x)[0] = -8, VALUES(x)[n - 1] = 7; /* Each value then has a code. */
-    for (ck_format format = CK_Q8; format <= (n % 2 ? CK_Q8 : CK_Q4); format++) {
-        char *row = fenced(format == CK_Q8 ? n + 8 : n / 2 + 4);
-        CHECK(!math->quantize(VALUES(x), n, format, row), "n = %ld", n);
+    for (ck_format format = CK_ROWWISE8; format <= (n % 2 ? CK_ROWWISE8 : CK_ROWWISE4); format++) {
+        char *row = fenced(format == CK_ROWWISE8 ? n + 8 : n / 2 + 4);
+        CHECK(!math->encode_row(VALUES(x), n, format, row), "n = %ld", n);
         check_pool(x, row, format);
     }
 }
@@ -157,7 +156,7 @@ static void check_copies(int64_t n) {
             arrays_in_use = 0;
             const int64_t span = (n - 1) * step + size;
             const ck_strided src = {random_bytes(span), 0, step}, dst = {fenced(n * size), 0, size};
-            copies->copy(dst, src, 1, n, size, n % 2);
+            math->copy(dst, src, 1, n, size, n % 2);
             for (int64_t i = 0; i < n; i++)
                 CHECK(!memcmp(dst.data + i * size, src.data + i * step, size),
                       "n = %ld, size %ld, step %ld", n, size, step);
@@ -166,26 +165,26 @@ static void check_copies(int64_t n) {
 
 static void check_lookups(int64_t n) {
     static const char zeros[LONGEST];
-    const ck_table table = {.data = random_bytes(ROWS * n), .n_rows = ROWS, .stride = n};
+    const ck_rows table = {.data = random_bytes(ROWS * n), .n_rows = ROWS, .stride = n};
     const int64_t padding = 1;
     int64_t *ids = memcpy(fenced(ROWS * sizeof *ids), (int64_t[]){2, 1, 0}, ROWS * sizeof *ids);
     for (int stream = 0; stream < 2; stream++) {
         char *rows = fenced(ROWS * n);
-        CHECK(!copies->gather_rows(table, n, ids, ROWS, ROWS, &padding, (ck_strided){rows, n}, stream), "n = %ld", n);
+        CHECK(!math->gather_rows(table, n, ids, ROWS, ROWS, &padding, (ck_strided){rows, n}, stream), "n = %ld", n);
         for (int i = 0; i < ROWS; i++)
             CHECK(!memcmp(rows + i * n, ids[i] == 1 ? zeros : table.data + ids[i] * n, n),
                   "n = %ld, row %d", n, i);
     }
     ids[0] = fence_at_end ? ROWS : -1;
-    CHECK(copies->gather_rows(table, n, ids, ROWS, ROWS, &padding, (ck_strided){fenced(ROWS * n), n}, 0),
+    CHECK(math->gather_rows(table, n, ids, ROWS, ROWS, &padding, (ck_strided){fenced(ROWS * n), n}, 0),
           "id %ld", ids[0]);
 }
 
-void tails(const ck_copies *tested_copies, const arithmetic *tested_math) {
+void tails(const ck_simd *tested_math) {
     void (*const checks[])(int64_t) = {
         check_rows,  check_columns, check_clip_and_mask, check_halves,  check_bags,
         check_top_k, check_copies,  check_quantized_bags, check_lookups};
-    copies = tested_copies, math = tested_math;
+    math = tested_math;
     for (fence_at_end = 0; fence_at_end < 2; fence_at_end++)
         for (int64_t n = 1; n <= LONGEST; n++)
             for (int i = 0; i < COUNT(checks) && !failures; i++) {

@@ -19,7 +19,7 @@ INLINE ivec load_u16(const void *p) {
     return (ivec){halves[0], halves[1], halves[2], halves[3]};
 }
 
-INLINE vec load_f16(const void *p) {
+NOINLINE __attribute__((unused)) vec load_f16(const void *p) {
     ivec v = load_u16(p);
     return (vec){from_f16(v[0]), from_f16(v[1]), from_f16(v[2]), from_f16(v[3])};
 }

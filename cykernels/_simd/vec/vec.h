@@ -21,6 +21,7 @@
 #define UNROLLED _Pragma("GCC unroll 16")
 #define IS_KNOWN(n) __builtin_constant_p(n)
 #endif
+#define NOINLINE static __attribute__((noinline))
 #define JOIN_EXPANDED(a, b) a##b
 #define JOIN(a, b) JOIN_EXPANDED(a, b)
 #define CACHE_LINE 64
@@ -186,6 +187,11 @@ INLINE real just_below(real x) {
     const real finite = fmin(x, REAL_MAX), epsilon = CK_BITS == 32 ? FLT_EPSILON : DBL_EPSILON;
     return finite - (real)fmax(fabs(finite) * epsilon, SMALLEST_NORMAL);
 }
+
+/* Each .c file ends in INSTALL(its name), which includes its list of functions. That checks each
+ * one's type, and puts it in a target's table. */
+#define INSTALL(unit) void JOIN(JOIN(ck_install_##unit, CK_BITS), JOIN(_, CK_TARGET))(ck_simd *simd)
+#define FUNCTION(type, name, ...) simd->name = (__typeof__(simd->name))(type (*)(__VA_ARGS__)){name};
 
 typedef enum { FOLD_SUM, FOLD_MAX, FOLD_KEY_MAX } folding;
 

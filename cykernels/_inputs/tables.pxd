@@ -1,0 +1,49 @@
+cimport cython
+cimport numpy as cnp
+from libc.stdint cimport int64_t
+
+from cykernels._simd.api cimport (
+    CK_IN_CACHE_TABLE_BYTES, CK_OPAQUE, Format, Rows, StoredTable, has_fused_loops, traits_of,
+)
+
+
+@cython.final
+@cython.no_gc
+cdef class Table:
+    cdef cnp.ndarray data  # The array that holds it.
+    cdef cnp.dtype dtype  # Of its values.
+    cdef StoredTable stored  # Unless `data` is 2-D, this has only the dtype and the number of rows.
+
+
+cdef Table as_table(op, name, value, bint any_rank=*)
+cdef Table describe(cnp.ndarray data, Format format=*)
+cdef as_matrix(cnp.ndarray data)
+
+
+cdef inline bint is_quantized(Format format) noexcept nogil:
+    return format > CK_OPAQUE
+
+
+cdef inline int64_t bytes_of_blocks(Format format, int64_t n_values) noexcept nogil:
+    return n_values // traits_of(format).block_values * traits_of(format).block_bytes
+
+
+cdef inline int64_t row_bytes_of(const StoredTable *table) noexcept nogil:
+    cdef Format format = table.dtype.format
+    if is_quantized(format):
+        return bytes_of_blocks(format, table.n_cols) + traits_of(format).trailer_bytes
+    return table.n_cols * table.dtype.itemsize
+
+
+cdef inline bint reads_in_place(const StoredTable *table, Format working) noexcept nogil:
+    """Whether the loops of a working type can take the table's rows as they are."""
+    return table.col_stride == table.dtype.itemsize and not table.dtype.swapped and (
+        has_fused_loops(table.dtype.format, working)
+    )
+
+
+cdef inline Rows rows_in_place(const StoredTable *table) noexcept nogil:
+    return Rows(
+        table.data, table.n_rows, table.n_cols, table.row_stride, table.dtype.format,
+        table.n_rows * row_bytes_of(table) <= CK_IN_CACHE_TABLE_BYTES,
+    )

@@ -1,0 +1,85 @@
+"""The one description of a table, plain or quantised, that every kernel reads."""
+
+cimport cython
+cimport numpy as cnp
+
+from cykernels._inputs.arguments cimport as_array, shape_of
+from cykernels._inputs.views cimport describe_dtype
+from cykernels._simd.api cimport CK_N_FORMATS, CK_OPAQUE, Format, StoredTable, traits_of
+
+from cykernels._inputs.arguments import FLOAT32
+from cykernels._inputs.views import can_merge
+
+cnp.import_array()
+
+FORMATS = {traits_of(i).name.decode(): i for i in range(<int>CK_OPAQUE + 1, <int>CK_N_FORMATS)}
+
+
+class QuantizedRows:
+    """The base of QuantizedTable: its bytes, and the name of their format."""
+
+    __slots__ = ("_data", "_format")
+
+
+@cython.final
+@cython.no_gc
+@cython.freelist(4)
+cdef class Table:
+    pass
+
+
+cdef Table as_table(op, name, value, bint any_rank=False):
+    if not cnp.PyArray_CheckExact(value) and isinstance(value, QuantizedRows):
+        return describe(require_quantized(op, value._data, value._format), FORMATS[value._format])
+    data = as_array(op, name, value)
+    if any_rank and not data.ndim:
+        raise ValueError(f"{op}: {name} has shape (); it must have an axis of rows")
+    if not any_rank and data.ndim != 2:
+        raise ValueError(f"{op}: {name} has shape {shape_of(data)}; it must be 2-D, (rows, width)")
+    return describe(data)
+
+
+cdef Table describe(cnp.ndarray data, Format format=CK_OPAQUE):
+    """`format` is given if `data` holds quantised rows."""
+    cdef Table table = Table.__new__(Table)
+    cdef StoredTable *rows = &table.stored
+    table.data, table.dtype = data, data.descr
+    rows.data, rows.n_rows, rows.row_stride = data.data, data.shape[0], data.strides[0]
+    rows.dtype = describe_dtype(data)
+    if data.ndim == 2:
+        rows.n_cols = data.shape[1]
+        rows.col_stride = data.strides[1] if rows.n_cols > 1 else rows.dtype.itemsize
+    if is_quantized(format):
+        table.dtype, rows.dtype.format, traits = FLOAT32, format, traits_of(format)
+        rows.n_cols = (rows.n_cols - traits.trailer_bytes) // traits.block_bytes
+        rows.n_cols *= traits.block_values
+    return table
+
+
+cpdef cnp.ndarray require_quantized(op, cnp.ndarray data, format):
+    """`data`, if it can be rows of the format."""
+    traits = traits_of(FORMATS[format])
+    if cnp.PyArray_TYPE(data) != cnp.NPY_UINT8:
+        raise TypeError(f"{op}: data has dtype {data.dtype}; it must have dtype uint8")
+    if data.ndim != 2 or data.shape[1] < traits.trailer_bytes or (
+        (data.shape[1] - traits.trailer_bytes) % traits.block_bytes
+    ):
+        raise ValueError(
+            f"{op}: data has shape {shape_of(data)}; it must be 2-D, with rows of whole "
+            f"{traits.block_bytes}-byte blocks that end in {traits.trailer_bytes} bytes of scale "
+            "and bias"
+        )
+    return data
+
+
+def table_shape(op, weight):
+    table = as_table(op, "weight", weight)
+    return table.stored.n_rows, table.stored.n_cols
+
+
+cdef as_matrix(cnp.ndarray data):
+    """A 2-D view of a table that is not empty, or None if no one stride runs through a row."""
+    if data.ndim == 2:
+        return data
+    row_axes = sum([1 << <object>axis for axis in range(1, data.ndim)])
+    return data.reshape(len(data), -1) if can_merge(row_axes, data) else None

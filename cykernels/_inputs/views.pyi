@@ -1,0 +1,13 @@
+from typing import Any
+
+from numpy.typing import NDArray
+
+_Array = NDArray[Any]
+
+class View: ...
+
+def can_merge(axes: int, first: _Array, *others: _Array | None) -> bool: ...
+def first_axes_to_reduce(x: _Array, axes: int) -> int: ...
+def row_views(
+    arrays: tuple[_Array | None, ...], per_row: tuple[_Array | None, ...], axes: int
+) -> list[list[Any]]: ...

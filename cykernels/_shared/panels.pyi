@@ -1,0 +1,6 @@
+from typing import Any
+
+from .._inputs.arguments import Array
+
+def column_panels(table: Any, result: Array) -> list[slice]: ...
+def in_c_order(array: Array) -> Array: ...

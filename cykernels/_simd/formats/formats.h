@@ -1,0 +1,46 @@
+/* Every format behind one set of functions. Given a constant `format`, each is that format's code. */
+#include "../vec/vec.h"
+
+INLINE int is_quantized(ck_format format) { return format > CK_OPAQUE; }
+
+INLINE int64_t bytes_of(ck_format format, int64_t count) {
+    return count * CK_TRAITS[format].block_bytes / CK_TRAITS[format].block_values;
+}
+
+/* For the working type and, in float, bool and the fused formats. Quantised ones give their codes. */
+INLINE vec load_as(ck_format format, const char *p, int64_t n);
+INLINE void read_scale_and_bias(ck_format format, const char *trailer, vec *scale, vec *bias);
+
+#if CK_BITS == 32
+#include "bfloat16.h"
+#include "float16.h"
+#include "rowwise.h"
+#include "rowwise4.h"
+#include "rowwise8.h"
+#define FOR_TABLE_FORMATS(X) X(CK_F32, float32) CK_FUSED_FORMATS(X)
+#else
+#define FOR_TABLE_FORMATS(X) X(CK_F64, float64)
+#endif
+
+INLINE vec load_as(ck_format format, const char *p, int64_t n) {
+#if CK_BITS == 32
+    if (format != CK_F32) {
+        vec tail;
+        if (!IS_FULL(n)) {
+            tail = load_bytes(p, bytes_of(format, n));
+            p = (const char *)&tail;
+        }
+#define LOAD_IF(stored, name) if (format == stored) return name##_load(p);
+        CK_FUSED_FORMATS(LOAD_IF)
+        return minimum(__builtin_convertvector(load_u8(p), vec), splat(1));
+    }
+#endif
+    return load_n(p, n, 0);
+}
+
+INLINE void read_scale_and_bias(ck_format format, const char *trailer, vec *scale, vec *bias) {
+#if CK_BITS == 32
+#define READ_IF(stored, name) if (format == stored) name##_scale_and_bias(trailer, scale, bias);
+    CK_FUSED_QUANTIZED_FORMATS(READ_IF)
+#endif
+}

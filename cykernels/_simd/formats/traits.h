@@ -1,0 +1,48 @@
+/* The formats in which numbers are stored, and the traits of those that a table can have. */
+#ifndef CK_TRAITS_H
+#define CK_TRAITS_H
+
+#include <stdint.h>
+
+typedef enum {
+    CK_F32, CK_F64, CK_F16, CK_BF16, CK_BOOL,
+    CK_I8, CK_I16, CK_I32, CK_I64, CK_U8, CK_U16, CK_U32, CK_U64,
+    CK_OPAQUE, /* Can be copied, but not computed with. The quantised formats follow. */
+    CK_ROWWISE8, CK_ROWWISE4,
+    CK_N_FORMATS
+} ck_format;
+
+/* A row is a whole number of blocks, and then a trailer. */
+typedef struct {
+    const char *name;
+    int block_values, block_bytes, trailer_bytes;
+    const char *limits; /* Of a row that can be encoded, for the error message. */
+} ck_traits;
+
+static const ck_traits CK_TRAITS[CK_N_FORMATS] = {
+    [CK_F32] = {"float32", 1, 4},
+    [CK_F64] = {"float64", 1, 8},
+    [CK_F16] = {"float16", 1, 2},
+    [CK_BF16] = {"bfloat16", 1, 2},
+    [CK_BOOL] = {"bool", 1, 1},
+    [CK_ROWWISE8] = {"rowwise8", 1, 1, 8, "its scale and bias must fit in float32"},
+    [CK_ROWWISE4] = {"rowwise4", 2, 1, 4, "its scale and bias must fit in float16"},
+};
+
+static inline const ck_traits *ck_traits_of(int format) { return &CK_TRAITS[format]; }
+
+/* The header of each of these has <name>_decode() and <name>_encode(), which is all that an op needs. */
+#define CK_QUANTIZED_FORMATS(X) X(CK_ROWWISE8, rowwise8) X(CK_ROWWISE4, rowwise4)
+
+/* These also get float32 loops that convert as they load. That takes <name>_load() and, for a
+ * quantised format, values of the form code * scale + bias and <name>_scale_and_bias(). */
+#define CK_FUSED_QUANTIZED_FORMATS(X) X(CK_ROWWISE8, rowwise8) X(CK_ROWWISE4, rowwise4)
+#define CK_FUSED_FORMATS(X) X(CK_F16, float16) X(CK_BF16, bfloat16) CK_FUSED_QUANTIZED_FORMATS(X)
+
+/* Whether the loops of a working type read contiguous rows of a format as they are. */
+static inline int ck_has_fused_loops(ck_format format, ck_format working) {
+#define CK_OR_IS(fused, name) || (format == fused && working == CK_F32)
+    return format == working CK_FUSED_FORMATS(CK_OR_IS);
+}
+
+#endif

@@ -1,0 +1,21 @@
+/* Products of queries with a table's rows.
+ *
+ * A score is a dot product or, with `distance`, minus a squared distance, so larger is always
+ * better. Query q's score for row r goes to scores[q * scores_step + r].
+ */
+
+/* Few queries. Each is first arranged for the table's format, which fails (0) if it is so
+ * large that a product with codes could overflow. */
+FUNCTION(int64_t, arranged_length, ck_format format, int64_t n_cols)
+FUNCTION(int, arrange_query, const real *query, int64_t n_cols, ck_format format, int distance,
+         real *arranged)
+FUNCTION(void, score_rows, const real *arranged, int64_t n_queries, const ck_rows *table,
+         int distance, real *scores, int64_t scores_step)
+
+/* Many queries. `panels` has room for the rows, rounded up to a multiple of `panel_rows`.
+ * While it computes, score_panels prefetches `ahead_bytes` from the address `ahead`. */
+FUNCTION(void, pack_panels, const ck_rows *table, real *panels)
+FUNCTION(void, pack_columns, const char *data, int64_t n_rows, int64_t n_cols, int64_t col_stride,
+         real *panels) /* For a column-major block of the working type. */
+FUNCTION(void, score_panels, const ck_rows *queries, const real *panels, int64_t n_rows,
+         int distance, uintptr_t ahead, int64_t ahead_bytes, real *scores, int64_t scores_step)

@@ -1,0 +1,14 @@
+/* The products' microkernels, for one target or CPU feature and one working type. */
+#include "../formats/formats.h"
+#include "../shuffle.h"
+
+#include "table_rows.h"
+
+#include "panels.h"
+#include "score_panels.h"
+#include "score_rows.h"
+
+INSTALL(products) {
+    simd->panel_rows = PANEL_ROWS;
+#include "api.h"
+}
