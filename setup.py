@@ -51,6 +51,8 @@ VECTOR_FLAGS = [*FLAGS, *(["-O1", *CHECKS] if CHECKED else ["-O3", "-g0", "-fali
 # Most modules only plan and call the vector layer, and -O1 compiles them in 0.6 of -O2's time.
 # Those whose names start so have inner loops of their own, and get the vector layer's flags.
 LOOPS_IN_CYTHON = ("accumulation", "cross_entropy", "grouping", "index_sample", "sorting")
+# Or these modules' specialisations all go into one function, which nearly fills a 32 KiB stack.
+LARGE_FRAMES = ("softmax", "cross_entropy", "soft_cross_entropy")
 # GCC for x86 otherwise clears each memoryview with `rep stos`, which slows small calls by 7%.
 PLAIN_STORES = ["-mstringop-strategy=libcall"]
 
@@ -197,6 +199,9 @@ def extension(name: str, source: Path) -> Extension:
         SIMD.rglob("*.[ch]") if is_dispatch else [*SIMD.rglob("*api.h"), SIMD / "formats/traits.h"]
     )
     headers += RUNTIME.glob("*.h")
+    flags = VECTOR_FLAGS if source.name.startswith(LOOPS_IN_CYTHON) else MODULE_FLAGS
+    if source.stem in LARGE_FRAMES:
+        flags = [*flags, "-fno-inline-functions-called-once"]
     return Extension(
         name,
         [str(source), *([str(SIMD / "targets.c")] if is_dispatch else [])],
@@ -206,9 +211,7 @@ def extension(name: str, source: Path) -> Extension:
             ("NPY_NO_DEPRECATED_API", "NPY_2_0_API_VERSION"),
             ("NPY_TARGET_VERSION", "NPY_2_0_API_VERSION"),  # Else older headers hide the allocator.
         ],
-        extra_compile_args=VECTOR_FLAGS
-        if source.name.startswith(LOOPS_IN_CYTHON)
-        else MODULE_FLAGS,
+        extra_compile_args=flags,
         extra_link_args=SANITIZERS,
     )
 
