@@ -16,6 +16,7 @@ from ._ops.linear_cross_entropy import linear_cross_entropy
 from ._ops.logsumexp import logsumexp
 from ._ops.lookup_table import lookup_table, lookup_table_v2
 from ._ops.quantize import QuantizedTable, quantize
+from ._ops.range_search import Neighbors, range_search
 from ._ops.sample import sample
 from ._ops.search import search
 from ._ops.settings import (
@@ -32,6 +33,7 @@ from ._ops.top_k import TopK, top_k
 __version__ = "0.1.0"
 __all__ = [
     "LoDTensor",
+    "Neighbors",
     "QuantizedTable",
     "TopK",
     "cross_entropy",
@@ -58,6 +60,7 @@ __all__ = [
     "lookup_table",
     "lookup_table_v2",
     "quantize",
+    "range_search",
     "sample",
     "search",
     "set_cache_limit",

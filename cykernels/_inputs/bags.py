@@ -39,6 +39,7 @@ class Bags:
     weights: Array | None = None
     # Names a position as the caller would, if `ids` is not the array that they passed.
     origin: Callable[[int], str] | None = None
+    name: str = "ids"  # Of the caller's argument.
 
     @property
     def number(self) -> int:
@@ -52,7 +53,7 @@ class Bags:
 
     def place(self, position: int) -> str:
         if self.origin is None:
-            return place_name("ids", position, self.ids.shape)
+            return place_name(self.name, position, self.ids.shape)
         return self.origin(position)
 
     def check_ids(self, op: str, bound: int) -> None:
@@ -82,13 +83,19 @@ def as_bags(
         parts = [_from_array(op, ids, offsets, include_last_offset)]
     elif isinstance(ids, LoDTensor):
         _refuse_offsets(op, offsets)
-        parts = [_from_lod(op, ids)]
-    elif nested_parts := _from_nested(op, ids, offsets):
+        parts = [_from_lod(op, "ids", ids)]
+    elif nested_parts := _from_nested(op, "ids", ids, offsets):
         _refuse_offsets(op, offsets)
         parts, nested = nested_parts, True
     elif hasattr(ids, "tocsr"):
         _refuse_offsets(op, offsets)
-        parts = [_from_csr(op, ids, mode, weights, n_rows)]
+        parts = [_from_csr(op, "ids", ids, n_rows)]
+        if weights is not None or mode == "max":
+            raise ValueError(
+                f"{op}: ids is a CSR matrix, whose values are the weights, so per_sample_weights "
+                "must be None and mode must not be 'max'; pass its .indices and .indptr to leave "
+                "them out"
+            )
     else:
         parts = [_from_array(op, ids, offsets, include_last_offset)]
     if weights is None and mask is None:
@@ -105,13 +112,24 @@ def as_bags(
     return [bags]
 
 
+def ragged_bags(op: str, name: str, value: Any, n_rows: int) -> list[Bags] | None:
+    """The bags in any form that needs no offsets, or None if `value` can only be an array."""
+    if isinstance(value, LoDTensor):
+        return [_from_lod(op, name, value)]
+    if hasattr(value, "tocsr"):
+        # One row of a csr_array is a 1-D array in another format.
+        matrix = value.reshape(1, -1).tocsr() if value.ndim == 1 else value
+        return [_from_csr(op, name, matrix, n_rows)]
+    return _from_nested(op, name, value, None)
+
+
 def joined(parts: list[Bags]) -> Bags:
     if len(parts) == 1:
         return parts[0]
     starts = _running_total(np.concatenate([np.diff(part.all_starts()) for part in parts]))
     # An empty part is int64, which must not promote the others.
     ids = np.concatenate([part.ids for part in parts if part.ids.size] or [parts[0].ids])
-    return Bags(ids, starts, None, partial(_place_in_bag, starts, 0))
+    return Bags(ids, starts, None, partial(_place_in_bag, parts[0].name, starts, 0))
 
 
 def _refuse_offsets(op: str, offsets: Any) -> None:
@@ -129,9 +147,9 @@ def _running_total(lengths: Array) -> Array:
     return starts
 
 
-def _place_in_bag(starts: Array, first_bag: int, position: int) -> str:
+def _place_in_bag(name: str, starts: Array, first_bag: int, position: int) -> str:
     bag = starts.searchsorted(position, "right") - 1
-    return f"ids[{first_bag + bag}, {position - starts[bag]}]"
+    return f"{name}[{first_bag + bag}, {position - starts[bag]}]"
 
 
 def _from_array(op: str, value: Any, offsets: Any, include_last_offset: bool) -> Bags:
@@ -145,32 +163,32 @@ def _from_array(op: str, value: Any, offsets: Any, include_last_offset: bool) ->
     return Bags(ids, _starts(op, "offsets", offsets, len(ids), include_last_offset))
 
 
-def _from_lod(op: str, tensor: LoDTensor) -> Bags:
-    ids, lod = as_ids(op, "ids", tensor.data), tensor.lod
+def _from_lod(op: str, name: str, tensor: LoDTensor) -> Bags:
+    ids, lod = as_ids(op, name, tensor.data), tensor.lod
     if not lod or ids.shape[1:] not in ((), (1,)):
         raise ValueError(
-            f"{op}: ids is a LoDTensor of shape {ids.shape} with {len(lod)} levels; it must have "
-            "shape (N,) or (N, 1), and a level"
+            f"{op}: {name} is a LoDTensor of shape {ids.shape} with {len(lod)} levels; it must "
+            "have shape (N,) or (N, 1), and a level"
         )
-    return Bags(ids, _starts(op, "offsets", lod[-1], len(ids), True))
+    return Bags(ids, _starts(op, "offsets", lod[-1], len(ids), True), name=name)
 
 
-def _from_nested(op: str, value: Any, offsets: Any) -> list[Bags] | None:
+def _from_nested(op: str, name: str, value: Any, offsets: Any) -> list[Bags] | None:
     """The bags in a list or a column of lists, or None if `value` is neither."""
-    lists = value if isinstance(value, (list, tuple)) else object_lists(op, "ids", value)
+    lists = value if isinstance(value, (list, tuple)) else object_lists(op, name, value)
     if lists is not None:
         is_nested = _has_length(lists[0]) if lists else offsets is None
-        return [_from_lists(op, lists)] if is_nested else None
+        return [_from_lists(op, name, lists)] if is_nested else None
     chunks = list_chunks(value)
-    return None if chunks is None else _from_chunks(op, chunks)
+    return None if chunks is None else _from_chunks(op, name, chunks)
 
 
-def _from_lists(op: str, lists: Sequence[Any]) -> Bags:
+def _from_lists(op: str, name: str, lists: Sequence[Any]) -> Bags:
     def one_bag(bag: Any) -> Array:
         # An empty array in a column may have any dtype.
-        ids = as_ids(op, "a bag of ids", [] if getattr(bag, "shape", None) == (0,) else bag)
+        ids = as_ids(op, f"a bag of {name}", [] if getattr(bag, "shape", None) == (0,) else bag)
         if ids.ndim != 1:
-            raise ValueError(f"{op}: a bag of ids has shape {ids.shape}; it must be 1-D")
+            raise ValueError(f"{op}: a bag of {name} has shape {ids.shape}; it must be 1-D")
         return as_int64(ids)
 
     try:
@@ -178,44 +196,39 @@ def _from_lists(op: str, lists: Sequence[Any]) -> Bags:
     except (TypeError, ValueError):
         # In a column that pandas has read, one null id turns every bag into floats.
         for number, bag in enumerate(lists):
-            refuse_nulls(op, as_array(op, "ids", bag), f"ids[{number}, {{}}]".format)
+            refuse_nulls(op, as_array(op, name, bag), f"{name}[{number}, {{}}]".format)
         raise
-    return Bags(ids, starts, None, partial(_place_in_bag, starts, 0))
+    return Bags(ids, starts, None, partial(_place_in_bag, name, starts, 0))
 
 
-def _from_chunks(op: str, chunks: list[tuple[Any, Array]]) -> list[Bags]:
+def _from_chunks(op: str, name: str, chunks: list[tuple[Any, Array]]) -> list[Bags]:
     parts, first_bag = [], 0
     for column, lengths in chunks:
-        values = as_array(op, "ids", column)
+        values = as_array(op, name, column)
         starts = _starts(op, "offsets", _running_total(lengths), len(values), True)
-        origin = partial(_place_in_bag, starts, first_bag)
+        origin = partial(_place_in_bag, name, starts, first_bag)
         refuse_nulls(op, values, origin)
-        ids = as_ids(op, "ids", values if len(values) else [])
+        ids = as_ids(op, name, values if len(values) else [])
         if ids.ndim != 1:
-            raise TypeError(f"{op}: ids holds lists of lists; it must hold lists of integers")
-        parts.append(Bags(ids, starts, None, origin))
+            raise TypeError(f"{op}: {name} holds lists of lists; it must hold lists of integers")
+        parts.append(Bags(ids, starts, None, origin, name))
         first_bag += len(lengths)
     return parts
 
 
-def _from_csr(op: str, matrix: Any, mode: str, weights: Any, n_rows: int) -> Bags:
+def _from_csr(op: str, name: str, matrix: Any, n_rows: int) -> Bags:
     if matrix.format != "csr":
-        raise TypeError(f"{op}: ids is a {matrix.format.upper()} matrix; pass its .tocsr()")
+        raise TypeError(f"{op}: {name} is a {matrix.format.upper()} matrix; pass its .tocsr()")
     if matrix.shape[1:] != (n_rows,):
         raise ValueError(
-            f"{op}: ids is a CSR matrix of shape {matrix.shape}; it must have {n_rows} columns, "
+            f"{op}: {name} is a CSR matrix of shape {matrix.shape}; it must have {n_rows} columns, "
             "one for each row of the table"
         )
-    if weights is not None or mode == "max":
-        raise ValueError(
-            f"{op}: ids is a CSR matrix, whose values are the weights, so per_sample_weights must "
-            "be None and mode must not be 'max'; pass its .indices and .indptr to leave them out"
-        )
-    computed_dtype(op, "ids.data", matrix.dtype)
+    computed_dtype(op, f"{name}.data", matrix.dtype)
     ids, values = matrix.indices[: matrix.nnz], matrix.data[: matrix.nnz]
-    require_shape(op, "ids.data", values.shape, ids.shape)
-    starts = _starts(op, "ids.indptr", matrix.indptr, len(ids), True)
-    return Bags(as_ids(op, "ids.indices", ids), starts, values, "ids.indices[{}]".format)
+    require_shape(op, f"{name}.data", values.shape, ids.shape)
+    starts = _starts(op, f"{name}.indptr", matrix.indptr, len(ids), True)
+    return Bags(as_ids(op, f"{name}.indices", ids), starts, values, name=f"{name}.indices")
 
 
 def _starts(op: str, name: str, value: Any, total: int, include_last_offset: bool) -> Array:

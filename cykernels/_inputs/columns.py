@@ -18,25 +18,30 @@ def list_chunks(column: Any) -> list[tuple[Any, Array]] | None:
 
     The values are a flat column of the same library. A null list has length 0.
     """
+    if is_instance(column, "polars", "Series"):
+        return _from_polars(column)
+    if not (chunks := arrow_chunks(column)):
+        return None
+    # Unlike .values and .offsets, these leave out what is sliced off or lies under a null.
+    return [
+        (chunk.flatten(), np.asarray(chunk.value_lengths().fill_null(0)))
+        for chunk in _with_small_ones_joined(chunks)
+    ]
+
+
+def arrow_chunks(column: Any) -> list[Any] | None:
+    """The chunks of an Arrow column of lists, of which there is at least one, or else None."""
     if is_instance(getattr(column, "dtype", None), "pandas", "ArrowDtype"):
         column = sys.modules["pyarrow"].array(column)
     if is_instance(column, "pyarrow", "ChunkedArray"):
-        return _from_arrow(column.chunks or [column.combine_chunks()])
-    if is_instance(column, "pyarrow", "Array"):
-        return _from_arrow([column])
-    if is_instance(column, "polars", "Series"):
-        return _from_polars(column)
-    return None
-
-
-def _from_arrow(chunks: list[Any]) -> list[tuple[Any, Array]] | None:
+        chunks = column.chunks or [column.combine_chunks()]
+    elif is_instance(column, "pyarrow", "Array"):
+        chunks = [column]
+    else:
+        return None
     chunks = [getattr(chunk, "storage", chunk) for chunk in chunks]  # Of an extension type.
     # Every kind of list has value_lengths, and so has a map.
-    if not hasattr(chunks[0], "value_lengths") or hasattr(chunks[0], "keys"):
-        return None
-    chunks = _with_small_ones_joined(chunks)
-    # Unlike .values and .offsets, these leave out what is sliced off or lies under a null.
-    return [(chunk.flatten(), np.asarray(chunk.value_lengths().fill_null(0))) for chunk in chunks]
+    return chunks if hasattr(chunks[0], "value_lengths") and not hasattr(chunks[0], "keys") else None
 
 
 def _with_small_ones_joined(chunks: list[Any]) -> list[Any]:

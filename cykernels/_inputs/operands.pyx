@@ -7,19 +7,22 @@ from libc.stdint cimport int64_t
 from cykernels._inputs.arguments cimport (
     as_array, computed_dtype, leading_shape, require_shape, shape_of,
 )
-from cykernels._inputs.tables cimport Table, as_table, describe
+from cykernels._inputs.tables cimport Table, as_table, describe, holds_numbers
 from cykernels._runtime.arrays cimport empty
 
 import numpy as np
 
 from cykernels._inputs.arguments import FLOAT32, FLOAT64, SLICE_SIZE
+from cykernels._inputs.vectors import as_vectors
 
 cnp.import_array()
 
 
 cdef tuple as_operands(op, x_name, queries, table_name, weight):
     """The queries as they are stored, the table, and the dtype to compute in."""
-    cdef cnp.ndarray x = as_array(op, x_name, queries)
+    cdef cnp.ndarray x = (
+        as_array(op, x_name, queries) if holds_numbers(queries) else as_vectors(op, x_name, queries)
+    )
     computed_dtype(op, x_name, x.descr)
     table = as_table(op, table_name, weight)
     dtype = FLOAT64 if computed_dtype(op, table_name, table.dtype) is FLOAT64 else FLOAT32

@@ -10,14 +10,24 @@ from cykernels._simd.api cimport (
 @cython.final
 @cython.no_gc
 cdef class Table:
-    cdef cnp.ndarray data  # The array that holds it.
+    cdef cnp.ndarray data  # The array that holds it or, if it has several chunks, its first.
+    cdef tuple chunks  # All of those, or None.
+    cdef cnp.ndarray row_chunks  # The memory of `stored.row_chunks`.
     cdef cnp.dtype dtype  # Of its values.
     cdef StoredTable stored  # Unless `data` is 2-D, this has only the dtype and the number of rows.
+
+    cdef inline tuple arrays(self):
+        return self.chunks or (self.data,)
 
 
 cdef Table as_table(op, name, value, bint any_rank=*)
 cdef Table describe(cnp.ndarray data, Format format=*)
 cdef as_matrix(cnp.ndarray data)
+
+
+cdef inline bint holds_numbers(value) noexcept:
+    """Whether `value` is an array that cannot be a column of vectors."""
+    return cnp.PyArray_Check(value) and cnp.PyArray_TYPE(value) != cnp.NPY_OBJECT
 
 
 cdef inline bint is_quantized(Format format) noexcept nogil:
@@ -45,5 +55,5 @@ cdef inline bint reads_in_place(const StoredTable *table, Format working) noexce
 cdef inline Rows rows_in_place(const StoredTable *table) noexcept nogil:
     return Rows(
         table.data, table.n_rows, table.n_cols, table.row_stride, table.dtype.format,
-        table.n_rows * row_bytes_of(table) <= CK_IN_CACHE_TABLE_BYTES,
+        table.n_rows * row_bytes_of(table) <= CK_IN_CACHE_TABLE_BYTES, NULL,
     )

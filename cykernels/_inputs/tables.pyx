@@ -2,12 +2,16 @@
 
 cimport cython
 cimport numpy as cnp
+from libc.stdint cimport intptr_t
 
 from cykernels._inputs.arguments cimport as_array, shape_of
 from cykernels._inputs.views cimport describe_dtype
-from cykernels._simd.api cimport CK_N_FORMATS, CK_OPAQUE, Format, StoredTable, traits_of
+from cykernels._simd.api cimport CK_N_FORMATS, CK_OPAQUE, Format, RowChunk, StoredTable, traits_of
+
+import numpy as np
 
 from cykernels._inputs.arguments import FLOAT32
+from cykernels._inputs.vectors import vector_chunks
 from cykernels._inputs.views import can_merge
 
 cnp.import_array()
@@ -29,8 +33,14 @@ cdef class Table:
 
 
 cdef Table as_table(op, name, value, bint any_rank=False):
-    if not cnp.PyArray_CheckExact(value) and isinstance(value, QuantizedRows):
-        return describe(require_quantized(op, value._data, value._format), FORMATS[value._format])
+    if not holds_numbers(value):
+        if type(value) is Table:
+            return value
+        if isinstance(value, QuantizedRows):
+            data = require_quantized(op, value._data, value._format)
+            return describe(data, FORMATS[value._format])
+        if chunks := vector_chunks(op, name, value):
+            return describe_chunks(chunks)
     data = as_array(op, name, value)
     if any_rank and not data.ndim:
         raise ValueError(f"{op}: {name} has shape (); it must have an axis of rows")
@@ -53,6 +63,23 @@ cdef Table describe(cnp.ndarray data, Format format=CK_OPAQUE):
         table.dtype, rows.dtype.format, traits = FLOAT32, format, traits_of(format)
         rows.n_cols = (rows.n_cols - traits.trailer_bytes) // traits.block_bytes
         rows.n_cols *= traits.block_values
+    return table
+
+
+cdef Table describe_chunks(list chunks):
+    """For C-ordered matrices of one dtype and width, which hold the rows between them."""
+    cdef Table table = describe(chunks[0])
+    cdef StoredTable *rows = &table.stored
+    if len(chunks) == 1:
+        return table
+    table.chunks, table.row_chunks = tuple(chunks), np.empty((len(chunks), 2), np.int64)
+    cdef RowChunk *row_chunks = <RowChunk *>table.row_chunks.data
+    rows.n_rows, rows.row_stride = 0, rows.n_cols * rows.dtype.itemsize
+    for i, chunk in enumerate(chunks):
+        row_chunks[i] = RowChunk(rows.n_rows, <intptr_t>cnp.PyArray_DATA(chunk))
+        rows.n_rows += len(chunk)
+        rows.dtype.aligned &= cnp.PyArray_ISALIGNED(chunk)
+    rows.row_chunks, rows.n_row_chunks = row_chunks, len(chunks)
     return table
 
 

@@ -26,7 +26,7 @@ from cykernels._runtime.workspace cimport new_workspace
 from cykernels._shared.panels cimport is_worth_panels
 from cykernels._shared.tiles cimport TILE_BYTES, byte, ceil_div, output_rows, store_rows
 from cykernels._simd.api cimport (
-    CK_I32, CK_OPAQUE, Rows, StoredTable, Strided, Tile, real, streams_well,
+    CK_I32, CK_OPAQUE, Rows, StoredTable, Strided, Tile, real, row_address, streams_well,
 )
 
 import numpy as np
@@ -72,7 +72,7 @@ cdef embed(op, cnp.ndarray ids, tuple shape, Table table, padding, dtype, out):
     stored_dtype = movable(op, "weight", table.dtype)
     dtype = stored_dtype if dtype is None else converted_dtype(op, stored_dtype, dtype)
     shape += (table.stored.n_cols,) if data.ndim == 2 else shape_of(data)[1:]
-    result = result_for(op, out, shape, dtype, (ids, data))
+    result = result_for(op, out, shape, dtype, () if out is None else (ids, *table.arrays()))
     if result is out or not cnp.PyArray_NBYTES(result) or not n_rows:
         check_ids(op, "ids", ids, n_rows, padding)
     if cnp.PyArray_NBYTES(result) and read_rows(ids, table, id_range(n_rows, padding), result):
@@ -200,9 +200,9 @@ cdef inline bint gather(
     """Copy the rows of the first `count` ids, and prefetch those of the first `n_known`."""
     cdef const StoredTable *table = &plan.table
     cdef int64_t size = table.dtype.itemsize, i, id
-    if table.col_stride == size:
+    if table.col_stride == size and not table.row_chunks:
         return simd_for(4).gather_rows(
-            Rows(table.data, table.n_rows, 0, table.row_stride, CK_OPAQUE, plan.in_cache),
+            Rows(table.data, table.n_rows, 0, table.row_stride, CK_OPAQUE, plan.in_cache, NULL),
             plan.row_bytes, ids, count, n_known, padding_of(&plan.valid), dst,
             plan.stream and not plan.buffered,
         )
@@ -211,7 +211,7 @@ cdef inline bint gather(
         if is_padding(id, plan.valid):
             zero(row.data, plan.row_bytes, False)
         elif in_range(id, plan.valid):
-            source = Strided(<char *>table.data + id * table.row_stride, 0, table.col_stride)
+            source = Strided(<char *>row_address(table, id), 0, table.col_stride)
             copy(row, source, 1, table.n_cols, size, False)
         else:
             return True

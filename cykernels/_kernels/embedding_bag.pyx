@@ -39,7 +39,7 @@ def embedding_bag(ids, weight, offsets, mode, weights, mask, padding_idx, includ
     valid = id_range(n_rows, padding_row(op, padding_idx, n_rows))
     wanted = own_dtype if dtype is None else requested_dtype(op, dtype)
     shape = sum([bags.number for bags in parts]), table.stored.n_cols
-    inputs = (table.data, parts[0].weights, *[bags.ids for bags in parts])
+    inputs = (*table.arrays(), parts[0].weights, *[bags.ids for bags in parts])
     result = result_for(op, out, shape, wanted, inputs)
     if result is out or not result.size:
         for bags in parts:

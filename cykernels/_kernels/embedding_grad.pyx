@@ -167,7 +167,7 @@ cdef inline void write_rows(
     cdef int64_t i = 0
     if dtype_of(out).format == sums.format and not stream and out.strides[0] <= NARROW_ROW_BYTES:
         zero_rows(out, row, rows[sums.n_rows - 1] + 1, False)
-        zeros = Rows(<char *>&out[0, 0], 0, 0, out.strides[0], sums.format, False)
+        zeros = Rows(<char *>&out[0, 0], 0, 0, out.strides[0], sums.format, False, NULL)
         simd_for(4 if sums.format == CK_F32 else 8).add_to_rows(sums, 1, rows, zeros)
         return
     while i < sums.n_rows:

@@ -211,12 +211,12 @@ cdef inline void apply_sgd(
     ):
         simd.add_to_rows(sums, scale, rows, Rows(
             <char *>&table[0, 0], 0, 0, table.strides[0], dtype.format,
-            table.shape[0] * table.shape[1] * dtype.itemsize <= CK_IN_CACHE_TABLE_BYTES,
+            table.shape[0] * table.shape[1] * dtype.itemsize <= CK_IN_CACHE_TABLE_BYTES, NULL,
         ))
         return
     sums.n_rows = 1
     for i in range(n_rows):
         row = load_rows(table, rows[i], 1, buffer)
-        simd.add_to_rows(sums, scale, &first, Rows(row.data, 1, 0, 0, row.format, True))
+        simd.add_to_rows(sums, scale, &first, Rows(row.data, 1, 0, 0, row.format, True, NULL))
         store_rows(row, table, rows[i], False)
         sums.data += sums.stride

@@ -22,6 +22,7 @@ from cykernels._runtime.arrays cimport copy_as
 from cykernels._runtime.dispatch cimport simd_for
 from cykernels._runtime.threads cimport Team, finish_team, start_team, swap_float_mode
 from cykernels._runtime.workspace cimport new_workspace
+from cykernels._shared.lists cimport no_lists
 from cykernels._shared.scoring cimport (
     DOT, MAX_BLOCK_QUERIES, Scan, Scoring, as_rows, next_group, plan_scoring, resume, scan_of,
     score, split_tasks, start_scans,
@@ -106,7 +107,7 @@ cdef int score_labels(
     """Fill `losses` with the first formula. Given `weights`, whose sum is `total_weight`, fill
     `smoothed` with the second. Every label is in range."""
     cdef Scoring plan
-    _queries = plan_scoring(&plan, as_rows(&x[0, 0], x.shape[0], x.shape[1]), table, DOT)
+    _queries = plan_scoring(&plan, as_rows(&x[0, 0], x.shape[0], x.shape[1]), table, DOT, no_lists())
     cdef int64_t query, n_queries = x.shape[0], n_tasks = 1
     plan.work += n_queries * (0.3 * plan.n_rows + 60)
     while n_tasks < MAX_TASKS and plan.work > 2 * n_tasks * MIN_TASK_WORK:

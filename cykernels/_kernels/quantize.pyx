@@ -5,9 +5,9 @@ from cpython.exc cimport PyErr_CheckSignals
 from cython.parallel cimport prange, threadid
 from libc.stdint cimport int64_t
 
-from cykernels._inputs.arguments cimport as_array, computed_dtype
+from cykernels._inputs.arguments cimport computed_dtype
 from cykernels._inputs.results cimport result_for
-from cykernels._inputs.tables cimport as_table, bytes_of_blocks
+from cykernels._inputs.tables cimport as_table, bytes_of_blocks, is_quantized
 from cykernels._inputs.views cimport matrix_view
 from cykernels._kernels.embedding cimport embed
 from cykernels._runtime.dispatch cimport simd_for
@@ -27,9 +27,11 @@ cnp.import_array()
 def quantize(weight, format_name):
     """Returns the stored rows."""
     op = "quantize"
-    array = as_array(op, "weight", weight)
-    computed_dtype(op, "weight", array.descr)
-    table = as_table(op, "weight", array).stored
+    source = as_table(op, "weight", weight)
+    if is_quantized(source.stored.dtype.format):
+        raise TypeError(f"{op}: weight is quantised already; pass its dequantize()")
+    computed_dtype(op, "weight", source.dtype)
+    table = source.stored
     cdef Format format = FORMATS[format_name]
     traits = traits_of(format)
     cdef int64_t width = table.n_cols, bits = 8 * traits.block_bytes // traits.block_values
@@ -38,14 +40,14 @@ def quantize(weight, format_name):
         raise ValueError(f"{op}: weight has width {width}; with bits={bits} it must be {rule}")
     shape = table.n_rows, bytes_of_blocks(format, width) + traits.trailer_bytes
     data = result_for(op, None, shape, np.dtype(np.uint8))
-    if not array.size:
+    if not source.data.size:
         data.fill(0)
         return data
-    step = max(1, SLICE_SIZE // width)
-    for start in range(0, table.n_rows, step):
-        rows = data[start:start + step]
+    step, end = max(1, SLICE_SIZE // width), 0
+    for rows in [each[i:i + step] for each in source.arrays() for i in range(0, len(each), step)]:
+        start, end = end, end + len(rows)
         refused = np.empty(len(rows), np.uint8)
-        encode_rows(matrix_view(array[start:start + step]), format, rows, refused)
+        encode_rows(matrix_view(rows), format, data[start:end], refused)
         if refused.any():
             raise ValueError(
                 f"{op}: row {start + refused.argmax()} of weight cannot be stored in {bits} bits; "

@@ -161,7 +161,7 @@ cdef inline void sample_block(
     cdef const Tiling *tiling = &plan.tiling
     cdef Region at = locate(tiling, block, 0)
     cdef Tile z = load_logits(x, mask, at, tiles, thread) if tiling.n_chunks == 1 else no_tile()
-    cdef Rows short_rows = Rows(z.data, z.n_rows, z.n_cols, z.stride, z.format, True)
+    cdef Rows short_rows = Rows(z.data, z.n_rows, z.n_cols, z.stride, z.format, True, NULL)
     if tiling.n_cols <= SHORT_ROW:
         simd_for(sizeof(real)).sample_short_rows(
             &short_rows, <const Sampling *>&options[at.batch, at.row],

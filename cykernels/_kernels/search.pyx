@@ -6,39 +6,37 @@ table was cut into parts, their sorted lists are then merged.
 If scores rise along the table, every row would become a candidate for a while. A task that sees
 this searches every 16th of its remaining rows first, and then skips the rows that score less than
 the k-th best of that sample. The sample is searched in the same way, from a sample of its own.
+
+A table is searched against itself in rounds of a few hundred queries. Each score of a query for a
+later row is also mirrored: it is offered to that row, as a score for the query. Later rounds then
+leave out the rows of earlier ones, which halves the work.
 """
 
 cimport numpy as cnp
-from cpython.exc cimport PyErr_CheckSignals
 from cython.parallel cimport prange, threadid
-from libc.math cimport INFINITY, log
-from libc.stdint cimport INT32_MIN, INT64_MIN, int32_t, int64_t
-from libc.string cimport memset
+from libc.math cimport INFINITY, NAN, sqrt
+from libc.stdint cimport int64_t
 
-from cykernels._inputs.arguments cimport (
-    as_array, as_choice, as_integer, leading_shape, require_broadcast,
-)
-from cykernels._inputs.operands cimport as_operands, converted
+from cykernels._inputs.arguments cimport as_integer
 from cykernels._inputs.results cimport result_for
-from cykernels._inputs.tables cimport Table
-from cykernels._inputs.views cimport flat_view, matrix_view, typed
 from cykernels._runtime.dispatch cimport simd_for
 from cykernels._runtime.threads cimport Team, finish_team, start_team, swap_float_mode
 from cykernels._runtime.workspace cimport new_workspace
-from cykernels._shared.metrics cimport find_cosines, find_distances, measure_rows
+from cykernels._shared.candidates cimport (
+    N_CANDIDATE_BUFFERS, buffer_length, candidates_of, capacity_for, clear_candidates, cut_to_k,
+    merge_parts, offer, scores_rise, write_sorted,
+)
+from cykernels._shared.metrics cimport finish_scores, score_group
+from cykernels._shared.neighbors cimport Filters, Search, check_search, filter_of
 from cykernels._shared.scoring cimport (
-    COSINE, EUCLIDEAN, MAX_BLOCK_QUERIES, QUERY_GROUP, TASK_WORK, Metric, Scan, Scoring, as_rows,
-    count_tasks, next_group, plan_scoring, resume, scan_of, score, split_tasks, start_scans,
+    EUCLIDEAN, MAX_BLOCK_QUERIES, QUERY_GROUP, TASK_WORK, Scan, Scoring, as_rows, count_tasks,
+    next_group, plan_scoring, resume, rows_of, scan_of, split_tasks, start_scans,
 )
-from cykernels._shared.sorting cimport N_COUNTERS, argsort
-from cykernels._shared.tiles cimport byte, round_up
-from cykernels._simd.api cimport (
-    CK_CANDIDATES_SLACK, CK_F64, CK_SORTED_CANDIDATES, Candidates, Rows, StoredTable, real,
-)
+from cykernels._shared.sorting cimport N_COUNTERS
+from cykernels._shared.tiles cimport round_up
+from cykernels._simd.api cimport CK_CANDIDATES_SLACK, Candidates, Filter, RowNumbers, real
 
-import numpy as np
-
-from cykernels._inputs.arguments import FLOAT32, FLOAT64, INT64
+from cykernels._inputs.arguments import FLOAT64, INT64
 
 cnp.import_array()
 
@@ -47,129 +45,101 @@ cdef enum:
     MAX_CANDIDATES = 1 << 17  # In a task, unless that leaves it too few queries.
     MAX_RESULTS = 1 << 22  # In a task, since Ctrl-C has to wait while they are sorted.
     SAMPLE_STEP = 16
+    MIRRORED_SLACK = 32  # Room beyond 2 * k: a group's offers, and a vector for a cut.
+    MIN_MIRRORED_WORK = 40  # Of a query, in units of its candidates' work.
 
-cdef enum:  # A thread's buffers for candidates. Those for a sample's follow, in the same order.
-    STATES, KEYS, ROWS, N_CANDIDATE_BUFFERS
-
-cdef enum:  # Its small buffers.
-    PROGRESS, COUNTERS, INVERSE_NORMS, SCALES, N_BUFFERS
-
-METRICS = ("dot", "cosine", "euclidean")  # In the order of `Metric`.
-
-cdef struct Progress:  # Of a thread's task.
-    int64_t first_sampled_row  # 0 until it takes samples.
-    bint has_scales  # For the cosine, in the current block.
+cdef enum:  # A thread's small buffers.
+    FIRST_SAMPLED_ROW  # Of its task. 0 until it takes samples.
+    COUNTERS, PLACES, N_BUFFERS
 
 cdef struct Plan:
     Scoring scoring
-    Metric metric
+    Filters filters
     int64_t k, capacity  # Of each query's candidates.
-    const void *origin  # For the cosine.
+    int64_t n_tasks, round_queries  # In a round.
+    int64_t n_sets  # Of candidates in a thread: its task's, and perhaps a sample's.
+    Candidates *mirrored  # Each row's best among the queries of earlier rounds, or NULL.
+    void *bars  # The score that each of those asks for.
+    bint is_mirroring
 
 
-def search(queries, weight, any_k, any_metric, any_mask):
+def search(queries, weight, any_k, metric, mask, candidates, exclude, progress):
     """Returns the values and the indices."""
     op = "search"
-    cdef Table table
-    x, table, dtype = as_operands(op, "queries", queries, "weight", weight)
-    k, rows, leading = as_integer(op, "k", any_k), table.stored.n_rows, leading_shape(x)
+    cdef Search job = check_search(op, queries, weight, metric, progress)
+    k, rows = as_integer(op, "k", any_k), job.table.stored.n_rows
     if not 0 <= k <= rows:
         raise ValueError(f"{op}: k is {k}; it must lie in [0, {rows}], the table's number of rows")
-    metric = <Metric>as_choice(op, "metric", any_metric, METRICS)
-    mask, offsets = (None, None) if any_mask is None else as_mask_rows(op, any_mask, leading, rows)
-    values = result_for(op, None, leading + (k,), dtype)
-    indices = result_for(op, None, leading + (k,), INT64)
-    if not indices.size:
-        return values, indices
-    if metric == COSINE and x.itemsize > dtype.itemsize and x.dtype.kind == "f":
-        x = near_length_one(op, x)
-    matrix = typed(matrix_view(converted(x, dtype)))
-    best, best_rows = values.reshape(-1, 1, k), indices.reshape(-1, 1, k)
-    if dtype is FLOAT64:
-        search_table[double](matrix, table.stored, metric, mask, offsets, best, best_rows)
+    values = result_for(op, None, job.leading + (k,), job.dtype)
+    indices = result_for(op, None, job.leading + (k,), INT64)
+    job.add_filters(mask, candidates, exclude)
+    if not indices.size or job.has_no_rows():
+        values.fill(INFINITY if job.metric == EUCLIDEAN else -INFINITY)
+        indices.fill(-1)
     else:
-        search_table[float](matrix, table.stored, metric, mask, offsets, best, best_rows)
+        x, best, best_rows = job.prepare_queries(), values.reshape(-1, 1, k), indices.reshape(-1, 1, k)
+        if job.dtype is FLOAT64:
+            search_table[double](x, job, best, best_rows)
+        else:
+            search_table[float](x, job, best, best_rows)
+    job.report_end()
     return values, indices
 
 
-cdef tuple as_mask_rows(op, value, tuple leading, rows):
-    """The first query's mask, and how many bytes after it each query's starts."""
-    cdef object mask = as_array(op, "mask", value)
-    if mask.dtype.kind != "b":
-        raise TypeError(f"{op}: mask has dtype {mask.dtype}; it must have dtype bool")
-    require_broadcast(op, "mask", mask.shape, leading + (rows,))
-    if not rows or 0 in leading:
-        return None, None
-    mask, offsets = np.broadcast_to(mask, leading_shape(mask) + (rows,)), np.zeros(leading, INT64)
-    for axis in range(mask.ndim - 1):
-        steps = np.arange(mask.shape[axis]) * mask.strides[axis]
-        offsets += steps.reshape((-1,) + (1,) * (mask.ndim - 2 - axis))
-    return flat_view(mask[(0,) * (mask.ndim - 1)]), offsets.ravel()
-
-
-cdef near_length_one(op, x):
-    """Float64 queries times powers of two, so that float32 keeps their direction."""
-    scaled = result_for(op, None, x.shape, FLOAT32)
-    with np.errstate(all="ignore"):
-        largest = np.maximum(x.max(-1, keepdims=True), -x.min(-1, keepdims=True))
-        np.ldexp(x, -np.frexp(largest)[1], out=scaled)
-    return scaled
-
-
 cdef int search_table(
-    const real[:, ::1] x, StoredTable table, Metric metric, const byte[:] mask,
-    const int64_t[::1] mask_offsets, real[:, :, ::1] best_values, int64_t[:, :, ::1] best_indices,
+    const real[:, ::1] x, Search job, real[:, :, ::1] best_values, int64_t[:, :, ::1] best_indices
 ) except -1:
-    """The results have the shape (n_queries, 1, k).
-
-    `mask` is the first query's, and that of query q starts mask_offsets[q] bytes after it.
-    """
-    simd = simd_for(sizeof(real))
-    cdef int64_t n_queries = x.shape[0], k = best_values.shape[2], query, i, length
-    cdef Rows queries = as_rows(&x[0, 0], n_queries, x.shape[1])
-    cdef real[:, :, ::1] origin
+    """The results have the shape (n_queries, 1, k)."""
+    cdef int64_t n_queries = x.shape[0], k = best_values.shape[2], query, i
     cdef Plan plan
-    plan.metric, plan.k = metric, k
-    plan.capacity = round_up(k, 2) if k <= CK_SORTED_CANDIDATES else 2 * k + CK_CANDIDATES_SLACK
-    if metric == COSINE:
-        _unit_queries = normalize_queries(x, &queries)
-    _queries = plan_scoring(&plan.scoring, queries, table, metric)
-    if metric == COSINE:
-        length = simd.arranged_length(plan.scoring.format, plan.scoring.chunk_cols)
-        origin = new_workspace(1, 1, length, sizeof(real))
-        plan.origin = memset(&origin[0, 0, 0], 0, length * sizeof(real))
+    cdef Scoring *scoring = &plan.scoring
+    plan.filters, plan.k, plan.capacity = job.filters, k, capacity_for(k, CK_CANDIDATES_SLACK)
+    _queries = plan_scoring(
+        scoring, as_rows(&x[0, 0], n_queries, x.shape[1]), job.table.stored, job.metric, job.listed
+    )
     cdef Team team = plan_tasks(&plan)
+    _mirrored = start_mirroring(&plan, <real>0) if plan.is_mirroring else None
+    _scans = start_scans(scoring, team)
 
-    cdef int64_t n_parts = plan.scoring.n_parts
-    _scans = start_scans(&plan.scoring, team)
-    length = max(plan.scoring.block_rows, 2 * max(n_parts, <int64_t>N_COUNTERS))
-    cdef real[:, :, ::1] buffers = new_workspace(team.n_threads, N_BUFFERS, length, sizeof(real))
+    cdef int64_t n_lists = plan.n_tasks + 1 if plan.mirrored else scoring.n_parts
+    cdef int64_t[:, :, ::1] buffers = new_workspace(
+        team.n_threads, N_BUFFERS, max(scoring.block_rows, n_lists, <int64_t>N_COUNTERS), 8, True
+    )
     cdef int64_t[:, :, ::1] candidates = new_workspace(
-        team.n_threads, N_CANDIDATE_BUFFERS * (1 + can_sample(plan.scoring.part_rows, k)),
-        plan.scoring.block_queries * max(plan.capacity, <int64_t>sizeof(Candidates) // 8), 8, True,
+        team.n_threads * plan.n_sets, N_CANDIDATE_BUFFERS,
+        buffer_length(scoring.block_queries, plan.capacity), 8, True,
     )
     cdef real[:, :, ::1] values = best_values
     cdef int64_t[:, :, ::1] indices = best_indices
-    if n_parts > 1:
-        values = new_workspace(n_queries, n_parts, k, sizeof(real))
-        indices = new_workspace(n_queries, n_parts, k, 8, True)
+    if n_lists > 1:
+        values = new_workspace(plan.round_queries, n_lists, k, sizeof(real))
+        indices = new_workspace(plan.round_queries, n_lists, k, 8, True)
 
     cdef int thread
-    while resume(&plan.scoring):
-        for thread in prange(team.n_threads, nogil=True, num_threads=team.n_threads):
-            own_mode = swap_float_mode(team.float_mode)
-            search_parts(mask, mask_offsets, values, indices, buffers, candidates, thread, &plan)
-            swap_float_mode(own_mode)
-    with nogil:
-        if n_parts > 1:
-            for query in prange(n_queries, num_threads=team.n_threads, schedule="static"):
+    while True:
+        while resume(scoring):
+            for thread in prange(team.n_threads, nogil=True, num_threads=team.n_threads):
                 own_mode = swap_float_mode(team.float_mode)
-                merge_parts(
+                search_parts(values, indices, buffers, candidates, thread, &plan)
+                swap_float_mode(own_mode)
+            if scoring.paused or scoring.end_query < n_queries:
+                job.report_progress(scoring)
+        if n_lists > 1:
+            for query in prange(
+                scoring.first_query, scoring.end_query, nogil=True, num_threads=team.n_threads,
+                schedule="static",
+            ):
+                own_mode = swap_float_mode(team.float_mode)
+                merge_query(
                     values, indices, query, &best_values[query, 0, 0], &best_indices[query, 0, 0],
-                    <int64_t *>&buffers[threadid(), COUNTERS, 0], k,
+                    &buffers[threadid(), COUNTERS, 0], &plan,
                 )
                 swap_float_mode(own_mode)
-        if metric == EUCLIDEAN:
+        if scoring.end_query == n_queries:
+            break
+        plan_next_round(&plan)
+    if scoring.distance:
+        with nogil:
             for query in range(n_queries):
                 for i in range(k):
                     best_values[query, 0, i] = 0 - best_values[query, 0, i]
@@ -177,200 +147,181 @@ cdef int search_table(
     return 0
 
 
-cdef object normalize_queries(const real[:, ::1] x, Rows *queries):
-    """Point `queries` at a copy whose rows have length 1. Returns its memory."""
-    cdef real[:, :, ::1] unit = new_workspace(1, 1, x.shape[0] * x.shape[1], sizeof(real))
-    for i in range(x.shape[0]):
-        simd_for(sizeof(real)).normalize(&x[i, 0], x.shape[1], &unit[0, 0, i * x.shape[1]])
-        PyErr_CheckSignals()
-    queries.data = <const char *>&unit[0, 0, 0]
-    return unit
-
-
 cdef Team plan_tasks(Plan *plan) noexcept:
     cdef Scoring *scoring = &plan.scoring
-    cdef double work = scoring.work, part_work = CANDIDATE_WORK * scoring.queries.n_rows * plan.k
-    cdef Team team = start_team(work + part_work, max(scoring.queries.n_rows, scoring.n_rows))
-    # Each part collects its candidates afresh, so a thread gets several only if they cost < 2%.
-    cdef int64_t n_tasks = count_tasks(work * min(1, TASK_WORK / (50 * part_work)), team.n_threads)
-    # For the same reason, threads share out the queries sooner than in the other ops.
+    cdef int64_t n_queries = scoring.queries.n_rows
+    cdef double work = scoring.work, part_work = CANDIDATE_WORK * n_queries * plan.k
+    cdef Team team = start_team(work + part_work, max(n_queries, scoring.n_rows))
+    # Threads share out the queries sooner than in the other ops, since each part of the table
+    # collects its candidates afresh.
     cdef int64_t max_queries = max(MAX_CANDIDATES // plan.capacity, 4 * QUERY_GROUP)
     max_queries = min(max_queries, MAX_BLOCK_QUERIES // 2, max(MAX_RESULTS // plan.k, QUERY_GROUP))
-    cdef int64_t max_parts = max(scoring.n_rows // (8 * plan.k), 1)
-    split_tasks(scoring, n_tasks, team.n_threads, max_queries, max_parts)
+    plan.mirrored, plan.round_queries = NULL, n_queries
+    plan.is_mirroring = (
+        plan.filters.against_itself and scoring.packed
+        and not (scoring.lists.ids or plan.filters.mask or plan.filters.excluded.ids)
+        and (work > MIN_MIRRORED_WORK * part_work or not team.time_slice)
+    )
+    if plan.is_mirroring:
+        # Larger rounds spend less on packing, and score more of their own pairs twice.
+        plan.round_queries = round_up(<int64_t>sqrt(6.0 * n_queries), QUERY_GROUP)
+        plan.round_queries = scoring.end_query = min(plan.round_queries, max_queries, n_queries)
+        plan.n_tasks = min(count_tasks(work, team.n_threads), 4 * team.n_threads)
+        split_tasks(scoring, plan.n_tasks, 1, plan.round_queries, plan.n_tasks)
+    elif scoring.own_lists:
+        plan.n_tasks = count_tasks(work + part_work, team.n_threads)
+        split_tasks(scoring, plan.n_tasks, team.n_threads, max_queries, 1)
+    else:  # A thread gets several parts only if their candidates cost under 2%.
+        plan.n_tasks = count_tasks(work * min(1, TASK_WORK / (50 * part_work)), team.n_threads)
+        split_tasks(
+            scoring, plan.n_tasks, team.n_threads, max_queries,
+            max(scoring.n_rows // (8 * plan.k), 1),
+        )
+    plan.n_sets = 1 + (scoring.own_lists or can_sample(scoring.n_rows, plan.k))
     return team
 
 
+cdef object start_mirroring(Plan *plan, real working):
+    """Returns memory that the caller must keep while it searches."""
+    cdef int64_t n_rows = plan.scoring.n_rows, capacity = capacity_for(plan.k, MIRRORED_SLACK)
+    cdef int64_t[:, :, ::1] candidates = new_workspace(
+        1, N_CANDIDATE_BUFFERS, buffer_length(n_rows, capacity), 8, True
+    )
+    cdef real[:, :, ::1] bars = new_workspace(1, 1, n_rows, sizeof(real))
+    clear_candidates(candidates, 0, n_rows, plan.k, capacity, working)
+    for row in range(n_rows):
+        bars[0, 0, row] = NAN
+    plan.mirrored, plan.bars = candidates_of(candidates, 0), &bars[0, 0, 0]
+    return candidates, bars
+
+
+cdef void plan_next_round(Plan *plan) noexcept:
+    """Only one task may offer to a row, so a round's tasks all have the same queries."""
+    cdef Scoring *scoring = &plan.scoring
+    cdef int64_t done = scoring.end_query
+    if plan.is_mirroring:
+        scoring.first_row = done
+        # Mirrored scores cannot be sampled, so a sorted table goes on without them.
+        plan.is_mirroring = not scores_rise(plan.mirrored + done, scoring.n_rows - done, done)
+    scoring.first_query, scoring.end_query = done, min(done + plan.round_queries, scoring.n_rows)
+    split_tasks(scoring, plan.n_tasks, 1, plan.round_queries, plan.n_tasks)
+
+
 cdef inline void search_parts(
-    const byte[:] mask, const int64_t[::1] mask_offsets, real[:, :, ::1] values,
-    int64_t[:, :, ::1] indices, real[:, :, ::1] buffers, int64_t[:, :, ::1] candidates, int thread,
-    Plan *plan,
+    real[:, :, ::1] values, int64_t[:, :, ::1] indices, int64_t[:, :, ::1] buffers,
+    int64_t[:, :, ::1] candidates, int thread, Plan *plan,
 ) noexcept nogil:
     cdef Scan *scan = scan_of(&plan.scoring, thread)
-    cdef Progress *progress = <Progress *>&buffers[thread, PROGRESS, 0]
+    cdef real *scores = <real *>scan.scores
     cdef Candidates *best
-    cdef int64_t query
+    cdef int64_t own = thread * plan.n_sets, query, at, part
     while next_group(scan, &plan.scoring, <real>0):
         if scan.row == scan.first_row and scan.query == scan.first_query:
-            progress.first_sampled_row = 0
-            clear_candidates(candidates, thread, False, scan, plan)
-        best = candidates_of(candidates, thread, scan.row_step > 1)
-        offer_group(
-            mask, mask_offsets, best + (scan.query - scan.first_query), buffers, thread, scan, plan
-        )
+            buffers[thread, FIRST_SAMPLED_ROW, 0] = 0
+            start_candidates(candidates, own, scan, plan, <real>0)
+        best = candidates_of(candidates, own + (scan.row_step > 1))
+        offer_group(best + (scan.query - scan.first_query), scores, scan, plan)
+        if plan.is_mirroring and scan.row_step == 1:
+            mirror_group(scores, &buffers[thread, PLACES, 0], scan, plan)
         if scan.next_row >= scan.end_row and scan.row_step == 1:
+            part = scan.part + (plan.mirrored != NULL)
             for query in range(scan.query, scan.query + scan.n_queries):
+                at = query - plan.scoring.first_query
                 write_sorted(
-                    &best[query - scan.first_query], &values[query, scan.part, 0],
-                    &indices[query, scan.part, 0], <int64_t *>&buffers[thread, COUNTERS, 0],
+                    &best[query - scan.first_query], &values[at, part, 0], &indices[at, part, 0],
+                    &buffers[thread, COUNTERS, 0],
                 )
         elif scan.query + scan.n_queries == scan.end_query:
-            steer_sampling(candidates, thread, progress, scan, plan)
+            steer_sampling(
+                candidates, own, &buffers[thread, FIRST_SAMPLED_ROW, 0], scan, plan, <real>0
+            )
+
+
+cdef inline void start_candidates(
+    int64_t[:, :, ::1] candidates, int64_t number, const Scan *scan, const Plan *plan, real working
+) noexcept nogil:
+    cdef int64_t n_queries = scan.end_query - scan.first_query, i
+    clear_candidates(candidates, number, n_queries, plan.k, plan.capacity, working)
+    for i in range(n_queries if plan.mirrored else 0):
+        candidates_of(candidates, number)[i].bar = plan.mirrored[scan.first_query + i].bar
 
 
 cdef inline void offer_group(
-    const byte[:] mask, const int64_t[::1] mask_offsets, Candidates *best, real[:, :, ::1] buffers,
-    int thread, const Scan *scan, const Plan *plan,
+    Candidates *best, real *scores, Scan *scan, const Plan *plan
 ) noexcept nogil:
     cdef const Scoring *scoring = &plan.scoring
-    cdef Progress *progress = <Progress *>&buffers[thread, PROGRESS, 0]
-    cdef real *inverse_norms = &buffers[thread, INVERSE_NORMS, 0]
-    cdef real *scales = &buffers[thread, SCALES, 0]
-    cdef real *scores = <real *>scan.scores
-    cdef const real *x
-    cdef const char *allowed = NULL
-    cdef int64_t query, stride = 0
-    score(scan, scores, scoring.block_rows, scoring)
-    if plan.metric == COSINE and scan.query == scan.first_query:
-        progress.has_scales = measure_rows(
-            <const real *>plan.origin, inverse_norms, scales, scan, scoring
-        )
+    cdef Filter filter
+    cdef double bar = NAN
+    cdef int64_t query
+    score_group(scan, scores, scoring)
     for query in range(scan.query, scan.query + scan.n_queries):
-        x = <const real *>scoring.queries.data + query * scoring.n_cols
-        if mask is not None:
-            allowed = <const char *>&mask[scan.row] + mask_offsets[query]
-            stride = scan.row_step * mask.strides[0]
-        if plan.metric == COSINE:
-            find_cosines(
-                x, scores, inverse_norms, scales if progress.has_scales else <real *>NULL,
-                scan, scoring,
+        if scoring.distance and not plan.is_mirroring:
+            bar = simd_for(sizeof(real)).bar_of(best)
+        if finish_scores(query, scores, bar, scan, scoring):
+            offer(
+                best, scores, scan.n_rows, rows_of(scan, scoring),
+                filter_of(&plan.filters, query, &filter),
             )
-        if not scoring.distance or find_distances(x, scores, best, scales, scan, scoring):
-            offer(best, scores, scan.n_rows, scan.row, allowed, stride)
         scores, best = scores + scoring.block_rows, best + 1
 
 
-cdef inline void offer(
-    Candidates *best, const real *scores, int64_t count, int64_t row, const char *allowed,
-    int64_t stride,
+cdef inline void mirror_group(
+    const real *scores, int64_t *places, const Scan *scan, const Plan *plan
 ) noexcept nogil:
-    cdef int64_t done = 0
-    while done < count:
-        done += simd_for(sizeof(real)).offer_scores(
-            best, scores + done, count - done, row + done,
-            allowed + done * stride if allowed else NULL, stride,
-        )
-        if best.count >= 2 * best.k:
-            cut_to_k(best, real is double)
-
-
-cdef inline void write_sorted(
-    Candidates *best, real *values, int64_t *indices, int64_t *counters
-) noexcept nogil:
-    cdef int64_t *order = NULL
-    cdef int64_t i
-    if best.k > CK_SORTED_CANDIDATES:
-        cut_to_k(best, real is double)
-        order = indices
-        if real is double:
-            argsort(<int64_t *>best.keys, best.count, True, order, best.rows + best.k, counters)
-        else:
-            argsort(<int32_t *>best.keys, best.count, True, order, best.rows + best.k, counters)
-    simd_for(sizeof(real)).read_candidates(best, order, values, indices)
-    for i in range(best.count, best.k):
-        values[i], indices[i] = -INFINITY, -1
+    """Offer the group's queries to those of the block's rows that come after the round."""
+    simd = simd_for(sizeof(real))
+    cdef int64_t first = max(plan.scoring.end_query, scan.row), step = plan.scoring.block_rows, i, j
+    cdef real *bars = <real *>plan.bars + first
+    cdef real column[QUERY_GROUP]
+    if first >= scan.next_row:
+        return
+    scores += first - scan.row
+    for i in range(
+        simd.list_columns_above(scores, scan.n_queries, scan.next_row - first, step, bars, places)
+    ):
+        for j in range(scan.n_queries):
+            column[j] = scores[j * step + places[i]]
+        best = plan.mirrored + first + places[i]
+        offer(best, &column[0], scan.n_queries, RowNumbers(NULL, scan.query, 1), NULL)
+        bars[places[i]] = simd.bar_of(best)
 
 
 cdef inline void steer_sampling(
-    int64_t[:, :, ::1] candidates, int thread, Progress *progress, Scan *scan, const Plan *plan
+    int64_t[:, :, ::1] candidates, int64_t own, int64_t *first_sampled_row, Scan *scan,
+    const Plan *plan, real working,
 ) noexcept nogil:
     """After a block, start on the samples or go on to the next finer one, if it is time to."""
-    cdef Candidates *best = candidates_of(candidates, thread, False)
+    cdef Candidates *best = candidates_of(candidates, own)
     cdef Candidates *sampled
     cdef int64_t n_left = scan.end_row - scan.next_row, i
-    cdef bint wide = plan.scoring.queries.format == CK_F64
+    cdef int64_t n_queries = scan.end_query - scan.first_query
     if scan.row_step > 1 and n_left <= 0:
-        sampled = candidates_of(candidates, thread, True)
-        for i in range(scan.end_query - scan.first_query):
-            cut_to_k(&sampled[i], wide)
-            simd_for(8 if wide else 4).raise_bar(&best[i], &sampled[i])
+        sampled = candidates_of(candidates, own + 1)
+        for i in range(n_queries):
+            cut_to_k(&sampled[i], sizeof(real))
+            simd_for(sizeof(real)).raise_bar(&best[i], &sampled[i])
             sampled[i].count, sampled[i].bar = 0, best[i].bar
-        scan.next_row, scan.row_step = progress.first_sampled_row, scan.row_step // SAMPLE_STEP
-    elif not progress.first_sampled_row and can_sample(n_left, plan.k) and scores_rise(best, scan):
-        progress.first_sampled_row = scan.next_row
+        scan.next_row, scan.row_step = first_sampled_row[0], scan.row_step // SAMPLE_STEP
+    elif not first_sampled_row[0] and can_sample(n_left, plan.k) and scores_rise(
+        best, n_queries, scan.next_row - scan.first_row
+    ):
+        first_sampled_row[0] = scan.next_row
         while can_sample(n_left // scan.row_step, plan.k):
             scan.row_step *= SAMPLE_STEP
-        clear_candidates(candidates, thread, True, scan, plan)
-
-
-cdef inline void cut_to_k(Candidates *best, bint wide) noexcept nogil:
-    if best.count > best.k:
-        least = simd_for(8 if wide else 4).keep_largest(best.keys, best.rows, best.count, best.k)
-        best.count, best.bar = best.k, max(best.bar, least)
+        start_candidates(candidates, own + 1, scan, plan, working)
 
 
 cdef inline bint can_sample(int64_t n_rows, int64_t k) noexcept nogil:
     return n_rows >= 2 * SAMPLE_STEP * k
 
 
-cdef inline bint scores_rise(const Candidates *best, const Scan *scan) noexcept nogil:
-    """Whether far more rows have become candidates than would have in a random order."""
-    cdef int64_t n_queries = scan.end_query - scan.first_query, n_inserted = 0, i
-    for i in range(n_queries):
-        n_inserted += best[i].n_inserted
-    cdef double expected = best.k * (1 + log(1 + <double>(scan.next_row - scan.first_row) / best.k))
-    return n_inserted > 2.5 * n_queries * expected + 32
-
-
-cdef inline void clear_candidates(
-    int64_t[:, :, ::1] candidates, int thread, bint of_sample, const Scan *scan, const Plan *plan
-) noexcept nogil:
-    cdef Candidates *best = candidates_of(candidates, thread, of_sample)
-    cdef int64_t first = of_sample * N_CANDIDATE_BUFFERS, i
-    cdef bint wide = plan.scoring.queries.format == CK_F64
-    for i in range(scan.end_query - scan.first_query):
-        best[i] = Candidates(
-            &candidates[thread, first + KEYS, i * plan.capacity // (1 if wide else 2)],
-            &candidates[thread, first + ROWS, i * plan.capacity], plan.k, 0,
-            INT64_MIN if wide else INT32_MIN, 0,
-        )
-
-
-cdef inline Candidates *candidates_of(
-    int64_t[:, :, ::1] candidates, int thread, bint of_sample
-) noexcept nogil:
-    return <Candidates *>&candidates[thread, of_sample * N_CANDIDATE_BUFFERS + STATES, 0]
-
-
-cdef inline void merge_parts(
+cdef inline void merge_query(
     real[:, :, ::1] values, int64_t[:, :, ::1] indices, int64_t query, real *best_values,
-    int64_t *best_indices, int64_t *taken, int64_t k,
+    int64_t *best_indices, int64_t *counters, const Plan *plan,
 ) noexcept nogil:
-    cdef int64_t place, part, best
-    memset(taken, 0, values.shape[1] * sizeof(int64_t))
-    for place in range(k):
-        best = 0
-        for part in range(1, values.shape[1]):
-            if beats(
-                values[query, part, taken[part]], indices[query, part, taken[part]],
-                values[query, best, taken[best]], indices[query, best, taken[best]],
-            ):
-                best = part
-        best_values[place] = values[query, best, taken[best]]
-        best_indices[place] = indices[query, best, taken[best]]
-        taken[best] += 1
-
-
-cdef inline bint beats(real value, int64_t index, real other, int64_t other_index) noexcept nogil:
-    """Whether a result ranks before one from an earlier part."""
-    return index >= 0 and (other_index < 0 or value > other or (other != other and value == value))
+    """Mirrored candidates are the lowest rows, so they come before the first part."""
+    cdef int64_t at = query - plan.scoring.first_query
+    cdef int64_t n_lists = plan.scoring.n_parts + (plan.mirrored != NULL)
+    if plan.mirrored:
+        write_sorted(&plan.mirrored[query], &values[at, 0, 0], &indices[at, 0, 0], counters)
+    merge_parts(values, indices, at, n_lists, best_values, best_indices, plan.k, counters)

@@ -14,6 +14,7 @@ def linear(
     weight: ArrayLike | QuantizedTable,
     bias: ArrayLike | None = None,
     *,
+    ids: ArrayLike | None = None,
     out: Array | None = None,
 ) -> Array:
     """``x @ weight.T + bias``, with the table read as it is stored.
@@ -25,17 +26,22 @@ def linear(
     weight : array_like or QuantizedTable, shape (V, D)
         The table. It is never copied or widened whole.
     bias : array_like, shape (V,), optional
+    ids : array_like of int, shape (..., N), optional
+        Scores each `x` against only these rows, each in [0, V). A flat list serves every `x`.
     out : ndarray, optional
         Where to put the result.
 
     Returns
     -------
-    ndarray, shape (..., V)
+    ndarray, shape (..., V), or (..., N) with `ids`
         float64 for a table of float64 or integers, and float32 for any other.
 
     Examples
     --------
     >>> ck.linear([1, 2], np.float16([[1, 0], [0, 1], [1, 1]]), bias=[0, 0, 10])
     array([ 1.,  2., 13.], dtype=float32)
+    >>> ck.linear([[1, 2], [3, 4]], [[1, 0], [0, 1], [1, 1]], ids=[[2, 0], [1, 1]])
+    array([[3., 1.],
+           [4., 4.]])
     """
-    return kernel.linear(x, weight, bias, out)
+    return kernel.linear(x, weight, bias, ids, out)

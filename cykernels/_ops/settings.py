@@ -15,7 +15,7 @@ _OPS = [
     ("softmax log_softmax", _COMPUTED, "CPU"),
     ("logsumexp cross_entropy embedding_bag quantize", _COMPUTED, "CPU"),
     ("top_k", f"{FLOAT_NAMES}, integers and bool", "CPU"),
-    ("linear search linear_cross_entropy sample", _COMPUTED, "CPU"),
+    ("linear search range_search linear_cross_entropy sample", _COMPUTED, "CPU"),
     ("softmax_grad log_softmax_grad cross_entropy_and_grad", _COMPUTED, "CPU"),
     ("embedding_grad embedding_bag_grad index_sample_grad expand_grad", _COMPUTED, "CPU"),
     ("embedding_update embedding_bag_update", FLOAT_NAMES, "CPU"),

@@ -7,13 +7,48 @@ from libc.stdint cimport int64_t
 from libc.string cimport memset
 
 from cykernels._runtime.dispatch cimport simd_for
-from cykernels._shared.scoring cimport Scan, Scoring, load_rows_of
+from cykernels._shared.blocks cimport load_rows_of
+from cykernels._shared.scoring cimport COSINE, EUCLIDEAN, UNIT_COSINE, Scan, Scoring, rows_of, score
 from cykernels._shared.tiles cimport dense_rows
-from cykernels._simd.api cimport Candidates, Rows, ScaledSums, StoredTable, real
+from cykernels._simd.api cimport RowNumbers, Rows, ScaledSums, real, row_number
 
 
 cdef enum:
     DECODED_COLS = 768  # At a time. It is a whole number of any format's blocks.
+
+
+cdef inline void score_group(Scan *scan, real *scores, const Scoring *plan) noexcept nogil:
+    """Each query's scores start `block_rows` after those of the one before."""
+    score(scan, scores, plan.block_rows, plan)
+    if plan.metric == COSINE and scan.query == scan.first_query and scan.n_rows:
+        scan.has_scales = measure_rows(<real *>scan.inverse_norms, <real *>scan.scales, scan, plan)
+
+
+cdef inline bint finish_scores(
+    int64_t query, real *scores, double bar, const Scan *scan, const Scoring *plan
+) noexcept nogil:
+    """Turn a query's scores into the metric's values, negated for a distance.
+
+    Values that are not above `bar` may become -inf. If that holds for all, this may return False.
+    """
+    simd = simd_for(sizeof(real))
+    cdef const real *x = <const real *>plan.queries.data + query * plan.n_cols
+    cdef real *scales = <real *>scan.scales
+    cdef int64_t i
+    cdef int verdict = 0
+    if plan.metric == EUCLIDEAN:
+        verdict = simd.take_roots(scores, scan.n_rows, bar, scales)
+        for i in range(scan.n_rows if verdict > 0 else 0):
+            if scales[i]:
+                scores[i] = -sqrt(rescore(i, x, scales[i], scan, plan).squares) / scales[i]
+    elif plan.metric == COSINE:
+        for i in range(scan.n_rows if scan.has_scales else 0):
+            if scales[i]:
+                scores[i] = rescore(i, x, scales[i], scan, plan).dot
+        simd.to_cosines(scores, scan.inverse_norms, scan.n_rows)
+    elif plan.metric == UNIT_COSINE:
+        simd.to_cosines(scores, NULL, scan.n_rows)
+    return verdict >= 0
 
 
 cdef inline ScaledSums rescore(
@@ -22,24 +57,23 @@ cdef inline ScaledSums rescore(
     """For the block's row at `place`."""
     simd = simd_for(sizeof(real))
     cdef ScaledSums sums = ScaledSums(0, 0)
-    cdef StoredTable row = plan.table
+    cdef RowNumbers rows = rows_of(scan, plan)
     cdef real values[DECODED_COLS]
-    cdef int64_t col = 0, count
-    row.data += (scan.row + place * scan.row_step) * row.row_stride
+    cdef int64_t row = row_number(&rows, place), col = 0, count
     while col < plan.n_cols:
         count = min(plan.n_cols - col, <int64_t>DECODED_COLS)
-        simd.decode_rows(&row, NULL, NULL, col, dense_rows(&values[0], 1, count))
+        simd.decode_rows(&plan.table, &row, NULL, col, dense_rows(&values[0], 1, count))
         simd.add_scaled_sums(query + col, values, count, plan.distance, scale, &sums)
         col += count
     return sums
 
 
 cdef inline bint measure_rows(
-    const real *origin, real *inverse_norms, real *scales, const Scan *scan, const Scoring *plan
+    real *inverse_norms, real *scales, const Scan *scan, const Scoring *plan
 ) noexcept nogil:
     """Find 1 / the length of each row times its scale. Returns whether any row has a scale.
 
-    `origin` is a chunk of a query of zeros, whose distances are the rows' lengths.
+    The rows' lengths are their distances from the origin.
     """
     simd = simd_for(sizeof(real))
     cdef int64_t col = 0, i
@@ -48,10 +82,9 @@ cdef inline bint measure_rows(
     memset(inverse_norms, 0, scan.n_rows * sizeof(real))
     while col < plan.n_cols:
         if plan.chunk_cols < plan.n_cols:
-            chunk = load_rows_of(
-                scan.row, scan.n_rows, scan.row_step, col, <real *>scan.staged, plan
-            )
-        simd.score_rows(origin, 1, &chunk, True, scales, 0)
+            chunk = load_rows_of(scan, col, plan, <real>0)
+        chunk.in_cache = True
+        simd.score_rows(plan.origin, 1, &chunk, True, scales, 0)
         simd.add(inverse_norms, scales, scan.n_rows)
         col += chunk.n_cols
     if not simd.invert_norms(inverse_norms, scan.n_rows, scales):
@@ -66,28 +99,3 @@ cdef inline bint measure_rows(
             else:  # A zero row scores 0, and an infinite one NaN.
                 inverse_norms[i] = scales[i] = 0
     return has_scales
-
-
-cdef inline void find_cosines(
-    const real *unit_query, real *scores, const real *inverse_norms, const real *scales,
-    const Scan *scan, const Scoring *plan,
-) noexcept nogil:
-    """`scales` is NULL if no row has one."""
-    cdef int64_t i
-    for i in range(scan.n_rows if scales else 0):
-        if scales[i]:
-            scores[i] = rescore(i, unit_query, scales[i], scan, plan).dot
-    simd_for(sizeof(real)).to_cosines(scores, inverse_norms, scan.n_rows)
-
-
-cdef inline bint find_distances(
-    const real *query, real *scores, const Candidates *best, real *scales, const Scan *scan,
-    const Scoring *plan,
-) noexcept nogil:
-    """Leaves minus the distances, or returns False if no row can join `best`."""
-    cdef int verdict = simd_for(sizeof(real)).take_roots(scores, scan.n_rows, best, scales)
-    cdef int64_t i
-    for i in range(scan.n_rows if verdict > 0 else 0):
-        if scales[i]:
-            scores[i] = -sqrt(rescore(i, query, scales[i], scan, plan).squares) / scales[i]
-    return verdict >= 0

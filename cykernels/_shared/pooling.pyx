@@ -25,7 +25,7 @@ cdef Pooling plan_pooling(StoredTable table, int64_t n_ids, int64_t n_bags, int6
     cdef Pooling how
     how.table, how.width = table, table.n_cols
     how.valid, how.mode = IdRange(table.n_rows, 0, False), SUM
-    how.in_place = reads_in_place(&table, CK_F32 if size == 4 else CK_F64)
+    how.in_place = reads_in_place(&table, CK_F32 if size == 4 else CK_F64) and not table.row_chunks
     cdef int64_t buffer_rows = max(1, MAX_BUFFER_BYTES // (how.width * size))
     how.bag_size = n_ids // n_bags
     how.batch_bags = min(n_bags, buffer_rows, <int64_t>MAX_BATCH_BAGS)
@@ -154,7 +154,8 @@ cdef inline bint pool_batch(
             return True
         for i in range(n_ids):
             kept_ids[i] = i
-        ids, rows = kept_ids, Rows(decoded.data, n_ids, how.width, decoded.stride, out.format, True)
+        ids = kept_ids
+        rows = Rows(decoded.data, n_ids, how.width, decoded.stride, out.format, True, NULL)
 
     if how.mode == MAX:
         return simd.bag_max(rows, BagBatch(ids, starts, out.n_rows), out)

@@ -1,4 +1,4 @@
-# How linear, search and linear_cross_entropy score queries against a table.
+# How linear, the searches and linear_cross_entropy score queries against a table.
 #
 # A task is a block of queries and a part of the table. Each thread has a `Scan`, which takes one
 # task after another and goes through its part a block of rows at a time. An op's loop is:
@@ -7,15 +7,15 @@
 #         for thread in prange(...):
 #             while next_group(scan, ...):     # False at the end, and when it is time to look.
 #                 score(scan, scores, ...)     # A few queries' scores, to use while they are in L1.
+#
+# Given lists of rows, a scan goes through their ids instead, and its `row` is a place among those.
+# If each query has its own list, a task is one query, and a thread takes several tasks at once.
 from libc.stdint cimport int64_t
 
-from cykernels._inputs.tables cimport bytes_of_blocks, is_quantized
-from cykernels._runtime.dispatch cimport copy, simd_for
+from cykernels._inputs.tables cimport row_bytes_of
 from cykernels._runtime.threads cimport Team
-from cykernels._shared.tiles cimport dense_rows, read_tile
-from cykernels._simd.api cimport (
-    CK_F32, CK_F64, Format, Rows, StoredTable, Strided, Tile, real, traits_of,
-)
+from cykernels._shared.lists cimport Lists
+from cykernels._simd.api cimport CK_F32, CK_F64, Format, RowNumbers, Rows, StoredTable, real
 
 
 cdef enum:
@@ -25,40 +25,55 @@ cdef enum:
 
 cdef enum Metric:
     DOT, COSINE, EUCLIDEAN
+    UNIT_COSINE  # The rows have length 1, like the queries.
 
 cdef struct Scan:
     int64_t part, first_query, end_query, first_row, end_row  # The task.
+    int64_t end_taken  # The end of the queries of all the tasks that it has taken.
     int64_t row, n_rows, row_step, next_row  # The block has every `row_step`-th row from `row`.
     int64_t col  # How many of the block's columns are done.
     int64_t query, n_queries  # The group.
     Rows rows  # The block's latest chunk of columns.
     bint packed  # Whether that is in `panels` instead.
     bint may_pause
-    # Buffers. The last two are for a block of several chunks.
+    bint has_scales  # See metrics.pxd, also for the buffers `inverse_norms` and `scales`.
+    double n_finished  # Queries. One that is scored against half of its rows counts as a half.
+    # Buffers.
     char *staged
     char *panels
     char *scores  # For a group.
-    char *arranged
-    char *sums
+    char *arranged  # Unless the plan has all queries arranged.
+    char *sums  # For a block of several chunks.
+    char *inverse_norms
+    char *scales
+    const char **addresses  # For a block of scattered rows.
 
 cdef struct Scoring:
     Rows queries
     StoredTable table
+    Lists lists
+    Metric metric
     char *arranged  # The queries as score_rows() takes them.
-    int64_t n_rows, n_cols, row_bytes
+    char *origin  # For the cosine, a query of zeros in that form.
+    int64_t n_rows  # Of the table or, on average, of a list.
+    int64_t n_cols, row_bytes
+    int64_t first_query, end_query, first_row  # An op may narrow these before split_tasks().
     int64_t chunk_cols  # Very wide rows are scored a chunk at a time, so that buffers stay small.
     Format format  # Of the rows that load_rows_of() gives.
+    bint own_lists  # Queries differ in their lists.
+    bint triangular  # Query q is row q, and a task leaves out the rows before its first query.
     bint distance  # The scores are minus the squared distances, not dot products.
     bint packed  # There are so many queries that each block is packed into panels.
     bint staged  # The table cannot be read in place, so each block is copied.
     bint column_major  # Its blocks are packed straight from its columns.
     double work  # In nanoseconds.
     int64_t block_rows, block_queries, part_rows, n_parts, n_tasks
+    int64_t taken_queries  # How many a thread takes at once.
     char *scans
-    int64_t scan_stride, n_taken, time_slice, deadline
+    int64_t n_scans, scan_stride, n_taken, time_slice, deadline
     bint paused
 
-cdef object plan_scoring(Scoring *plan, Rows x, StoredTable table, Metric metric)
+cdef object plan_scoring(Scoring *plan, Rows x, StoredTable table, Metric metric, Lists lists)
 cdef void split_tasks(
     Scoring *plan, int64_t n_tasks, int64_t n_threads, int64_t max_queries, int64_t max_parts
 ) noexcept
@@ -71,8 +86,24 @@ cdef void score(const Scan *scan, real *scores, int64_t step, const Scoring *pla
 cdef inline Rows as_rows(const real *data, int64_t n_rows, int64_t n_cols) noexcept nogil:
     return Rows(
         <const char *>data, n_rows, n_cols, n_cols * sizeof(real),
-        CK_F64 if real is double else CK_F32, False,
+        CK_F64 if real is double else CK_F32, False, NULL,
     )
+
+
+# About how many nanoseconds it takes to read a row, to read one from a list, and to score one.
+
+cdef inline double row_time(int64_t row_bytes, bint is_staged) noexcept:
+    return row_bytes * (0.2 if is_staged else 0.03)
+
+
+cdef inline double listed_row_time(const StoredTable *table) noexcept:
+    if table.col_stride != table.dtype.itemsize:
+        return 20 + table.n_cols
+    return 4 + 0.04 * row_bytes_of(table)
+
+
+cdef inline double product_time(int64_t n_cols, int64_t size) noexcept:
+    return 0.006 * size * n_cols + 0.5
 
 
 cdef inline int64_t count_tasks(double work, int n_threads) noexcept:
@@ -86,6 +117,13 @@ cdef inline Scan *scan_of(const Scoring *plan, int thread) noexcept nogil:
     return <Scan *>(plan.scans + thread * plan.scan_stride)
 
 
+cdef inline int64_t count_finished(const Scoring *plan) noexcept:
+    cdef double n_queries = 0
+    for thread in range(plan.n_scans):
+        n_queries += scan_of(plan, thread).n_finished
+    return <int64_t>n_queries
+
+
 cdef inline bint next_group(Scan *scan, Scoring *plan, real working) noexcept nogil:
     scan.query, scan.n_queries = scan.query + scan.n_queries, 0
     if scan.query == scan.end_query and not next_block(scan, plan, working):
@@ -94,28 +132,6 @@ cdef inline bint next_group(Scan *scan, Scoring *plan, real working) noexcept no
     return True
 
 
-cdef inline Rows load_rows_of(
-    int64_t row, int64_t n_rows, int64_t row_step, int64_t col, real *buffer, const Scoring *plan
-) noexcept nogil:
-    """The chunk from `col` on of some rows, each contiguous: in place, or else in `buffer`."""
-    cdef StoredTable table = plan.table
-    cdef Format format = table.dtype.format
-    cdef int64_t n_cols = min(plan.chunk_cols, plan.n_cols - col), n_bytes, trailer
-    table.data, table.row_stride = table.data + row * table.row_stride, row_step * table.row_stride
-    cdef Strided src = Strided(<char *>table.data, table.row_stride, table.col_stride)
-    src.data += (bytes_of_blocks(format, col) if is_quantized(format) else col) * src.col_stride
-    cdef Rows rows = Rows(src.data, n_rows, n_cols, src.row_stride, plan.format, False)
-    cdef Tile tile = dense_rows(buffer, n_rows, n_cols)
-    if is_quantized(plan.format) and (plan.staged or n_cols < plan.n_cols):
-        n_bytes, trailer = bytes_of_blocks(format, n_cols), traits_of(format).trailer_bytes
-        rows.data, rows.stride = tile.data, n_bytes + trailer
-        copy(Strided(tile.data, rows.stride, 1), src, n_rows, n_bytes, 1, False)
-        src.data = <char *>table.data + (plan.row_bytes - trailer) * src.col_stride
-        copy(Strided(tile.data + n_bytes, rows.stride, 1), src, n_rows, trailer, 1, False)
-    elif plan.staged:
-        if is_quantized(format):
-            simd_for(sizeof(real)).decode_rows(&table, NULL, NULL, col, tile)
-        else:
-            tile = read_tile(src, &table.dtype, tile)
-        rows.data, rows.stride = tile.data, tile.stride
-    return rows
+cdef inline RowNumbers rows_of(const Scan *scan, const Scoring *plan) noexcept nogil:
+    """Which of the table's rows the block has."""
+    return RowNumbers(plan.lists.ids, scan.row, scan.row_step)

@@ -9,8 +9,10 @@ from cykernels._runtime.dispatch cimport simd_for
 from cykernels._runtime.system cimport now
 from cykernels._runtime.threads cimport Team
 from cykernels._runtime.workspace cimport Workspace, new_workspace
+from cykernels._shared.blocks cimport load_rows_of
+from cykernels._shared.lists cimport Lists, list_of
 from cykernels._shared.tiles cimport ceil_div, round_up
-from cykernels._simd.api cimport CK_F64, Rows, StoredTable, has_fused_loops, real
+from cykernels._simd.api cimport CK_F64, CK_ROWS_AHEAD, Rows, StoredTable, has_fused_loops, real
 
 
 cdef extern from * nogil:
@@ -35,25 +37,39 @@ cdef enum:
 cdef enum:  # A thread's buffers for a block of rows.
     STAGED_ROWS, PANELS, ARRANGED
 
+cdef enum:  # Its buffers with a number for each of those rows.
+    ADDRESSES, INVERSE_NORMS, SCALES, N_ROW_BUFFERS
 
-cdef object plan_scoring(Scoring *plan, Rows x, StoredTable table, Metric metric):
+
+cdef object plan_scoring(Scoring *plan, Rows x, StoredTable table, Metric metric, Lists lists):
     """Fill in all but the tasks. Returns memory that the caller must keep while it scores."""
     cdef bint wide = x.format == CK_F64, distance = metric == EUCLIDEAN
     cdef int64_t n_queries = x.n_rows, n_cols = x.n_cols, size = 8 if wide else 4
-    plan.queries, plan.table, plan.distance = x, table, distance
-    plan.n_rows, plan.n_cols = table.n_rows, n_cols
+    memset(plan, 0, sizeof(Scoring))
+    plan.queries, plan.table, plan.metric, plan.distance = x, table, metric, distance
+    plan.lists, plan.own_lists, plan.end_query = lists, lists.n_lists > 1, n_queries
+    plan.n_rows = ceil_div(lists.starts[lists.n_lists], lists.n_lists) if lists.ids else table.n_rows
+    plan.n_cols = plan.chunk_cols = n_cols
     plan.format, plan.row_bytes = table.dtype.format, row_bytes_of(&table)
     plan.staged = not reads_in_place(&table, x.format)
     plan.column_major = plan.staged and plan.format == x.format and not table.dtype.swapped and (
-        table.row_stride == size and metric != COSINE  # The lengths need contiguous rows.
+        table.row_stride == size and not lists.ids
+        and metric != COSINE  # The lengths need contiguous rows.
     )
     # Codes that have fused loops are staged as codes, so that strides change no score.
     if plan.staged and not (is_quantized(plan.format) and has_fused_loops(plan.format, x.format)):
         plan.format, plan.row_bytes = x.format, n_cols * size
-    plan.work = plan.n_rows * (
-        plan.row_bytes * (0.2 if plan.staged and not plan.column_major else 0.03)
-        + n_queries * (0.006 * size * n_cols + 0.5)
-    ) + 20 * n_queries
+    cdef double reading = row_time(plan.row_bytes, plan.staged and not plan.column_major)
+    if lists.ids:
+        reading = max(reading, listed_row_time(&table)) * (n_queries if plan.own_lists else 1)
+    plan.work = plan.n_rows * (reading + n_queries * product_time(n_cols, size))
+    plan.work += n_queries * (60 if plan.own_lists else 20)
+    if plan.own_lists:  # Each query is arranged in its turn or, if it is too large, packs its rows.
+        if n_cols * size > MAX_PANEL_BYTES // MAX_PANEL_ROWS:
+            plan.chunk_cols = CACHED_BLOCK_BYTES // (MAX_PANEL_ROWS * size)
+        plan.block_rows = min(CACHED_BLOCK_BYTES // (plan.chunk_cols * size), <int64_t>MAX_PACKED_ROWS)
+        plan.block_rows = round_up(plan.block_rows, MAX_PANEL_ROWS)
+        return None
 
     simd = simd_for(size)
     cdef Workspace arranged = None
@@ -68,7 +84,6 @@ cdef object plan_scoring(Scoring *plan, Rows x, StoredTable table, Metric metric
             arrange_queries(x, <double *>arranged.data, plan) if wide
             else arrange_queries(x, <float *>arranged.data, plan)
         )
-    plan.chunk_cols = n_cols
     if n_cols * size > (MAX_PANEL_BYTES // simd.panel_rows if plan.packed else max_row_bytes):
         plan.block_rows = MAX_PANEL_ROWS
         plan.chunk_cols = CACHED_BLOCK_BYTES // (MAX_PANEL_ROWS * size)
@@ -93,18 +108,24 @@ cdef void split_tasks(
 ) noexcept:
     """Make about `n_tasks` tasks, by cutting the table where that is enough, since each block of
     queries has to read and pack the rows again."""
-    cdef int64_t n_queries = plan.queries.n_rows, n_blocks = ceil_div(n_queries, max_queries)
+    cdef int64_t n_queries = plan.end_query - plan.first_query, n_rows = plan.n_rows - plan.first_row
+    cdef int64_t n_blocks = ceil_div(n_queries, max_queries)
+    plan.n_taken, plan.paused = 0, True
+    if plan.own_lists:
+        plan.taken_queries = ceil_div(n_queries, max(n_blocks, n_tasks))
+        plan.block_queries, plan.n_parts, plan.n_tasks = 1, 1, ceil_div(n_queries, plan.taken_queries)
+        return
     if n_blocks > n_threads:
         n_blocks = round_up(n_blocks, n_threads)
-    plan.part_rows = ceil_div(plan.n_rows, min(ceil_div(n_tasks, n_blocks), max_parts))
+    plan.part_rows = ceil_div(n_rows, min(ceil_div(n_tasks, n_blocks), max_parts))
     plan.part_rows = round_up(plan.part_rows, 4 * ROWS_UNIT if plan.packed else ROWS_UNIT)
-    plan.n_parts = ceil_div(plan.n_rows, plan.part_rows)
+    plan.n_parts = ceil_div(n_rows, plan.part_rows)
     if plan.packed and n_blocks * plan.n_parts < n_threads:
         n_blocks = max(
             n_blocks, min(ceil_div(n_threads, plan.n_parts), ceil_div(n_queries, MIN_BLOCK_QUERIES))
         )
     plan.block_queries = min(round_up(ceil_div(n_queries, n_blocks), QUERY_GROUP), n_queries)
-    plan.block_rows = min(plan.block_rows, plan.part_rows)
+    plan.block_rows, plan.taken_queries = min(plan.block_rows, plan.part_rows), plan.block_queries
     plan.n_tasks = ceil_div(n_queries, plan.block_queries) * plan.n_parts
 
 
@@ -113,11 +134,18 @@ cdef object start_scans(Scoring *plan, Team team):
     cdef int64_t size = 8 if plan.queries.format == CK_F64 else 4, thread
     cdef int64_t group_size = min(QUERY_GROUP, plan.block_queries) * plan.block_rows
     cdef bint is_chunked = plan.chunk_cols < plan.n_cols
-    cdef Workspace blocks = None, sums = None
-    if plan.packed or plan.staged or is_chunked:
+    cdef bint arranges = is_chunked or plan.own_lists
+    cdef Workspace blocks = None, sums = None, per_row = None, origin = None
+    if plan.metric == COSINE:
+        length = simd_for(size).arranged_length(plan.format, plan.chunk_cols)
+        origin = new_workspace(1, 1, length, size)
+        plan.origin = <char *>memset(origin.data, 0, length * size)
+    if plan.metric != DOT or plan.lists.ids or plan.table.row_chunks:
+        per_row = new_workspace(team.n_threads, N_ROW_BUFFERS, plan.block_rows + CK_ROWS_AHEAD, 8)
+    if plan.packed or plan.staged or arranges:
         # A quantised row may be up to two floats longer than its codes.
         blocks = new_workspace(
-            team.n_threads, 3 if is_chunked else 2,
+            team.n_threads, 2 + arranges,
             (MAX_PANEL_ROWS if is_chunked else plan.block_rows) * (plan.chunk_cols + 2), size,
         )
     if is_chunked:
@@ -125,8 +153,8 @@ cdef object start_scans(Scoring *plan, Team team):
     cdef Workspace scans = new_workspace(
         team.n_threads, 2, max(group_size, <int64_t>sizeof(Scan) // 4), size
     )
-    plan.scans, plan.scan_stride = scans.data, scans.strides[0]
-    plan.n_taken, plan.time_slice, plan.deadline, plan.paused = 0, team.time_slice, 0, True
+    plan.scans, plan.n_scans, plan.scan_stride = scans.data, team.n_threads, scans.strides[0]
+    plan.time_slice = team.time_slice
     cdef Scan *scan
     for thread in range(team.n_threads):
         scan = <Scan *>memset(scan_of(plan, thread), 0, sizeof(Scan))
@@ -134,9 +162,15 @@ cdef object start_scans(Scoring *plan, Team team):
         if blocks is not None:
             scan.staged = blocks.buffer(thread, STAGED_ROWS)
             scan.panels = blocks.buffer(thread, PANELS)
+        if arranges:
+            scan.arranged = blocks.buffer(thread, ARRANGED)
         if is_chunked:
-            scan.arranged, scan.sums = blocks.buffer(thread, ARRANGED), sums.buffer(thread, 0)
-    return scans, blocks, sums
+            scan.sums = sums.buffer(thread, 0)
+        if per_row is not None:
+            scan.addresses = <const char **>per_row.buffer(thread, ADDRESSES)
+            scan.inverse_norms = per_row.buffer(thread, INVERSE_NORMS)
+            scan.scales = per_row.buffer(thread, SCALES)
+    return scans, blocks, sums, per_row, origin
 
 
 cdef bint resume(Scoring *plan) except -1:
@@ -160,7 +194,13 @@ cdef bint next_block(Scan *scan, Scoring *plan, real _working) noexcept nogil:
             scan.row, scan.col = scan.next_row, 0
             scan.n_rows = min(plan.block_rows, ceil_div(scan.end_row - scan.row, scan.row_step))
             scan.next_row += scan.n_rows * scan.row_step
-        scan.may_pause = True
+            if not scan.n_rows:  # The op still has to see each of its queries.
+                scan.query, scan.col = scan.first_query, plan.n_cols
+                return True
+            if scan.row_step == 1:
+                scan.n_finished += finished_share(scan, plan)
+        # Short lists take less time than a look at the clock.
+        scan.may_pause = scan.next_row < scan.end_row or scan.end_query == scan.end_taken
         load_chunk(scan, plan, _working)
         if scan.sums:
             add_chunk(scan, <real *>scan.sums, plan)
@@ -173,6 +213,8 @@ cdef void score(const Scan *scan, real *scores, int64_t step, const Scoring *pla
     """Write the group's scores for the block. Each query's start `step` after the one's before."""
     cdef const real *sums = <const real *>scan.sums
     cdef int64_t i, first = scan.query - scan.first_query
+    if not scan.n_rows:
+        return
     if not sums:
         score_chunk(scan, scan.query, scan.n_queries, scores, step, plan)
         return
@@ -190,14 +232,36 @@ cdef bint suits_panels(int64_t n_queries, double n_vectors, bint slow_terms) noe
 
 
 cdef inline bint take_task(Scan *scan, Scoring *plan) noexcept nogil:
-    cdef int64_t number = take_number(&plan.n_taken)
-    if number >= plan.n_tasks:
-        return False
-    scan.part, scan.first_query = number % plan.n_parts, number // plan.n_parts * plan.block_queries
-    scan.query = scan.end_query = min(scan.first_query + plan.block_queries, plan.queries.n_rows)
-    scan.next_row = scan.first_row = scan.part * plan.part_rows
-    scan.end_row, scan.row_step = min(scan.first_row + plan.part_rows, plan.n_rows), 1
-    return True
+    cdef int64_t number
+    while True:
+        if scan.end_query == scan.end_taken:
+            number = take_number(&plan.n_taken)
+            if number >= plan.n_tasks:
+                return False
+            scan.part = number % plan.n_parts
+            scan.end_query = plan.first_query + number // plan.n_parts * plan.taken_queries
+            scan.end_taken = min(scan.end_query + plan.taken_queries, plan.end_query)
+        scan.first_query, scan.row_step = scan.end_query, 1
+        scan.query = scan.end_query = min(scan.first_query + plan.block_queries, scan.end_taken)
+        if plan.own_lists:
+            start = plan.lists.starts + list_of(&plan.lists, scan.first_query)
+            scan.first_row, scan.end_row = start[0], start[1]
+        else:
+            scan.first_row = plan.first_row + scan.part * plan.part_rows
+            scan.end_row = min(scan.first_row + plan.part_rows, plan.n_rows)
+        if plan.triangular:
+            scan.first_row = max(scan.first_row, scan.first_query)
+        scan.next_row = scan.first_row
+        if scan.first_row <= scan.end_row:
+            return True
+
+
+cdef inline double finished_share(const Scan *scan, const Scoring *plan) noexcept nogil:
+    """How many queries' worth of work the block is."""
+    cdef int64_t n_rows = plan.n_rows - (scan.first_query if plan.triangular else plan.first_row)
+    if plan.own_lists:
+        n_rows = scan.end_row - scan.first_row
+    return <double>(scan.end_query - scan.first_query) * scan.n_rows / n_rows
 
 
 cdef inline void load_chunk(Scan *scan, const Scoring *plan, real _working) noexcept nogil:
@@ -210,11 +274,10 @@ cdef inline void load_chunk(Scan *scan, const Scoring *plan, real _working) noex
         first = plan.table.data + scan.row * plan.table.row_stride + col * plan.table.col_stride
         simd.pack_columns(first, scan.n_rows, scan.col - col, plan.table.col_stride, panels)
         return
-    scan.rows = load_rows_of(scan.row, scan.n_rows, scan.row_step, col, <real *>scan.staged, plan)
-    if scan.sums and not plan.packed:  # The queries are then a single group.
-        scan.packed = not arrange_queries(
-            queries_of(scan, 0, plan.queries.n_rows, plan), <real *>scan.arranged, plan
-        )
+    scan.rows = load_rows_of(scan, col, plan, _working)
+    if scan.arranged and not plan.packed:  # The task's queries are then a single group.
+        x = queries_of(scan, scan.first_query, scan.end_query - scan.first_query, plan)
+        scan.packed = not arrange_queries(x, <real *>scan.arranged, plan)
     if scan.packed:
         simd.pack_panels(&scan.rows, panels)
 
@@ -251,8 +314,8 @@ cdef inline void score_chunk(
     simd = simd_for(sizeof(real))
     if not scan.packed:
         simd.score_rows(
-            <const real *>(scan.arranged if scan.sums else plan.arranged), n_queries, &scan.rows,
-            plan.distance, scores, step,
+            scan.arranged if scan.arranged else plan.arranged, n_queries, &scan.rows, plan.distance,
+            scores, step,
         )
         return
     # Each query prefetches its share of the next block.

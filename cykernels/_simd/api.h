@@ -41,13 +41,33 @@ typedef struct {
     int64_t row_stride, col_stride;
 } ck_strided;
 
+typedef struct {
+    int64_t first_row, address;
+} ck_row_chunk;
+
 /* A table as it is stored. `n_cols` counts values, and `col_stride` leads to the next element or,
  * in a quantised row, byte. */
 typedef struct {
     const char *data;
     int64_t n_rows, n_cols, row_stride, col_stride;
     ck_dtype dtype;
+    /* NULL, unless the rows lie in several C-ordered arrays, as those of an Arrow column may. */
+    const ck_row_chunk *row_chunks;
+    int64_t n_row_chunks;
 } ck_table;
+
+static inline const ck_row_chunk *ck_chunk_of(const ck_table *table, int64_t row) {
+    const ck_row_chunk *chunk = table->row_chunks;
+    for (int64_t n = table->n_row_chunks; n > 1; n -= n / 2)
+        chunk += chunk[n / 2].first_row <= row ? n / 2 : 0;
+    return chunk;
+}
+
+static inline const char *ck_row_address(const ck_table *table, int64_t row) {
+    if (!table->row_chunks) return table->data + row * table->row_stride;
+    const ck_row_chunk *chunk = ck_chunk_of(table, row);
+    return (const char *)(intptr_t)chunk->address + (row - chunk->first_row) * table->row_stride;
+}
 
 /* Rows that are each contiguous. */
 typedef struct {
@@ -55,7 +75,38 @@ typedef struct {
     int64_t n_rows, n_cols, stride;
     ck_format format;
     int in_cache; /* Prefetching would only cost time. */
+    /* Only the products take rows that are scattered. These then replace `data` and `stride`.
+     * Unless `in_cache`, they go on with CK_ROWS_AHEAD rows to prefetch. */
+    const char **addresses;
 } ck_rows;
+#define CK_ROWS_AHEAD 16
+
+/* Which rows a block has: every `step`-th from `first`, of the table or, if given, of `ids`. */
+typedef struct {
+    const int64_t *ids;
+    int64_t first, step;
+} ck_row_numbers;
+
+static inline int64_t ck_row_number(const ck_row_numbers *rows, int64_t place) {
+    const int64_t at = rows->first + place * rows->step;
+    return rows->ids ? rows->ids[at] : at;
+}
+
+/* The rows that one query may not find. */
+typedef struct {
+    const char *mask; /* NULL for none. */
+    int64_t mask_stride;
+    const int64_t *excluded; /* In order. */
+    int64_t n_excluded;
+    int64_t own_row; /* -1 unless the query is a row. */
+} ck_filter;
+
+static inline int ck_is_allowed(const ck_filter *filter, int64_t row) {
+    if (row == filter->own_row || (filter->mask && !filter->mask[row * filter->mask_stride])) return 0;
+    const int64_t *id = filter->excluded;
+    for (int64_t n = filter->n_excluded; n > 1; n -= n / 2) id += id[n / 2] <= row ? n / 2 : 0;
+    return !filter->n_excluded || *id != row;
+}
 
 /* Bag b has the ids from ids[starts[b]] up to ids[starts[b + 1]], and starts[0] is 0. */
 typedef struct {

@@ -13,7 +13,7 @@ ctypedef fused key:  # An integer that compares as the value that it stands for.
 cdef extern from "api.h" nogil:
     enum:
         CK_MAX_TARGETS, CK_N_TUNINGS, CK_INSERTION_MAX_K, CK_MAX_RANKED, CK_IN_CACHE_TABLE_BYTES
-        CK_SORTED_CANDIDATES, CK_CANDIDATES_SLACK
+        CK_SORTED_CANDIDATES, CK_CANDIDATES_SLACK, CK_ROWS_AHEAD
         CK_SAMPLING_SLACK, CK_BAD_LOGIT, CK_NOTHING_TO_DRAW
 
     const double CK_MAGNIFICATION
@@ -48,16 +48,39 @@ cdef extern from "api.h" nogil:
         char *data
         int64_t row_stride, col_stride
 
+    ctypedef struct RowChunk "ck_row_chunk":
+        int64_t first_row, address
+
     ctypedef struct StoredTable "ck_table":
         const char *data
         int64_t n_rows, n_cols, row_stride, col_stride
         Dtype dtype
+        const RowChunk *row_chunks
+        int64_t n_row_chunks
+
+    const RowChunk *chunk_of "ck_chunk_of"(const StoredTable *table, int64_t row)
+    const char *row_address "ck_row_address"(const StoredTable *table, int64_t row)
 
     ctypedef struct Rows "ck_rows":
         const char *data
         int64_t n_rows, n_cols, stride
         Format format
         bint in_cache
+        const char **addresses
+
+    ctypedef struct RowNumbers "ck_row_numbers":
+        const int64_t *ids
+        int64_t first, step
+
+    int64_t row_number "ck_row_number"(const RowNumbers *rows, int64_t place)
+
+    ctypedef struct Filter "ck_filter":
+        const char *mask
+        int64_t mask_stride
+        const int64_t *excluded
+        int64_t n_excluded, own_row
+
+    bint is_allowed "ck_is_allowed"(const Filter *filter, int64_t row)
 
     ctypedef struct BagBatch "ck_bags":
         const int64_t *ids
@@ -146,7 +169,7 @@ cdef extern from "api.h" nogil:
 
         # head_api.h
         bint invert_norms(void *, int64_t, void *) nogil
-        int take_roots(void *, int64_t, const Candidates *, void *) nogil
+        int take_roots(void *, int64_t, double, void *) nogil
         void add_scaled_sums(const void *, const void *, int64_t, bint, double, ScaledSums *) nogil
         void normalize(const void *, int64_t, void *) nogil
         void add(void *, const void *, int64_t) nogil
@@ -154,8 +177,13 @@ cdef extern from "api.h" nogil:
         void update_gaps(const void *, const void *, int64_t, double, Gaps *) nogil
         void update_logsumexp(const void *, int64_t, LogSumExp *) nogil
         int64_t offer_scores(
-            Candidates *, const void *, int64_t, int64_t, const char *, int64_t
+            Candidates *, const void *, int64_t, RowNumbers, const Filter *
         ) nogil
+        double bar_of(const Candidates *) nogil
+        int64_t list_columns_above(
+            const void *, int64_t, int64_t, int64_t, const void *, int64_t *
+        ) nogil
+        int64_t list_at_least(const void *, int64_t, double, int64_t *) nogil
         void raise_bar(Candidates *, const Candidates *) nogil
         void read_candidates(const Candidates *, const int64_t *, void *, int64_t *) nogil
         double largest_logit(const void *, int64_t) nogil

@@ -14,10 +14,10 @@ INLINE key key_of(real score) {
 
 INLINE real score_of(key k) { return ((vec)splat_key(k ^ (k >> (CK_BITS - 1) & KEY_MAX)))[0]; }
 
-INLINE void insert_candidate(ck_candidates *best, real score, int64_t row) {
+INLINE void insert_candidate(ck_candidates *best, real score, int64_t row, const ck_filter *filter) {
     key *keys = best->keys;
     const key new = key_of(score);
-    if (new <= best->bar) return;
+    if (new <= best->bar || (filter && !ck_is_allowed(filter, row))) return;
     int64_t at = best->count;
     if (best->k <= CK_SORTED_CANDIDATES) {
         at = least(at, best->k - 1);
@@ -36,25 +36,23 @@ INLINE void raise_bar_to_just_below(ck_candidates *best, real score) {
 }
 
 /* The least of any k scores is a floor for the best k. If scores rise, the last k give the highest. */
-INLINE void look_ahead(ck_candidates *best, const real *scores, int64_t count, const char *allowed,
-                       int64_t allowed_stride) {
+INLINE void look_ahead(ck_candidates *best, const real *scores, int64_t count, ck_row_numbers rows,
+                       const ck_filter *filter) {
     const real bar = best->bar > NAN_KEY ? score_of(best->bar) : -INFINITY;
     real floor = INFINITY;
     for (int64_t i = count - 1, left = best->k; i >= 0 && scores[i] > bar; i--) {
-        if (allowed && !allowed[i * allowed_stride]) continue;
+        if (filter && !ck_is_allowed(filter, ck_row_number(&rows, i))) continue;
         floor = scores[i] < floor ? scores[i] : floor;
         if (!--left) return raise_bar_to_just_below(best, floor);
     }
 }
 
 static int64_t offer_scores(ck_candidates *state, const real *scores, int64_t count,
-                            int64_t first_row, const char *allowed, int64_t allowed_stride) {
+                            ck_row_numbers rows, const ck_filter *filter) {
     ck_candidates best = *state;
-    if (count > 2 * best.k + 64) look_ahead(&best, scores, count, allowed, allowed_stride);
+    if (count > 2 * best.k + 64) look_ahead(&best, scores, count, rows, filter);
     int64_t i = 0;
-#define OFFER(at)                                   \
-    if (!allowed || allowed[(at) * allowed_stride]) \
-    insert_candidate(&best, scores[at], first_row + (at))
+#define OFFER(at) insert_candidate(&best, scores[at], ck_row_number(&rows, at), filter)
     /* Until k numbers have been seen, even -inf and NaN have a chance. */
     for (; i < count && best.bar <= NAN_KEY && best.count < 2 * best.k; i++) OFFER(i);
     vec bar = splat(score_of(best.bar));
@@ -76,6 +74,41 @@ static int64_t offer_scores(ck_candidates *state, const real *scores, int64_t co
     }
     *state = best;
     return least(i, count);
+}
+
+static double bar_of(const ck_candidates *best) {
+    return best->bar > NAN_KEY ? score_of(best->bar) : NAN;
+}
+
+static int64_t list_columns_above(const real *scores, int64_t n_rows, int64_t n_cols, int64_t step,
+                                  const real *bars, int64_t *columns) {
+    int64_t count = 0;
+    EACH_VECTOR(i, n, n_cols, {
+        const vec bar = load_n(bars + i, n, 0);
+        mask above = less(bar, load_n(scores + i, n, 0));
+        for (int64_t r = 1; r < n_rows; r++) above |= less(bar, load_n(scores + r * step + i, n, 0));
+        unsigned hits = mask_bits(above) | (mask_bits(is_number(bar)) ^ ((1u << LANES) - 1));
+        for (; hits; hits &= hits - 1) columns[count++] = i + __builtin_ctz(hits);
+    });
+    return count;
+}
+
+static int64_t list_at_least(const real *scores, int64_t count, double floor, int64_t *places) {
+    const vec low = splat(floor);
+    int64_t found = 0;
+#define LIST(at, n)                                                                  \
+    {                                                                                \
+        const vec v = load_n(scores + at, n, NAN);                                   \
+        unsigned hits = mask_bits(is_number(v)) & ~mask_bits(less(v, low));          \
+        for (; hits; hits &= hits - 1) places[found++] = at + __builtin_ctz(hits);   \
+    }
+    EACH_GROUP(i, n, count, {
+        mask below[GROUP];
+        IN_GROUP(k) below[k] = less(load(scores + i + k * LANES), low);
+        if (all_lanes(below[0] & below[1] & below[2] & below[3])) continue;
+        for (int64_t at = i; at < i + GROUP * LANES; at += LANES) LIST(at, LANES)
+    }, LIST(i, n));
+    return found;
 }
 
 static void raise_bar(ck_candidates *best, const ck_candidates *other) {

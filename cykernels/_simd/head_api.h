@@ -4,9 +4,9 @@
  * underflowed, `scales` gets the factor with which to redo it, and elsewhere 0. */
 /* Gives 1 / each root. Returns whether any must be redone. */
 FUNCTION(int, invert_norms, real *values, int64_t count, real *scales)
-/* Gives minus each root, or -inf for some that cannot join `best`. Returns whether any must be
- * redone or, if none can join, -1. */
-FUNCTION(int, take_roots, real *scores, int64_t count, const ck_candidates *best, real *scales)
+/* Gives minus each root, or -inf for some that are not above `bar`, which is NaN for none. Returns
+ * whether any must be redone or, if none is above it, -1. */
+FUNCTION(int, take_roots, real *scores, int64_t count, double bar, real *scales)
 /* For v = scale * row or, with `distance`, scale * (query - row): adds v.v and query.v. */
 FUNCTION(void, add_scaled_sums, const real *query, const real *row, int64_t count, int distance,
          double scale, ck_scaled_sums *sums)
@@ -15,16 +15,23 @@ FUNCTION(void, normalize, const real *query, int64_t n_cols, real *unit)
 
 /* Steps on one query's scores. */
 FUNCTION(void, add, real *values, const real *addends, int64_t count)
-/* dots * inverse_norms, clipped to [-1, 1]. */
+/* dots * inverse_norms, or just dots if that is NULL, clipped to [-1, 1]. */
 FUNCTION(void, to_cosines, real *dots, const real *inverse_norms, int64_t count)
 /* No value exceeds `top`. */
 FUNCTION(void, update_gaps, const real *values, const real *weights, int64_t count, double top,
          ck_gaps *state)
 FUNCTION(void, update_logsumexp, const real *values, int64_t count, ck_logsumexp *state)
-/* Offers rows from `first_row` on, except where `allowed` has a zero. Stops early once there
- * are 2 * k candidates, and returns how many scores it has dealt with. */
+/* Offers the rows that `filter` allows, or all if it is NULL. Stops early once there are 2 * k
+ * candidates, and returns how many scores it has dealt with. */
 FUNCTION(int64_t, offer_scores, ck_candidates *best, const real *scores, int64_t count,
-         int64_t first_row, const char *allowed, int64_t allowed_stride)
+         ck_row_numbers rows, const ck_filter *filter)
+/* The score that a row must exceed to join, or NaN while even -inf may. */
+FUNCTION(double, bar_of, const ck_candidates *best)
+/* Lists the columns of a matrix whose bar is NaN, or below one of their scores. */
+FUNCTION(int64_t, list_columns_above, const real *scores, int64_t n_rows, int64_t n_cols,
+         int64_t step, const real *bars, int64_t *columns)
+/* Lists the places of the scores that are `floor` or more. */
+FUNCTION(int64_t, list_at_least, const real *scores, int64_t count, double floor, int64_t *places)
 /* Raises the bar to just under that of `other`, whose rows are still to be offered. */
 FUNCTION(void, raise_bar, ck_candidates *best, const ck_candidates *other)
 /* Writes the candidates out, in `order` unless that is NULL. `rows` may be `order`. */

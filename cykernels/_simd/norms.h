@@ -25,10 +25,10 @@ static int invert_norms(real *values, int64_t count, real *scales) {
 }
 
 /* Roots are slow, so the squares are compared first. Any that must be redone may pass. */
-static int take_roots(real *scores, int64_t count, const ck_candidates *best, real *scales) {
-    const real bar = best->bar > NAN_KEY ? score_of(best->bar) : -INFINITY, square = bar * bar;
-    if (bar == 0) return -1;
-    const vec floor = -splat(square > REAL_MAX / 2          ? INFINITY
+static int take_roots(real *scores, int64_t count, double bar, real *scales) {
+    const real square = (real)bar * (real)bar;
+    if (bar >= 0) return -1;
+    const vec floor = -splat(!(square <= REAL_MAX / 2)      ? INFINITY
                              : square < LEAST_EXACT_SQUARES ? LEAST_EXACT_SQUARES
                                                             : square);
     vec largest[GROUP];

@@ -25,7 +25,7 @@ INLINE int decode_each(ck_format format, const ck_table table, const int64_t *id
     const int64_t size = table.dtype.itemsize;
     const int64_t row_bytes = is_quantized(format)
         ? bytes_of(format, table.n_cols) + CK_TRAITS[format].trailer_bytes : table.n_cols * size;
-    const int prefetching = ids && table.col_stride == size && table.n_rows * row_bytes > CK_IN_CACHE_TABLE_BYTES;
+    const int prefetching = ids && !table.row_chunks && table.col_stride == size && table.n_rows * row_bytes > CK_IN_CACHE_TABLE_BYTES;
     const int64_t ahead = rows_ahead(row_bytes);
     for (int64_t r = 0; r < dst.n_rows; r++) {
         real *values = (real *)(dst.data + r * dst.stride);
@@ -41,7 +41,7 @@ INLINE int decode_each(ck_format format, const ck_table table, const int64_t *id
             continue;
         }
         if ((uint64_t)id >= (uint64_t)table.n_rows) return 1;
-        const char *row = table.data + id * table.row_stride;
+        const char *row = ck_row_address(&table, id);
 #if CK_BITS == 32
 #define DECODE_IF(stored, name) \
     if (format == stored) decode_quantized(stored, name##_decode, &table, row, col, dst.n_cols, values);

@@ -99,6 +99,16 @@ INLINE void add_step(ck_format format, int distance, int queries, const real *x,
     }
 }
 
+/* For scattered rows: asks for as many later ones as are scored from `row` on. */
+NOINLINE void prefetch_rows(const ck_rows *table, int64_t row, int64_t row_bytes) {
+    const int64_t ahead = least(CK_ROWS_AHEAD, ROWS_AT_ONCE + AHEAD_BYTES / row_bytes);
+    for (int64_t r = row; r < least(row + ROWS_AT_ONCE, table->n_rows); r++) {
+        const char *later = table->addresses[r + ahead];
+        for (int64_t at = 0; at < least(row_bytes, AHEAD_BYTES); at += CACHE_LINE) prefetch(later, at);
+        prefetch(later, row_bytes - 1);
+    }
+}
+
 /* Takes `queries` queries at a time, which is 1 or 2. The last pair may overlap the one before. */
 INLINE void score_groups(ck_format format, int distance, int queries, int64_t n_queries,
                          const real *arranged, const ck_rows table, real *scores,
@@ -108,17 +118,20 @@ INLINE void score_groups(ck_format format, int distance, int queries, int64_t n_
     const int64_t row_bytes = bytes_of(format, table.n_cols);
     const int64_t x_step = (steps + (rest > 0)) * step + LANES;
     /* Where rows touch, all but the last few may end in a whole vector that reads into the next. */
-    const int dense = table.stride == row_bytes + CK_TRAITS[format].trailer_bytes;
+    const int dense = !table.addresses && table.stride == row_bytes + CK_TRAITS[format].trailer_bytes;
     const int64_t safe_rows = dense && rest ? table.n_rows - 1 - VEC_BYTES / table.stride : 0;
     /* The rows in flight lie far apart, since memory delivers several streams faster than one. */
-    const int64_t part = (table.n_rows + ROWS_AT_ONCE - 1) / ROWS_AT_ONCE;
+    const int64_t n_turns = (table.n_rows + ROWS_AT_ONCE - 1) / ROWS_AT_ONCE;
+    const int64_t part = table.addresses ? 1 : n_turns, advance = table.addresses ? ROWS_AT_ONCE : 1;
 
-    for (int64_t row = 0; row < part; row++) {
+    for (int64_t row = 0; row < n_turns * advance; row += advance) {
+        if (table.addresses && !table.in_cache)
+            prefetch_rows(&table, row, row_bytes + CK_TRAITS[format].trailer_bytes);
         rows_in_flight rows = {0};
         const char *ends[ROWS_AT_ONCE];
         vec copies[ROWS_AT_ONCE];
         UNROLLED for (int r = 0; r < ROWS_AT_ONCE; r++) {
-            rows.data[r] = row_or_last(&table, r * part + row);
+            rows.data[r] = find_row(&table, r * part + row);
             ends[r] = rows.data[r] + steps * step_bytes;
         }
         if (rest && (ROWS_AT_ONCE - 1) * part + row >= safe_rows)
@@ -129,7 +142,7 @@ INLINE void score_groups(ck_format format, int distance, int queries, int64_t n_
         for (int64_t group = 0; group * queries < n_queries; group++) {
             const int64_t first = least(group * queries, n_queries - queries);
             const real *x = arranged + first * x_step;
-            const char *current = row_or_last(&table, group % ROWS_AT_ONCE * part + row);
+            const char *current = find_row(&table, group % ROWS_AT_ONCE * part + row);
             vec sums[2][ROWS_AT_ONCE] = {0};
             if (distance) read_scales(format, row_bytes, &rows);
             for (int64_t i = 0; i < steps; i++) {
