@@ -1,8 +1,9 @@
 """Each op in a few lines of plain NumPy: what it means, and what the tests compare it with.
 
-The functions take the arguments of their compiled twins, except ``out``, as plain arrays, and
-check none of them. Those that only move data keep the dtype. Those that compute do so in float64
-and return float64, unless ``dtype`` says otherwise. They are slow, and nothing falls back to them.
+The functions take the arguments of their compiled twins as plain arrays, and check none of them.
+They leave out ``out``, ``progress`` and ``max_results``, which change no value. Those that only
+move data keep the dtype. Those that compute do so in float64 and return float64, unless ``dtype``
+says otherwise. They are slow, and nothing falls back to them.
 """
 
 from __future__ import annotations
@@ -38,6 +39,7 @@ __all__ = [
     "lookup_table",
     "lookup_table_v2",
     "quantize",
+    "range_search",
     "sample",
     "search",
     "softmax",
@@ -283,10 +285,16 @@ def top_k(x: ArrayLike, k: int, axis: int = -1, *, largest: bool = True) -> TopK
 
 
 @np.errstate(all="ignore")
-def linear(x: ArrayLike, weight: ArrayLike, bias: ArrayLike | None = None) -> _Array:
-    """Return ``x @ weight.T + bias``."""
-    products: _Array = _float64(x) @ _float64(weight).T
-    return products if bias is None else products + _float64(bias)
+def linear(
+    x: ArrayLike, weight: ArrayLike, bias: ArrayLike | None = None, *, ids: ArrayLike | None = None
+) -> _Array:
+    """Return ``x @ weight.T + bias``, or for each ``x`` only its ``ids`` of that."""
+    scores: _Array = _float64(x) @ _float64(weight).T
+    if bias is not None:
+        scores = scores + _float64(bias)
+    if ids is None:
+        return scores
+    return index_sample(scores, np.broadcast_to(ids, (*scores.shape[:-1], np.shape(ids)[-1])))
 
 
 def _unit(x: ArrayLike) -> _Array:
@@ -297,26 +305,67 @@ def _unit(x: ArrayLike) -> _Array:
 
 
 @np.errstate(all="ignore")
+def _values(queries: ArrayLike | None, weight: ArrayLike, metric: str) -> _Array:
+    """The metric's value for each query and each row."""
+    queries = weight if queries is None else queries
+    if metric == "euclidean":
+        return _float64(np.linalg.norm(_float64(queries)[..., None, :] - _float64(weight), axis=-1))
+    return linear(_unit(queries), _unit(weight)) if metric == "cosine" else linear(queries, weight)
+
+
+def _allowed(
+    shape: tuple[int, ...],
+    against_itself: bool,
+    mask: ArrayLike | None,
+    candidates: ArrayLike | None,
+    exclude: ArrayLike | None,
+) -> _Array:
+    """Whether each query may find each row. The lists are arrays of shape (..., N)."""
+    rows = np.arange(shape[-1])
+    allowed = np.ones(shape, bool) & (True if mask is None else np.asarray(mask))
+    if against_itself:
+        allowed &= rows != rows[:, None]
+    if candidates is not None:
+        allowed &= (np.asarray(candidates)[..., None] == rows).any(-2)
+    if exclude is not None:
+        allowed &= (np.asarray(exclude)[..., None] != rows).all(-2)
+    return allowed
+
+
 def search(
-    queries: ArrayLike,
+    queries: ArrayLike | None,
     weight: ArrayLike,
     k: int,
     *,
     metric: str = "dot",
     mask: ArrayLike | None = None,
+    candidates: ArrayLike | None = None,
+    exclude: ArrayLike | None = None,
 ) -> tuple[_Array, _Array]:
-    """Return the scores and the indices of each query's ``k`` best rows."""
-    if metric == "euclidean":
-        values = np.linalg.norm(_float64(queries)[..., None, :] - _float64(weight), axis=-1)
-    elif metric == "cosine":
-        values = linear(_unit(queries), _unit(weight))
-    else:
-        values = linear(queries, weight)
-    sign = 1 if metric == "euclidean" else -1
-    allowed = np.broadcast_to(True if mask is None else mask, values.shape)
+    """Return the values and the indices of each query's ``k`` best rows."""
+    values, sign = _values(queries, weight, metric), 1 if metric == "euclidean" else -1
+    allowed = _allowed(values.shape, queries is None, mask, candidates, exclude)
     best = np.lexsort((sign * values, ~allowed))[..., :k]  # Stable, with NaN last.
     found = index_sample(allowed, best)
     return np.where(found, index_sample(values, best), sign * np.inf), np.where(found, best, -1)
+
+
+def range_search(
+    queries: ArrayLike | None,
+    weight: ArrayLike,
+    threshold: float,
+    *,
+    metric: str = "dot",
+    mask: ArrayLike | None = None,
+    candidates: ArrayLike | None = None,
+    exclude: ArrayLike | None = None,
+) -> tuple[_Array, _Array, _Array]:
+    """Return the values and the indices of the rows that pass, and where each query's start."""
+    values, sign = _values(queries, weight, metric), 1 if metric == "euclidean" else -1
+    allowed = _allowed(values.shape, queries is None, mask, candidates, exclude)
+    order = np.argsort(sign * values, kind="stable")
+    hits = index_sample(allowed & (sign * values <= sign * threshold), order)
+    return index_sample(values, order)[hits], order[hits], np.append(0, hits.sum(-1).cumsum())
 
 
 def linear_cross_entropy(

@@ -22,6 +22,7 @@ from cykernels import LoDTensor, QuantizedTable, reference
 
 _FLOAT_TYPES = [*FLOATS, np.dtype("f4"), np.dtype("f4")]
 _NUMBER_TYPES = [*_FLOAT_TYPES, *_FLOAT_TYPES, *map(np.dtype, ("?", "u1", "i4"))]
+_LISTS = ("candidates", "exclude")
 
 
 @dataclass
@@ -324,18 +325,34 @@ def _queries_and_table(d, specials=(np.nan, np.inf, -np.inf)):
     return d.numbers((*d.ids_shape(), weight.shape[1]), None, 1, specials), weight, rows
 
 
+def _row_lists(d, leading, rows):
+    """Return ids of shape (..., N), whose other axes broadcast to the queries'."""
+    return d.ids((*(leading if d.chance(0.6) else d.broadcast_source(leading)), d.count(30)), rows)
+
+
 def _linear(d, name):
     x, weight, rows = _queries_and_table(d)
-    return Case(name, {"x": x, "weight": weight, **d.some(bias=d.numbers((rows,)))})
+    options = d.some(bias=d.numbers((rows,)))
+    if d.tame or d.chance(0.3):
+        options["ids"] = _row_lists(d, x.shape[:-1], rows)
+    return Case(name, {"x": x, "weight": weight, **options}, rows)
 
 
 def _search(d, name):
     queries, weight, rows = _queries_and_table(d)
-    k = d.between(d.tame, min(rows, d.choice([1, 8, 200])))
-    mask_shape = d.broadcast_source((*queries.shape[:-1], rows))
-    options = d.some(mask=np.asarray(d.rng.random(mask_shape) < d.choice([0.1, 0.7])))
-    options["metric"] = d.choice(["dot", "cosine", "euclidean"])
-    return Case(name, {"queries": queries, "weight": weight, "k": k, **options})
+    metric, leading = d.choice(["dot", "cosine", "euclidean"]), queries.shape[:-1]
+    if d.wild(0.2):
+        queries, leading = None, (rows,)
+    if name == "search":
+        options = {"k": d.between(d.tame, min(rows, d.choice([1, 8, 200])))}
+    else:
+        typical = 3 * weight.shape[1] ** 0.5 if metric != "cosine" else 0.2
+        options = {"threshold": d.choice([1.1, 1.1, 0.5, 0, -1, np.inf, -np.inf]) * (typical or 1)}
+    mask_shape = d.broadcast_source((*leading, rows))
+    options |= d.some(mask=np.asarray(d.rng.random(mask_shape) < d.choice([0.02, 0.1, 0.7])))
+    for key, ids in d.some(**{key: _row_lists(d, leading, rows) for key in _LISTS}).items():
+        options[key] = np.where(d.rng.random(ids.shape) < 0.2, -1, ids) if ids.dtype.kind == "i" else ids
+    return Case(name, {"queries": queries, "weight": weight, "metric": metric, **options})
 
 
 def _linear_cross_entropy(d, name):
@@ -427,6 +444,7 @@ _MAKERS = {
     "top_k": _top_k,
     "linear": _linear,
     "search": _search,
+    "range_search": _search,
     "linear_cross_entropy": _linear_cross_entropy,
     "sample": _sample,
     "embedding_bag": _embedding_bag,

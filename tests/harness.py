@@ -101,7 +101,7 @@ def run(function, *args, **kwargs):
 
 
 def compare(results, wants):
-    for got, want in zip(results, wants, strict=True):
+    for got, want in zip(results, wants(*results) if callable(wants) else wants, strict=True):
         assert_matches(got, want)
 
 

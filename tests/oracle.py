@@ -27,7 +27,10 @@ class Want(NamedTuple):
 
 
 def expect(name, *args, **kwargs):
-    """Return a `Want` for each array that the call gives, or for the table that it updates."""
+    """Return a `Want` for each array that the call gives, or for the table that it updates.
+
+    If rounding can change those arrays' sizes, return a function from the arrays to that list.
+    """
     args = [_plain(value) for value in args]
     kwargs = {key: _plain(value) for key, value in kwargs.items() if key != "out"}
     if isinstance(kwargs.get("axis"), tuple) and len(kwargs["axis"]) == 1:
@@ -271,30 +274,42 @@ def _product_error(x, sizes, dtype):
     return (np.shape(x)[-1] + 8) * eps * reference.linear(_size(x), sizes) + tiny
 
 
-def _linear(function, x, weight, bias=None):
+def _linear(function, x, weight, bias=None, *, ids=None):
     x, values, sizes, dtype = _operands(x, weight)
     bias = None if bias is None else np.asarray(bias).astype(dtype)
-    y = function(x, values, bias)
-    return [Want(y, dtype, _product_error(x, sizes, dtype) + _limits(dtype).eps * _size(y))]
+    y, errors = function(x, values, bias, ids=ids), _product_error(x, sizes, dtype)
+    if ids is not None:
+        errors = reference.index_sample(errors, np.broadcast_to(ids, y.shape))
+    return [Want(y, dtype, errors + _limits(dtype).eps * _size(y))]
 
 
-def _search(function, queries, weight, k, *, metric="dot", mask=None):
-    x, table, sizes, dtype = _operands(queries, weight)
-    eps, width = _limits(dtype).eps, table.shape[1]
-    ranked, order = function(x, table, len(table), metric=metric)
-    scores = reference.index_sample(ranked, np.argsort(order))
+def _scores(queries, weight, metric):
+    """Return the reference's queries and table, all their scores and error bounds, and a dtype."""
+    x, table, sizes, dtype = _operands(0 if queries is None else queries, weight)
+    x = table if queries is None else x
+    scores, eps = reference._values(x, table, metric), _limits(dtype).eps
+    # dequantize() rounds, and the reference does not. So may rows that are queries.
+    rounded = isinstance(weight, QuantizedTable)
     if metric == "euclidean":
-        errors = (width + 8) * eps * _size(scores)
-        if isinstance(weight, QuantizedTable):  # dequantize() rounds, and the reference does not
-            errors += eps * np.linalg.norm(sizes, axis=1)
+        lengths = np.linalg.norm(sizes, axis=1) if rounded else np.zeros(len(table))
+        errors = (table.shape[1] + 8) * eps * _size(scores)
+        errors += eps * (lengths + lengths[:, None] if queries is None else lengths)
     elif metric == "cosine":
-        lengths = np.hypot.reduce(table, 1, keepdims=True, initial=0)
-        errors = 2 * _product_error(reference._unit(x), _size(sizes / lengths), dtype)
+        sizes = _size(sizes / np.hypot.reduce(table, 1, keepdims=True, initial=0))
+        errors = 2 * _product_error(sizes if queries is None else reference._unit(x), sizes, dtype)
     else:
-        errors = _product_error(x, sizes, dtype)
-    values, indices = function(x, table, k, metric=metric, mask=mask)
-    allowed = np.broadcast_to(True if mask is None else mask, scores.shape)
-    tolerance = errors.max(-1, keepdims=True, initial=0)
+        errors = _product_error(sizes if queries is None else x, sizes, dtype)
+    return None if queries is None else x, table, scores, errors, dtype
+
+
+def _allowed(scores, queries, mask=None, candidates=None, exclude=None):
+    return reference._allowed(scores.shape, queries is None, mask, candidates, exclude)
+
+
+def _search(function, queries, weight, k, *, metric="dot", **filters):
+    x, table, scores, errors, dtype = _scores(queries, weight, metric)
+    values, indices = function(x, table, k, metric=metric, **filters)
+    allowed, tolerance = _allowed(scores, x, **filters), errors.max(-1, keepdims=True, initial=0)
 
     def ties_but_for_rounding(got):
         rows = got.clip(0, len(table) - 1)
@@ -304,6 +319,29 @@ def _search(function, queries, weight, k, *, metric="dot", mask=None):
         return (got == indices) | close
 
     return [Want(values, dtype, tolerance), Want(indices, INT64, None, ties_but_for_rounding)]
+
+
+def _range_search(function, queries, weight, threshold, *, metric="dot", **filters):
+    x, table, scores, errors, dtype = _scores(queries, weight, metric)
+    sign, shape = 1 if metric == "euclidean" else -1, (math.prod(scores.shape[:-1]), len(table))
+    allowed = _allowed(scores, x, **filters)
+    borderline = abs(scores - threshold) <= errors + _limits(dtype).eps * _size(threshold)
+
+    @np.errstate(all="ignore")
+    def wants(values, indices, offsets):
+        """Rounding decides the rows at the threshold, and the order of those that nearly tie."""
+        owners, found = np.repeat(np.arange(shape[0]), np.diff(offsets)), np.zeros(shape, bool)
+        found[owners, indices] = True
+        passes = np.where(borderline, found.reshape(scores.shape), sign * scores <= sign * threshold)
+        _, rows, starts = function(x, table, sign * np.inf, metric=metric, mask=allowed & passes)
+        assert np.array_equal(offsets, starts), f"got offsets {offsets}, not {starts}"
+        assert np.all(sign * values <= sign * threshold)
+        rows = rows[np.lexsort((rows, owners))][np.lexsort((indices, owners)).argsort()]
+        rows = rows[np.lexsort((indices, sign * values, owners))]
+        exact, bounds = (each.reshape(shape)[owners, rows] for each in (scores, errors))
+        return [Want(exact, dtype, bounds), Want(rows, INT64), Want(starts, INT64)]
+
+    return wants
 
 
 def _linear_cross_entropy(function, x, linear_weight, labels, *, linear_bias=None, **options):
@@ -450,6 +488,7 @@ _RULES = {
     "top_k": _top_k,
     "linear": _linear,
     "search": _search,
+    "range_search": _range_search,
     "linear_cross_entropy": _linear_cross_entropy,
     "sample": _sample,
     "embedding_bag": _embedding_bag,

@@ -39,6 +39,7 @@ CALLS = {
     "sample": lambda x: ck.sample(x, temperature=0),
     "linear": lambda x: ck.linear(np.ones((13, 2048)), x),
     "search": lambda x: ck.search(np.ones((13, 2048)), x, 3),
+    "range_search": lambda x: ck.range_search(np.ones((13, 2048)), x, -1),
     "linear_cross_entropy": lambda x: ck.linear_cross_entropy(
         np.full((13, 2048), 1e38), x, IDS[:13], reduction="none"
     ),

@@ -16,6 +16,7 @@ import cykernels as ck
     [
         "ck.search(x, table(2**38), 5)",
         "ck.search(x[0], table(2**38), 5, metric='cosine')",
+        "ck.range_search(x, table(2**38), 2000)",
         "ck.linear_cross_entropy(x, table(2**38), np.zeros(len(x), int))",
         "ck.linear(x, table(len(x)), out=out)",
     ],

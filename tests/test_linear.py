@@ -123,3 +123,24 @@ def test_a_huge_value_in_one_chunk_of_a_query(rng):
     x = normal(rng, (600_000,))
     x[20_000] = 1e33
     check(linear, x, quantize(normal(rng, (3, 600_000))))
+
+
+@pytest.mark.parametrize("stored", STORED, ids=str)
+@pytest.mark.parametrize("shape", [(3, 5, 1), (3, 5, 6), (5, 500), (3, 1, 7), (700,), (3, 5, 0)])
+def test_each_query_against_its_own_ids(rng, stored, shape):
+    x, table = normal(rng, (3, 5, 22)), stored_as(normal(rng, (90, 22)), stored)
+    check(linear, x, table, normal(rng, (90,)), ids=rng.integers(0, 90, shape))
+
+
+def test_ids_in_a_table_beyond_the_cache(rng):
+    x, table = normal(rng, (50, 70)), normal(rng, (3000, 70))
+    for shape in [(50, 1), (50, 19), (3,)]:
+        check(linear, x, table, ids=rng.integers(0, 3000, shape))
+
+
+@pytest.mark.parametrize(
+    ("error", "ids"), [(IndexError, [[0], [-1]]), (ValueError, 0), (ValueError, [[0], [0], [0]])]
+)
+def test_bad_ids(error, ids):
+    with raises(error, "linear", "ids"):
+        linear(np.ones((2, 3)), np.eye(3), ids=ids)

@@ -126,6 +126,23 @@ def test_search_is_faiss_exact_search(rng, metric, queries, k):
     assert_allclose(found.values, values**0.5 if metric == "euclidean" else values, rtol=1e-5)
 
 
+@pytest.mark.parametrize(("metric", "threshold"), [("dot", 60), ("euclidean", 9)])
+def test_range_search_is_faiss_range_search(rng, metric, threshold):
+    faiss = pytest.importorskip("faiss")
+    # Whole numbers have exact scores, and Faiss' test is strict.
+    x, table = (rng.integers(-3, 4, (count, 24)).astype(np.float32) for count in (50, 20_000))
+    index = (faiss.IndexFlatL2 if metric == "euclidean" else faiss.IndexFlatIP)(24)
+    index.add(table)
+    offsets, values, indices = index.range_search(x, 81.5 if metric == "euclidean" else 59.5)
+    found = ck.range_search(x, table, threshold, metric=metric)
+    assert offsets[-1] > 500
+    assert_array_equal(found.offsets, offsets)
+    values = np.sqrt(values) if metric == "euclidean" else values
+    queries = np.repeat(np.arange(50), np.diff(found.offsets))
+    order = np.lexsort((indices, values if metric == "euclidean" else -values, queries))
+    assert_array_equal(found[:2], [values[order], indices[order]])
+
+
 @pytest.mark.parametrize("tokens", [12, 500])
 @pytest.mark.parametrize(
     "options",

@@ -74,9 +74,11 @@ def test_every_public_op_is_tested_and_has_a_reference():
 
 @every(OPS)
 def test_signature_is_the_references(name):
+    left_out = ("out", "progress", "max_results")
+
     def parameters(module):
         found = inspect.signature(getattr(module, name)).parameters.values()
-        return {p.name: (p.kind, p.default) for p in found if p.name != "out"}
+        return {p.name: (p.kind, p.default) for p in found if p.name not in left_out}
 
     assert list(parameters(cykernels).items()) == list(parameters(reference).items())
 

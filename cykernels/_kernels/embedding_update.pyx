@@ -14,7 +14,7 @@ from cykernels._inputs.arguments cimport (
 )
 from cykernels._inputs.id_arrays cimport as_ids
 from cykernels._inputs.results cimport require_writable
-from cykernels._inputs.tables cimport as_matrix, as_table, describe
+from cykernels._inputs.tables cimport as_matrix, as_table, describe, holds_numbers
 from cykernels._inputs.views cimport flat_view, matrix_view
 from cykernels._runtime.dispatch cimport simd_for
 from cykernels._runtime.threads cimport Team, finish_team, start_team, swap_float_mode
@@ -73,7 +73,7 @@ cdef as_updatable(op, weight, bint any_rank):
     cdef object table = as_table(op, "weight", weight, any_rank).data
     if native_float(table.dtype) is None:
         raise TypeError(f"{op}: weight has dtype {table.dtype}; it must be one of {FLOAT_NAMES}")
-    if not isinstance(weight, np.ndarray):
+    if not holds_numbers(weight):
         if not table.flags.writeable:
             raise ValueError(
                 f"{op}: weight is read-only as NumPy imports it, as any tensor is before NumPy "
