@@ -62,7 +62,9 @@ class _NeighborsTransformer(ClassNamePrefixFeaturesOutMixin, TransformerMixin, B
         elif self.metric == "cosine":
             weights = 1 - weights
         graph = csr_matrix((weights, indices, offsets), (len(offsets) - 1, self.n_samples_fit_))
-        return csr_array(graph) if sklearn.get_config().get("sparse_interface") == "sparray" else graph
+        return (
+            csr_array(graph) if sklearn.get_config().get("sparse_interface") == "sparray" else graph
+        )
 
 
 class KNeighborsTransformer(_NeighborsTransformer):
@@ -95,7 +97,9 @@ class KNeighborsTransformer(_NeighborsTransformer):
                 f"n_samples = {len(rows)} were fitted"
             )
         values, indices = search(queries, rows, k - (queries is None), metric=self.metric)
-        return Neighbors(values.ravel(), indices.ravel(), np.arange(len(values) + 1) * values.shape[1])
+        return Neighbors(
+            values.ravel(), indices.ravel(), np.arange(len(values) + 1) * values.shape[1]
+        )
 
 
 class RadiusNeighborsTransformer(_NeighborsTransformer):

@@ -351,7 +351,9 @@ def _search(d, name):
     mask_shape = d.broadcast_source((*leading, rows))
     options |= d.some(mask=np.asarray(d.rng.random(mask_shape) < d.choice([0.02, 0.1, 0.7])))
     for key, ids in d.some(**{key: _row_lists(d, leading, rows) for key in _LISTS}).items():
-        options[key] = np.where(d.rng.random(ids.shape) < 0.2, -1, ids) if ids.dtype.kind == "i" else ids
+        options[key] = (
+            np.where(d.rng.random(ids.shape) < 0.2, -1, ids) if ids.dtype.kind == "i" else ids
+        )
     return Case(name, {"queries": queries, "weight": weight, "metric": metric, **options})
 
 

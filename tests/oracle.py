@@ -332,7 +332,9 @@ def _range_search(function, queries, weight, threshold, *, metric="dot", **filte
         """Rounding decides the rows at the threshold, and the order of those that nearly tie."""
         owners, found = np.repeat(np.arange(shape[0]), np.diff(offsets)), np.zeros(shape, bool)
         found[owners, indices] = True
-        passes = np.where(borderline, found.reshape(scores.shape), sign * scores <= sign * threshold)
+        passes = np.where(
+            borderline, found.reshape(scores.shape), sign * scores <= sign * threshold
+        )
         _, rows, starts = function(x, table, sign * np.inf, metric=metric, mask=allowed & passes)
         assert np.array_equal(offsets, starts), f"got offsets {offsets}, not {starts}"
         assert np.all(sign * values <= sign * threshold)

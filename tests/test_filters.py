@@ -48,7 +48,10 @@ def test_listed_rows_that_are_scored_in_chunks(rng, layout, metric):
 
 
 def test_a_query_too_large_for_the_codes_loop(rng):
-    x, table = normal(rng, (3, 40)) * np.float32([[1], [1e32], [1]]), quantize(normal(rng, (99, 40)))
+    x, table = (
+        normal(rng, (3, 40)) * np.float32([[1], [1e32], [1]]),
+        quantize(normal(rng, (99, 40))),
+    )
     check(search, x, table, 3, candidates=rng.integers(0, 99, (3, 70)))
 
 

@@ -87,7 +87,10 @@ CALLS = {
     "linear": (lambda x: ck.linear(x[:, :16], x[:, :16]), 64),
     "search": (lambda x: ck.search(x[:, :16], x[:, :16], 5, mask=IDS % 2 == 0), 0),
     "search of itself": (lambda x: ck.search(None, x[:, :64], 5), 0),
-    "search less some rows": (lambda x: ck.search(x[:, :16], x[:, :16], 5, exclude=IDS[:, None]), 0),
+    "search less some rows": (
+        lambda x: ck.search(x[:, :16], x[:, :16], 5, exclude=IDS[:, None]),
+        0,
+    ),
     "search of candidates": (lambda x: ck.search(x, x, 1, candidates=IDS[:, None]), 0),
     "range_search": (lambda x: ck.range_search(None, x[:, :16], 9), 0),
     "linear with ids": (lambda x: ck.linear(x, x, ids=IDS[:, None]), 0),

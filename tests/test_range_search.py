@@ -63,7 +63,10 @@ def test_the_test_is_on_the_value_that_is_returned(rng, setting, metric, queries
     tighter = np.float64(-inf if metric == "euclidean" else inf)
     for count in range(1, 200, 9):
         edge = values[0, count - 1]
-        for threshold, want in [(edge, count), (np.nextafter(np.float64(edge), tighter), count - 1)]:
+        for threshold, want in [
+            (edge, count),
+            (np.nextafter(np.float64(edge), tighter), count - 1),
+        ]:
             found = range_search(x, table, threshold, metric=metric)
             assert found.offsets[1] == want
             assert_array_equal(found.values[:want], values[0, :want])

@@ -109,4 +109,6 @@ def test_bad_parameters(kind, key, value):
 
 @pytest.mark.process
 def test_only_that_module_imports_scikit_learn():
-    assert python("import sys, cykernels; print({'sklearn', 'scipy'} & set(sys.modules))") == "set()"
+    assert (
+        python("import sys, cykernels; print({'sklearn', 'scipy'} & set(sys.modules))") == "set()"
+    )

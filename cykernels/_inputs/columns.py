@@ -41,7 +41,9 @@ def arrow_chunks(column: Any) -> list[Any] | None:
         return None
     chunks = [getattr(chunk, "storage", chunk) for chunk in chunks]  # Of an extension type.
     # Every kind of list has value_lengths, and so has a map.
-    return chunks if hasattr(chunks[0], "value_lengths") and not hasattr(chunks[0], "keys") else None
+    return (
+        chunks if hasattr(chunks[0], "value_lengths") and not hasattr(chunks[0], "keys") else None
+    )
 
 
 def _with_small_ones_joined(chunks: list[Any]) -> list[Any]:

@@ -12,8 +12,6 @@ from .bags import joined, ragged_bags
 from .id_arrays import as_ids, as_int64, first_bad_id
 from .ids import bad_id_error, place_name
 
-_MASK_SLICE = 1 << 20
-
 
 @dataclass(slots=True)
 class RowLists:
@@ -34,7 +32,7 @@ def lists_from_array(
     if (position := first_bad_id(copy, n_rows, skipped)) >= 0:
         raise bad_id_error(op, place_name(name, position, ids.shape), ids.flat[position], n_rows)
     starts = np.arange(math.prod(ids.shape[:-1]) + 1) * ids.shape[-1]
-    return RowLists(copy, starts, _numbers(ids.shape[:-1], leading))
+    return RowLists(copy, starts, list_numbers(ids.shape[:-1], leading))
 
 
 def as_row_lists(op: str, name: str, value: Any, leading: tuple[int, ...], n_rows: int) -> RowLists:
@@ -52,29 +50,7 @@ def as_row_lists(op: str, name: str, value: Any, leading: tuple[int, ...], n_row
     copy = copy_as(as_int64(bags.ids), INT64).reshape(-1)
     if (position := first_bad_id(copy, n_rows, -1)) >= 0:
         raise bad_id_error(op, bags.place(position), bags.ids.flat[position], n_rows)
-    return RowLists(copy, bags.all_starts(), _numbers(shape, leading))
-
-
-def lists_from_mask(mask: Array, leading: tuple[int, ...], max_share: float) -> RowLists | None:
-    """The rows that a mask of shape (..., V) keeps, or None if that is over `max_share` of them."""
-    shape, n_rows = mask.shape[:-1], mask.shape[-1]
-    mask = np.atleast_1d(mask.squeeze())
-    inner = mask.size // len(mask)
-    step = max(_MASK_SLICE // inner, 1)
-    room = max_share * mask.size
-    for start in range(0, len(mask), step):
-        room -= int(np.count_nonzero(mask[start : start + step]))
-        if room < 0:
-            return None
-    if mask.size == n_rows:
-        ids = np.flatnonzero(mask)
-        return RowLists(ids, np.array([0, len(ids)]), None)
-    # By slices, since flatnonzero copies a mask that is not in C order.
-    places = np.concatenate(
-        [np.flatnonzero(mask[at : at + step]) + at * inner for at in range(0, len(mask), step)]
-    )
-    starts = places.searchsorted(np.arange(0, mask.size + 1, n_rows))
-    return RowLists(np.remainder(places, n_rows, out=places), starts, _numbers(shape, leading))
+    return RowLists(copy, bags.all_starts(), list_numbers(shape, leading))
 
 
 def without_repeats(array: Array) -> Array:
@@ -84,7 +60,8 @@ def without_repeats(array: Array) -> Array:
     return array[tuple(slice(None if stride else 1) for stride in array.strides[:-1])]
 
 
-def _numbers(shape: tuple[int, ...], leading: tuple[int, ...]) -> Array | None:
+def list_numbers(shape: tuple[int, ...], leading: tuple[int, ...]) -> Array | None:
+    """`RowLists.numbers`, for lists in a `shape` that broadcasts to the queries' `leading` one."""
     if (count := math.prod(shape)) in (1, math.prod(leading)):
         return None
     return np.broadcast_to(np.arange(count).reshape(shape), leading).ravel()

@@ -76,7 +76,12 @@ def _from_arrow(chunks: list[Any]) -> Iterator[_Chunk]:
     for chunk in chunks:
         null_row = chunk.is_null().index(True).as_py() if chunk.null_count else None
         lengths = getattr(chunk.type, "list_size", None)
-        yield len(chunk), null_row, chunk.value_lengths() if lengths is None else lengths, chunk.flatten()
+        yield (
+            len(chunk),
+            null_row,
+            chunk.value_lengths() if lengths is None else lengths,
+            chunk.flatten(),
+        )
 
 
 def _from_polars(series: Any) -> Iterator[_Chunk]:
@@ -89,5 +94,12 @@ def _from_polars(series: Any) -> Iterator[_Chunk]:
 
 
 def _from_objects(cells: list[Any]) -> Iterator[_Chunk]:
-    null_row = next((row for row, cell in enumerate(cells) if type(cell) is tuple and not cell), None)
-    yield len(cells), null_row, [len(cell) if hasattr(cell, "__len__") else 1 for cell in cells], cells
+    null_row = next(
+        (row for row, cell in enumerate(cells) if type(cell) is tuple and not cell), None
+    )
+    yield (
+        len(cells),
+        null_row,
+        [len(cell) if hasattr(cell, "__len__") else 1 for cell in cells],
+        cells,
+    )

@@ -141,8 +141,7 @@ cdef int find_hits(
                 batches.append(
                     keep_hits(job.op, &hits[thread, 0, 0], buffers[thread, N_HITS, 0], counts)
                 )
-        if scoring.paused:
-            job.report_progress(scoring)
+        job.report_progress(scoring)
     finish_team(team)
     return 0
 

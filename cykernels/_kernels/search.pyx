@@ -46,7 +46,8 @@ cdef enum:
     MAX_RESULTS = 1 << 22  # In a task, since Ctrl-C has to wait while they are sorted.
     SAMPLE_STEP = 16
     MIRRORED_SLACK = 32  # Room beyond 2 * k: a group's offers, and a vector for a cut.
-    MIN_MIRRORED_WORK = 40  # Of a query, in units of its candidates' work.
+    MIN_MIRRORED_WORK = 7  # Of the products, in units of the candidates' work.
+    PARTS_PER_THREAD = 2  # In a round.
 
 cdef enum:  # A thread's small buffers.
     FIRST_SAMPLED_ROW  # Of its task. 0 until it takes samples.
@@ -56,11 +57,9 @@ cdef struct Plan:
     Scoring scoring
     Filters filters
     int64_t k, capacity  # Of each query's candidates.
-    int64_t n_tasks, round_queries  # In a round.
     int64_t n_sets  # Of candidates in a thread: its task's, and perhaps a sample's.
     Candidates *mirrored  # Each row's best among the queries of earlier rounds, or NULL.
     void *bars  # The score that each of those asks for.
-    bint is_mirroring
 
 
 def search(queries, weight, any_k, metric, mask, candidates, exclude, progress):
@@ -87,21 +86,87 @@ def search(queries, weight, any_k, metric, mask, candidates, exclude, progress):
 
 
 cdef int search_table(
-    const real[:, ::1] x, Search job, real[:, :, ::1] best_values, int64_t[:, :, ::1] best_indices
+    const real[:, ::1] x, Search job, real[:, :, ::1] values, int64_t[:, :, ::1] indices
 ) except -1:
     """The results have the shape (n_queries, 1, k)."""
-    cdef int64_t n_queries = x.shape[0], k = best_values.shape[2], query, i
+    cdef int64_t n_queries = x.shape[0], k = values.shape[2], done = 0, query, i
     cdef Plan plan
-    cdef Scoring *scoring = &plan.scoring
-    plan.filters, plan.k, plan.capacity = job.filters, k, capacity_for(k, CK_CANDIDATES_SLACK)
+    plan.filters, plan.mirrored = job.filters, NULL
+    plan.k, plan.capacity = k, capacity_for(k, CK_CANDIDATES_SLACK)
     _queries = plan_scoring(
-        scoring, as_rows(&x[0, 0], n_queries, x.shape[1]), job.table.stored, job.metric, job.listed
+        &plan.scoring, as_rows(&x[0, 0], n_queries, x.shape[1]), job.table.stored, job.metric,
+        job.listed,
     )
-    cdef Team team = plan_tasks(&plan)
-    _mirrored = start_mirroring(&plan, <real>0) if plan.is_mirroring else None
-    _scans = start_scans(scoring, team)
+    cdef double work = plan.scoring.work, part_work = CANDIDATE_WORK * n_queries * k
+    cdef Team team = start_team(work + part_work, max(n_queries, plan.scoring.n_rows))
+    if can_mirror(&plan) and (work > MIN_MIRRORED_WORK * part_work or not team.time_slice):
+        done = search_in_rounds(values, indices, job, plan, team)
+    if done < n_queries:
+        plan.scoring.first_query = done
+        # Each part collects its candidates afresh, so a thread gets several only if they cost < 2%.
+        work = work + part_work if plan.scoring.own_lists else min(work, work / part_work * TASK_WORK / 50)
+        split_tasks(
+            &plan.scoring, count_tasks(work, team.n_threads), team.n_threads,
+            max_block_queries(&plan), max(plan.scoring.n_rows // (8 * k), 1),
+        )
+        run_tasks(values, indices, job, &plan, team)
+    if plan.scoring.distance:
+        with nogil:
+            for query in range(n_queries):
+                for i in range(k):
+                    values[query, 0, i] = 0 - values[query, 0, i]
+    finish_team(team)
+    return 0
 
-    cdef int64_t n_lists = plan.n_tasks + 1 if plan.mirrored else scoring.n_parts
+
+cdef inline int64_t max_block_queries(const Plan *plan) noexcept:
+    """Threads share out the queries sooner than in the other ops, where a part costs less."""
+    cdef int64_t most = max(MAX_CANDIDATES // plan.capacity, 4 * QUERY_GROUP)
+    return min(most, MAX_BLOCK_QUERIES // 2, max(MAX_RESULTS // plan.k, QUERY_GROUP))
+
+
+cdef inline bint can_mirror(const Plan *plan) noexcept:
+    return plan.filters.against_itself and plan.scoring.packed and not (
+        plan.scoring.lists.ids or plan.filters.mask or plan.filters.excluded.ids
+    )
+
+
+cdef int64_t search_in_rounds(
+    real[:, :, ::1] values, int64_t[:, :, ::1] indices, Search job, Plan plan, Team team
+) except -1:
+    """Returns how many queries are done. It stops if scores rise, since it cannot take samples."""
+    cdef Scoring whole = plan.scoring
+    cdef int64_t n_rows = whole.n_rows, capacity = capacity_for(plan.k, MIRRORED_SLACK), done = 0
+    cdef int64_t[:, :, ::1] mirrored = new_workspace(
+        1, N_CANDIDATE_BUFFERS, buffer_length(n_rows, capacity), 8, True
+    )
+    cdef real[:, :, ::1] bars = new_workspace(1, 1, n_rows, sizeof(real))
+    clear_candidates(mirrored, 0, n_rows, plan.k, capacity, <real>0)
+    for row in range(n_rows):
+        bars[0, 0, row] = NAN
+    plan.mirrored, plan.bars = candidates_of(mirrored, 0), &bars[0, 0, 0]
+    # A larger round spends less on packing, and scores more of its own pairs twice.
+    cdef int64_t size = round_up(<int64_t>sqrt(6.0 * n_rows), QUERY_GROUP)
+    size = min(size, max_block_queries(&plan))
+    while done < n_rows and not scores_rise(plan.mirrored + done, n_rows - done, done):
+        plan.scoring = whole
+        plan.scoring.first_query = plan.scoring.first_row = done
+        plan.scoring.end_query = done = min(done + size, n_rows)
+        # Only one task may offer to a row, so the tasks all have the same queries.
+        split_tasks(&plan.scoring, PARTS_PER_THREAD * team.n_threads, 1, size, n_rows)
+        run_tasks(values, indices, job, &plan, team)
+    return done
+
+
+cdef int run_tasks(
+    real[:, :, ::1] best_values, int64_t[:, :, ::1] best_indices, Search job, Plan *plan, Team team
+) except -1:
+    """Fill in the results of the plan's queries."""
+    cdef Scoring *scoring = &plan.scoring
+    cdef int64_t first = scoring.first_query, n_queries = scoring.end_query - first, query
+    cdef int64_t n_lists = scoring.n_parts + (plan.mirrored != NULL)
+    plan.n_sets = 1 + (scoring.own_lists or can_sample(scoring.part_rows, plan.k))
+    _scans = start_scans(scoring, team)
     cdef int64_t[:, :, ::1] buffers = new_workspace(
         team.n_threads, N_BUFFERS, max(scoring.block_rows, n_lists, <int64_t>N_COUNTERS), 8, True
     )
@@ -109,102 +174,37 @@ cdef int search_table(
         team.n_threads * plan.n_sets, N_CANDIDATE_BUFFERS,
         buffer_length(scoring.block_queries, plan.capacity), 8, True,
     )
-    cdef real[:, :, ::1] values = best_values
-    cdef int64_t[:, :, ::1] indices = best_indices
+    cdef real[:, :, ::1] values = best_values[first:]
+    cdef int64_t[:, :, ::1] indices = best_indices[first:]
     if n_lists > 1:
-        values = new_workspace(plan.round_queries, n_lists, k, sizeof(real))
-        indices = new_workspace(plan.round_queries, n_lists, k, 8, True)
+        values = new_workspace(n_queries, n_lists, plan.k, sizeof(real))
+        indices = new_workspace(n_queries, n_lists, plan.k, 8, True)
 
     cdef int thread
-    while True:
-        while resume(scoring):
-            for thread in prange(team.n_threads, nogil=True, num_threads=team.n_threads):
-                own_mode = swap_float_mode(team.float_mode)
-                search_parts(values, indices, buffers, candidates, thread, &plan)
-                swap_float_mode(own_mode)
-            if scoring.paused or scoring.end_query < n_queries:
-                job.report_progress(scoring)
-        if n_lists > 1:
-            for query in prange(
-                scoring.first_query, scoring.end_query, nogil=True, num_threads=team.n_threads,
-                schedule="static",
-            ):
-                own_mode = swap_float_mode(team.float_mode)
-                merge_query(
-                    values, indices, query, &best_values[query, 0, 0], &best_indices[query, 0, 0],
-                    &buffers[threadid(), COUNTERS, 0], &plan,
-                )
-                swap_float_mode(own_mode)
-        if scoring.end_query == n_queries:
-            break
-        plan_next_round(&plan)
-    if scoring.distance:
-        with nogil:
-            for query in range(n_queries):
-                for i in range(k):
-                    best_values[query, 0, i] = 0 - best_values[query, 0, i]
-    finish_team(team)
-    return 0
-
-
-cdef Team plan_tasks(Plan *plan) noexcept:
-    cdef Scoring *scoring = &plan.scoring
-    cdef int64_t n_queries = scoring.queries.n_rows
-    cdef double work = scoring.work, part_work = CANDIDATE_WORK * n_queries * plan.k
-    cdef Team team = start_team(work + part_work, max(n_queries, scoring.n_rows))
-    # Threads share out the queries sooner than in the other ops, since each part of the table
-    # collects its candidates afresh.
-    cdef int64_t max_queries = max(MAX_CANDIDATES // plan.capacity, 4 * QUERY_GROUP)
-    max_queries = min(max_queries, MAX_BLOCK_QUERIES // 2, max(MAX_RESULTS // plan.k, QUERY_GROUP))
-    plan.mirrored, plan.round_queries = NULL, n_queries
-    plan.is_mirroring = (
-        plan.filters.against_itself and scoring.packed
-        and not (scoring.lists.ids or plan.filters.mask or plan.filters.excluded.ids)
-        and (work > MIN_MIRRORED_WORK * part_work or not team.time_slice)
-    )
-    if plan.is_mirroring:
-        # Larger rounds spend less on packing, and score more of their own pairs twice.
-        plan.round_queries = round_up(<int64_t>sqrt(6.0 * n_queries), QUERY_GROUP)
-        plan.round_queries = scoring.end_query = min(plan.round_queries, max_queries, n_queries)
-        plan.n_tasks = min(count_tasks(work, team.n_threads), 4 * team.n_threads)
-        split_tasks(scoring, plan.n_tasks, 1, plan.round_queries, plan.n_tasks)
-    elif scoring.own_lists:
-        plan.n_tasks = count_tasks(work + part_work, team.n_threads)
-        split_tasks(scoring, plan.n_tasks, team.n_threads, max_queries, 1)
-    else:  # A thread gets several parts only if their candidates cost under 2%.
-        plan.n_tasks = count_tasks(work * min(1, TASK_WORK / (50 * part_work)), team.n_threads)
-        split_tasks(
-            scoring, plan.n_tasks, team.n_threads, max_queries,
-            max(scoring.n_rows // (8 * plan.k), 1),
+    while resume(scoring):
+        if team.is_brief:
+            search_parts(values, indices, buffers, candidates, 0, plan)
+            continue
+        for thread in prange(team.n_threads, nogil=True, num_threads=team.n_threads):
+            own_mode = swap_float_mode(team.float_mode)
+            search_parts(values, indices, buffers, candidates, thread, plan)
+            swap_float_mode(own_mode)
+        job.report_progress(scoring)
+    if n_lists == 1:
+        return 0
+    cdef int64_t *counters
+    for query in prange(n_queries, nogil=True, num_threads=team.n_threads, schedule="static"):
+        own_mode, counters = swap_float_mode(team.float_mode), &buffers[threadid(), COUNTERS, 0]
+        if plan.mirrored:  # They are the lowest rows, so their list comes first.
+            write_sorted(
+                plan.mirrored + first + query, &values[query, 0, 0], &indices[query, 0, 0], counters
+            )
+        merge_parts(
+            values, indices, query, &best_values[first + query, 0, 0],
+            &best_indices[first + query, 0, 0], plan.k, counters,
         )
-    plan.n_sets = 1 + (scoring.own_lists or can_sample(scoring.n_rows, plan.k))
-    return team
-
-
-cdef object start_mirroring(Plan *plan, real working):
-    """Returns memory that the caller must keep while it searches."""
-    cdef int64_t n_rows = plan.scoring.n_rows, capacity = capacity_for(plan.k, MIRRORED_SLACK)
-    cdef int64_t[:, :, ::1] candidates = new_workspace(
-        1, N_CANDIDATE_BUFFERS, buffer_length(n_rows, capacity), 8, True
-    )
-    cdef real[:, :, ::1] bars = new_workspace(1, 1, n_rows, sizeof(real))
-    clear_candidates(candidates, 0, n_rows, plan.k, capacity, working)
-    for row in range(n_rows):
-        bars[0, 0, row] = NAN
-    plan.mirrored, plan.bars = candidates_of(candidates, 0), &bars[0, 0, 0]
-    return candidates, bars
-
-
-cdef void plan_next_round(Plan *plan) noexcept:
-    """Only one task may offer to a row, so a round's tasks all have the same queries."""
-    cdef Scoring *scoring = &plan.scoring
-    cdef int64_t done = scoring.end_query
-    if plan.is_mirroring:
-        scoring.first_row = done
-        # Mirrored scores cannot be sampled, so a sorted table goes on without them.
-        plan.is_mirroring = not scores_rise(plan.mirrored + done, scoring.n_rows - done, done)
-    scoring.first_query, scoring.end_query = done, min(done + plan.round_queries, scoring.n_rows)
-    split_tasks(scoring, plan.n_tasks, 1, plan.round_queries, plan.n_tasks)
+        swap_float_mode(own_mode)
+    return 0
 
 
 cdef inline void search_parts(
@@ -221,7 +221,7 @@ cdef inline void search_parts(
             start_candidates(candidates, own, scan, plan, <real>0)
         best = candidates_of(candidates, own + (scan.row_step > 1))
         offer_group(best + (scan.query - scan.first_query), scores, scan, plan)
-        if plan.is_mirroring and scan.row_step == 1:
+        if plan.mirrored and scan.row_step == 1:
             mirror_group(scores, &buffers[thread, PLACES, 0], scan, plan)
         if scan.next_row >= scan.end_row and scan.row_step == 1:
             part = scan.part + (plan.mirrored != NULL)
@@ -255,7 +255,7 @@ cdef inline void offer_group(
     cdef int64_t query
     score_group(scan, scores, scoring)
     for query in range(scan.query, scan.query + scan.n_queries):
-        if scoring.distance and not plan.is_mirroring:
+        if scoring.distance and not plan.mirrored:
             bar = simd_for(sizeof(real)).bar_of(best)
         if finish_scores(query, scores, bar, scan, scoring):
             offer(
@@ -313,15 +313,3 @@ cdef inline void steer_sampling(
 
 cdef inline bint can_sample(int64_t n_rows, int64_t k) noexcept nogil:
     return n_rows >= 2 * SAMPLE_STEP * k
-
-
-cdef inline void merge_query(
-    real[:, :, ::1] values, int64_t[:, :, ::1] indices, int64_t query, real *best_values,
-    int64_t *best_indices, int64_t *counters, const Plan *plan,
-) noexcept nogil:
-    """Mirrored candidates are the lowest rows, so they come before the first part."""
-    cdef int64_t at = query - plan.scoring.first_query
-    cdef int64_t n_lists = plan.scoring.n_parts + (plan.mirrored != NULL)
-    if plan.mirrored:
-        write_sorted(&plan.mirrored[query], &values[at, 0, 0], &indices[at, 0, 0], counters)
-    merge_parts(values, indices, at, n_lists, best_values, best_indices, plan.k, counters)

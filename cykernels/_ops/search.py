@@ -64,4 +64,6 @@ def search(
            [0],
            [0]])
     """
-    return TopK._make(kernel.search(queries, weight, k, metric, mask, candidates, exclude, progress))
+    return TopK._make(
+        kernel.search(queries, weight, k, metric, mask, candidates, exclude, progress)
+    )

@@ -85,15 +85,15 @@ cdef inline void write_sorted(
 
 
 cdef inline void merge_parts(
-    real[:, :, ::1] values, int64_t[:, :, ::1] indices, int64_t query, int64_t n_parts,
-    real *best_values, int64_t *best_indices, int64_t k, int64_t *taken,
+    real[:, :, ::1] values, int64_t[:, :, ::1] indices, int64_t query, real *best_values,
+    int64_t *best_indices, int64_t k, int64_t *taken,
 ) noexcept nogil:
     """Merge what write_sorted() gave for each part of the table."""
     cdef int64_t place, part, best
-    memset(taken, 0, n_parts * sizeof(int64_t))
+    memset(taken, 0, values.shape[1] * sizeof(int64_t))
     for place in range(k):
         best = 0
-        for part in range(1, n_parts):
+        for part in range(1, values.shape[1]):
             if beats(
                 values[query, part, taken[part]], indices[query, part, taken[part]],
                 values[query, best, taken[best]], indices[query, best, taken[best]],

@@ -9,7 +9,8 @@ cimport numpy as cnp
 from cpython.exc cimport PyErr_CheckSignals
 from libc.stdint cimport int64_t
 
-from cykernels._inputs.arguments cimport as_array, as_choice, leading_shape, require_broadcast
+from cykernels._inputs.arguments cimport as_choice, leading_shape
+from cykernels._inputs.masks cimport as_mask, lists_from_mask, mask_offsets
 from cykernels._inputs.operands cimport as_operands, converted
 from cykernels._inputs.results cimport result_for
 from cykernels._inputs.tables cimport Table, as_table, describe, row_bytes_of
@@ -27,8 +28,8 @@ import math
 
 import numpy as np
 
-from cykernels._inputs.arguments import FLOAT32, FLOAT64, INT64
-from cykernels._inputs.row_lists import as_row_lists, lists_from_mask, without_repeats
+from cykernels._inputs.arguments import FLOAT32, FLOAT64
+from cykernels._inputs.row_lists import as_row_lists
 
 cnp.import_array()
 
@@ -64,7 +65,8 @@ cdef class Search:
         if mask is not None:
             mask = as_mask(self.op, mask, self.leading, n_rows)
         if mask is not None and listed is None and mask.strides[mask.ndim - 1]:
-            listed = lists_from_mask(mask, self.leading, max_listed_share(self, mask.size > n_rows))
+            max_share = max_listed_share(self, mask.size > n_rows)
+            listed = lists_from_mask(self.op, mask, self.leading, max_share)
             mask = mask if listed is None else None
         if mask is not None:
             self.filters.mask = cnp.PyArray_BYTES(mask)
@@ -106,7 +108,7 @@ cdef class Search:
 
     cdef report_progress(self, const Scoring *plan):
         if self.progress is not None and 2 * (now() - self.reported_at) >= plan.time_slice:
-            count = min(count_finished(plan), plan.queries.n_rows) - self.n_reported
+            count = min(count_finished(plan), plan.end_query) - self.n_reported
             self.n_reported, self.reported_at = self.n_reported + count, now()
             self.progress(count)
 
@@ -123,27 +125,6 @@ cdef as_sorted_lists(Search search, name, value):
     return lists
 
 
-cdef as_mask(op, value, tuple leading, n_rows):
-    """The mask with an entry for each row, or None if there is no row or no query."""
-    cdef object mask = as_array(op, "mask", value)
-    if mask.dtype.kind != "b":
-        raise TypeError(f"{op}: mask has dtype {mask.dtype}; it must have dtype bool")
-    require_broadcast(op, "mask", mask.shape, leading + (n_rows,))
-    if not n_rows or 0 in leading:
-        return None
-    if not mask.ndim or mask.shape[mask.ndim - 1] != n_rows:
-        mask = np.broadcast_to(mask, leading_shape(mask) + (n_rows,))
-    return without_repeats(mask)
-
-
-cdef mask_offsets(mask, tuple leading):
-    offsets = np.zeros(leading, INT64)
-    for axis in range(mask.ndim - 1):
-        steps = np.arange(mask.shape[axis]) * mask.strides[axis]
-        offsets += steps.reshape((-1,) + (1,) * (mask.ndim - 2 - axis))
-    return offsets
-
-
 cdef double max_listed_share(Search search, bint for_each_query) except -1:
     """Up to which share of the rows it is quicker to list those that a mask keeps."""
     cdef const StoredTable *table = &search.table.stored
@@ -151,7 +132,7 @@ cdef double max_listed_share(Search search, bint for_each_query) except -1:
     cdef double product = product_time(table.n_cols, search.dtype.itemsize)
     cdef double scanned = row_time(row_bytes_of(table), False) + n_queries * product
     if for_each_query:  # Up to an eighth, the lists are no larger than the mask.
-        return min(scanned / (n_queries * (listed_row_time(table) + product)), 0.125)
+        return min(scanned / (n_queries * (listed_row_time(table) + product + 10)), 0.125)
     return 0.9 * scanned / (listed_row_time(table) + n_queries * product)
 
 

@@ -99,7 +99,7 @@ cdef inline double row_time(int64_t row_bytes, bint is_staged) noexcept:
 cdef inline double listed_row_time(const StoredTable *table) noexcept:
     if table.col_stride != table.dtype.itemsize:
         return 20 + table.n_cols
-    return 4 + 0.04 * row_bytes_of(table)
+    return 6 + 0.06 * row_bytes_of(table)
 
 
 cdef inline double product_time(int64_t n_cols, int64_t size) noexcept:
@@ -118,7 +118,7 @@ cdef inline Scan *scan_of(const Scoring *plan, int thread) noexcept nogil:
 
 
 cdef inline int64_t count_finished(const Scoring *plan) noexcept:
-    cdef double n_queries = 0
+    cdef double n_queries = plan.first_query
     for thread in range(plan.n_scans):
         n_queries += scan_of(plan, thread).n_finished
     return <int64_t>n_queries

@@ -110,7 +110,6 @@ cdef void split_tasks(
     queries has to read and pack the rows again."""
     cdef int64_t n_queries = plan.end_query - plan.first_query, n_rows = plan.n_rows - plan.first_row
     cdef int64_t n_blocks = ceil_div(n_queries, max_queries)
-    plan.n_taken, plan.paused = 0, True
     if plan.own_lists:
         plan.taken_queries = ceil_div(n_queries, max(n_blocks, n_tasks))
         plan.block_queries, plan.n_parts, plan.n_tasks = 1, 1, ceil_div(n_queries, plan.taken_queries)
@@ -154,7 +153,7 @@ cdef object start_scans(Scoring *plan, Team team):
         team.n_threads, 2, max(group_size, <int64_t>sizeof(Scan) // 4), size
     )
     plan.scans, plan.n_scans, plan.scan_stride = scans.data, team.n_threads, scans.strides[0]
-    plan.time_slice = team.time_slice
+    plan.time_slice, plan.paused = team.time_slice, True
     cdef Scan *scan
     for thread in range(team.n_threads):
         scan = <Scan *>memset(scan_of(plan, thread), 0, sizeof(Scan))

@@ -79,7 +79,7 @@ typedef struct {
      * Unless `in_cache`, they go on with CK_ROWS_AHEAD rows to prefetch. */
     const char **addresses;
 } ck_rows;
-#define CK_ROWS_AHEAD 16
+#define CK_ROWS_AHEAD 20
 
 /* Which rows a block has: every `step`-th from `first`, of the table or, if given, of `ids`. */
 typedef struct {

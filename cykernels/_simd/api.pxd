@@ -127,6 +127,7 @@ cdef extern from "api.h" nogil:
         bint gather_rows(
             Rows, int64_t, const int64_t *, int64_t, int64_t, const int64_t *, Strided, bint
         ) nogil
+        int64_t list_nonzero(const char *, int64_t, int64_t, int64_t *) nogil
 
         # arithmetic_api.h
         void pack(Strided, const Dtype *, Tile) nogil

@@ -29,7 +29,8 @@ INLINE void pack_panel(ck_format format, int vectors, const ck_rows *table, int6
     vec copies[PANEL_ROWS];
     for (int r = 0; r < n_rows; r++) {
         vec scale = {0}, bias = {0};
-        rows[r] = find_row(table, first + r);
+        rows[r] = table->addresses ? table->addresses[least(first + r, table->n_rows - 1)]
+                                   : row_or_last(table, first + r);
         read_scale_and_bias(format, rows[r] + bytes_of(format, n_cols), &scale, &bias);
         scales[r] = scale[0], biases[r] = bias[0];
     }

@@ -99,39 +99,31 @@ INLINE void add_step(ck_format format, int distance, int queries, const real *x,
     }
 }
 
-/* For scattered rows: asks for as many later ones as are scored from `row` on. */
-NOINLINE void prefetch_rows(const ck_rows *table, int64_t row, int64_t row_bytes) {
-    const int64_t ahead = least(CK_ROWS_AHEAD, ROWS_AT_ONCE + AHEAD_BYTES / row_bytes);
-    for (int64_t r = row; r < least(row + ROWS_AT_ONCE, table->n_rows); r++) {
-        const char *later = table->addresses[r + ahead];
-        for (int64_t at = 0; at < least(row_bytes, AHEAD_BYTES); at += CACHE_LINE) prefetch(later, at);
-        prefetch(later, row_bytes - 1);
-    }
+INLINE void prefetch_rows(const ck_rows *scattered, int64_t first, int64_t offset) {
+    UNROLLED for (int r = 0; r < ROWS_AT_ONCE; r++) prefetch_far(scattered->addresses[first + r], offset);
 }
 
 /* Takes `queries` queries at a time, which is 1 or 2. The last pair may overlap the one before. */
-INLINE void score_groups(ck_format format, int distance, int queries, int64_t n_queries,
-                         const real *arranged, const ck_rows table, real *scores,
+INLINE void score_groups(ck_format format, int distance, int scattered, int queries,
+                         int64_t n_queries, const real *arranged, const ck_rows table, real *scores,
                          int64_t scores_step) {
     const int64_t step = values_per_lane(format) * LANES, step_bytes = bytes_of(format, step);
     const int64_t steps = table.n_cols / step, rest = table.n_cols % step;
     const int64_t row_bytes = bytes_of(format, table.n_cols);
     const int64_t x_step = (steps + (rest > 0)) * step + LANES;
     /* Where rows touch, all but the last few may end in a whole vector that reads into the next. */
-    const int dense = !table.addresses && table.stride == row_bytes + CK_TRAITS[format].trailer_bytes;
+    const int dense = !scattered && table.stride == row_bytes + CK_TRAITS[format].trailer_bytes;
     const int64_t safe_rows = dense && rest ? table.n_rows - 1 - VEC_BYTES / table.stride : 0;
     /* The rows in flight lie far apart, since memory delivers several streams faster than one. */
-    const int64_t n_turns = (table.n_rows + ROWS_AT_ONCE - 1) / ROWS_AT_ONCE;
-    const int64_t part = table.addresses ? 1 : n_turns, advance = table.addresses ? ROWS_AT_ONCE : 1;
+    const int64_t part = scattered ? 1 : (table.n_rows + ROWS_AT_ONCE - 1) / ROWS_AT_ONCE;
 
-    for (int64_t row = 0; row < n_turns * advance; row += advance) {
-        if (table.addresses && !table.in_cache)
-            prefetch_rows(&table, row, row_bytes + CK_TRAITS[format].trailer_bytes);
+    for (int64_t row = 0; row < (scattered ? table.n_rows : part); row += scattered ? ROWS_AT_ONCE : 1) {
         rows_in_flight rows = {0};
         const char *ends[ROWS_AT_ONCE];
         vec copies[ROWS_AT_ONCE];
         UNROLLED for (int r = 0; r < ROWS_AT_ONCE; r++) {
-            rows.data[r] = find_row(&table, r * part + row);
+            const int64_t at = least(r * part + row, table.n_rows - 1);
+            rows.data[r] = scattered ? table.addresses[at] : table.data + at * table.stride;
             ends[r] = rows.data[r] + steps * step_bytes;
         }
         if (rest && (ROWS_AT_ONCE - 1) * part + row >= safe_rows)
@@ -142,12 +134,21 @@ INLINE void score_groups(ck_format format, int distance, int queries, int64_t n_
         for (int64_t group = 0; group * queries < n_queries; group++) {
             const int64_t first = least(group * queries, n_queries - queries);
             const real *x = arranged + first * x_step;
-            const char *current = find_row(&table, group % ROWS_AT_ONCE * part + row);
+            const char *current = row_or_last(&table, group % ROWS_AT_ONCE * part + row);
+            const int fetches = scattered && !table.in_cache && !group;
             vec sums[2][ROWS_AT_ONCE] = {0};
+            if (fetches) {
+                /* An early look at a row gets its page looked up. The loop leaves out its end. */
+                prefetch_rows(&table, row + CK_ROWS_AHEAD - ROWS_AT_ONCE, 0);
+                prefetch_rows(&table, row + 2 * ROWS_AT_ONCE, row_bytes - 1);
+            }
             if (distance) read_scales(format, row_bytes, &rows);
             for (int64_t i = 0; i < steps; i++) {
                 /* Later groups find the rows in cache, and would leave the memory idle. */
-                if (queries > 1 || distance) prefetch_far(current, table.stride + i * step_bytes);
+                if (!scattered && (queries > 1 || distance))
+                    prefetch_far(current, table.stride + i * step_bytes);
+                if (fetches && i * step_bytes % CACHE_LINE == 0)
+                    prefetch_rows(&table, row + 2 * ROWS_AT_ONCE, i * step_bytes);
                 add_step(format, distance, queries, x + i * step, x_step, &rows, rows.data,
                          i * step_bytes, 0, 0, sums);
             }
@@ -173,22 +174,26 @@ INLINE void score_groups(ck_format format, int distance, int queries, int64_t n_
 }
 
 /* Each variant is a function of its own. Inlined into one, GCC spills their sums. */
-#define ROWS_VARIANT(name, format, distance, queries, count)                                 \
-    NOINLINE void name(const real *x, int64_t n_queries, const ck_rows *table, real *scores, \
-                       int64_t scores_step) {                                                \
-        score_groups(format, distance, queries, count, x, *table, scores, scores_step);      \
+#define ROWS_VARIANT(name, format, distance, scattered, queries, count)                            \
+    NOINLINE void name(const real *x, int64_t n_queries, const ck_rows *table, real *scores,       \
+                       int64_t scores_step) {                                                      \
+        score_groups(format, distance, scattered, queries, count, x, *table, scores, scores_step); \
     }
-#define ROWS_VARIANTS(format, name)                           \
-    ROWS_VARIANT(dot_one_##format, format, 0, 1, 1)           \
-    ROWS_VARIANT(dot_pairs_##format, format, 0, 2, n_queries) \
-    ROWS_VARIANT(distances_##format, format, 1, 1, n_queries)
+#define ROWS_VARIANTS(format, name)                                  \
+    ROWS_VARIANT(dot_one_##format, format, 0, 0, 1, 1)               \
+    ROWS_VARIANT(dot_pairs_##format, format, 0, 0, 2, n_queries)     \
+    ROWS_VARIANT(distances_##format, format, 1, 0, 1, n_queries)     \
+    ROWS_VARIANT(scattered_dots_##format, format, 0, 1, 1, n_queries) \
+    ROWS_VARIANT(scattered_distances_##format, format, 1, 1, 1, n_queries)
 FOR_TABLE_FORMATS(ROWS_VARIANTS)
 
 static void score_rows(const real *arranged, int64_t n_queries, const ck_rows *table, int distance,
                        real *scores, int64_t scores_step) {
-#define SCORE_ROWS_IF(stored, name)                                                              \
-    if (table->format == stored)                                                                 \
-        (distance ? distances_##stored : n_queries > 1 ? dot_pairs_##stored : dot_one_##stored)( \
-            arranged, n_queries, table, scores, scores_step);
+#define SCORE_ROWS_IF(stored, name)                                                             \
+    if (table->format == stored)                                                                \
+        (table->addresses ? (distance ? scattered_distances_##stored : scattered_dots_##stored) \
+         : distance       ? distances_##stored                                                  \
+         : n_queries > 1  ? dot_pairs_##stored                                                  \
+                          : dot_one_##stored)(arranged, n_queries, table, scores, scores_step);
     FOR_TABLE_FORMATS(SCORE_ROWS_IF)
 }

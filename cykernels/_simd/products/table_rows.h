@@ -5,11 +5,6 @@ INLINE const char *row_or_last(const ck_rows *block, int64_t row) {
     return block->data + least(row, block->n_rows - 1) * block->stride;
 }
 
-/* The same for a block whose rows may be scattered. */
-INLINE const char *find_row(const ck_rows *block, int64_t row) {
-    return block->addresses ? block->addresses[least(row, block->n_rows - 1)] : row_or_last(block, row);
-}
-
 /* The bytes of `count` values that fill less than a vector, and then zeros. */
 INLINE vec load_short(ck_format format, const char *p, int64_t count) {
     if (format == REAL_FORMAT) return load_part(p, count, splat(0));

@@ -1,0 +1,84 @@
+"""A search's mask of rows, for all queries or for each."""
+
+cimport numpy as cnp
+from cpython.exc cimport PyErr_CheckSignals
+from libc.stdint cimport int64_t
+
+from cykernels._inputs.arguments cimport as_array, leading_shape, require_broadcast
+from cykernels._inputs.results cimport result_for
+from cykernels._runtime.dispatch cimport copy, simd_for
+from cykernels._simd.api cimport Strided
+
+import numpy as np
+
+from cykernels._inputs.arguments import INT64
+from cykernels._inputs.row_lists import RowLists, list_numbers, without_repeats
+
+cnp.import_array()
+
+cdef enum:  # How many of the mask's entries are taken at a time.
+    COUNTED_SLICE = 1 << 18
+    LISTED_SLICE = 2048
+
+
+cdef as_mask(op, value, tuple leading, n_rows):
+    """The mask with an entry for each row, or None if there is no row or no query."""
+    cdef object mask = as_array(op, "mask", value)
+    if mask.dtype.kind != "b":
+        raise TypeError(f"{op}: mask has dtype {mask.dtype}; it must have dtype bool")
+    require_broadcast(op, "mask", mask.shape, leading + (n_rows,))
+    if not n_rows or 0 in leading:
+        return None
+    if not mask.ndim or mask.shape[mask.ndim - 1] != n_rows:
+        mask = np.broadcast_to(mask, leading_shape(mask) + (n_rows,))
+    return without_repeats(mask)
+
+
+cdef cnp.ndarray mask_offsets(mask, tuple leading):
+    """How many bytes after the first query's mask each query's starts."""
+    offsets = np.zeros(leading, INT64)
+    for axis in range(mask.ndim - 1):
+        steps = np.arange(mask.shape[axis]) * mask.strides[axis]
+        offsets += steps.reshape((-1,) + (1,) * (mask.ndim - 2 - axis))
+    return offsets
+
+
+cdef lists_from_mask(op, cnp.ndarray mask, tuple leading, double max_share):
+    """The rows that the mask keeps, or None if that is over `max_share` of them."""
+    cdef int64_t n_rows = mask.shape[mask.ndim - 1], stride = mask.strides[mask.ndim - 1]
+    cdef int64_t n_kept = count_kept(mask, max_share * mask.size), count = 0, i, row, n
+    if n_kept < 0:
+        return None
+    cdef cnp.ndarray offsets = mask_offsets(mask, leading_shape(mask))
+    cdef cnp.ndarray ids = result_for(op, None, (n_kept + LISTED_SLICE + 4,), INT64)
+    cdef cnp.ndarray starts = result_for(op, None, (offsets.size + 1,), INT64)
+    cdef char gathered[LISTED_SLICE]
+    cdef char *entries
+    for i in range(offsets.size):
+        (<int64_t *>starts.data)[i], row = count, 0
+        while row < n_rows:
+            n = min(n_rows - row, <int64_t>LISTED_SLICE)
+            entries = mask.data + (<int64_t *>offsets.data)[i] + row * stride
+            if stride != 1:
+                copy(Strided(gathered, 0, 1), Strided(entries, 0, stride), 1, n, 1, False)
+                entries = gathered
+            count += simd_for(4).list_nonzero(entries, n, row, <int64_t *>ids.data + count)
+            if count > n_kept:
+                raise ValueError(f"{op}: mask changed during the call")
+            row += n
+            PyErr_CheckSignals()
+    starts[offsets.size] = count
+    return RowLists(ids, starts, list_numbers(leading_shape(mask), leading))
+
+
+cdef int64_t count_kept(mask, double limit) except -2:
+    """Returns -1 as soon as the count is over the limit."""
+    cdef int64_t count = 0
+    mask = mask.squeeze() if mask.size > 1 else mask
+    step = max(COUNTED_SLICE * len(mask) // mask.size, 1)
+    for start in range(0, len(mask), step):
+        count += np.count_nonzero(mask[start:start + step])
+        if count > limit:
+            return -1
+        PyErr_CheckSignals()
+    return count
