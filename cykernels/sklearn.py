@@ -39,7 +39,7 @@ class _NeighborsTransformer(ClassNamePrefixFeaturesOutMixin, TransformerMixin, B
         return self._as_graph(*self._find(queries, rows))
 
     def fit_transform(self, X: ArrayLike, y: object = None) -> Any:
-        """The graph of `X` with itself, in half the time. Each sample is its own first neighbour."""
+        """The graph of `X` with itself, in which each sample is its own first neighbour."""
         values, indices, offsets = self.fit(X)._find(None, self._rows)
         samples = np.arange(len(offsets))
         return self._as_graph(

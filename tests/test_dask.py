@@ -85,6 +85,17 @@ def test_search_of_a_split_table_equals_one_machines(client, merge, rng, metric,
     assert_array_equal(merge(client.gather(found), starts, 10, metric), whole)
 
 
+def test_range_search_of_a_split_table_equals_one_machines(client, rng):
+    sparse = pytest.importorskip("scipy.sparse")
+    table, queries = (rng.standard_normal((rows, 24), np.float32) for rows in (5000, 30))
+    parts = np.split(table, 2)
+    found = client.gather([client.submit(ck.range_search, queries, part, 9) for part in parts])
+    graph = sparse.hstack([sparse.csr_array(each, (30, 2500)) for each in found])
+    whole = sparse.csr_array(ck.range_search(queries, table, 9), graph.shape)
+    assert whole.nnz
+    assert_array_equal(graph.toarray(), whole.toarray())
+
+
 def test_tables_and_ragged_ids_travel_to_a_worker_and_back(client, rng):
     table, ids = ck.quantize(rng.random((9, 6)), 4), ck.LoDTensor([[8], [0], [3]], [[0, 1, 3]])
     rows = client.submit(ck.lookup_table, ids, table.dequantize()).result()

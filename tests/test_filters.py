@@ -2,11 +2,12 @@
 
 import threading
 from functools import partial
+from itertools import chain
 
 import numpy as np
 import pytest
 from arrays import STORED, fortran, normal, stored_as, strided, swapped
-from harness import Setting, TARGETS, check, raises
+from harness import TARGETS, Setting, check, raises
 from numpy.testing import assert_array_equal
 from pytest import importorskip
 
@@ -103,14 +104,14 @@ def test_filters_on_a_sorted_table(rng, metric, k):
 def csr(lists):
     """Stored zeros count too."""
     ends = np.cumsum([0, *map(len, lists)])
-    parts = np.zeros(ends[-1]), sum(lists, []), ends
+    parts = np.zeros(ends[-1]), [*chain(*lists)], ends
     return importorskip("scipy.sparse").csr_array(parts, (len(lists), len(TABLE)))
 
 
 FORMS = {
     "lists": lambda lists: lists,
     "arrays": lambda lists: [np.array(each, np.uint8) for each in lists],
-    "LoDTensor": lambda lists: LoDTensor(sum(lists, []), [np.cumsum([0, *map(len, lists)])]),
+    "LoDTensor": lambda lists: LoDTensor([*chain(*lists)], [np.cumsum([0, *map(len, lists)])]),
     "arrow": lambda lists: importorskip("pyarrow").chunked_array([lists[:1], [None, *lists[2:]]]),
     "polars": lambda lists: importorskip("polars").Series(lists),
     "pandas": lambda lists: importorskip("pandas").Series(lists),
@@ -226,16 +227,19 @@ def test_a_graph_has_exactly_the_references_order(rng, values, k, metric):
     ("queries", "filters"),
     [(None, {}), (2, {}), (700, {}), (None, {"candidates": np.arange(2100)[::-1, None]})],
 )
-def test_progress_counts_each_query_once_on_the_calling_thread(rng, op, queries, filters):
+@pytest.mark.parametrize("n_threads", [1, 3])
+def test_progress_counts_each_query_once_on_the_calling_thread(
+    rng, op, queries, filters, n_threads
+):
     table, calls = normal(rng, (2100, 4)), []
     x = None if queries is None else table[:queries]
-    with Setting(TARGETS[0], 3, True).applied():  # It pauses as often as it can.
+    with Setting(TARGETS[0], n_threads, True).applied():  # It pauses as often as it can.
         op(x, table, 30, progress=lambda n: calls.append((n, threading.get_ident())), **filters)
     counts, threads = zip(*calls, strict=True)
     assert set(threads) == {threading.get_ident()}
     assert all(type(count) is int and count >= 0 for count in counts)
     assert sum(counts) == (queries or 2100)
-    assert np.count_nonzero(counts) > 1 or queries == 2
+    assert np.count_nonzero(counts) > 1 or queries == 2 or n_threads > 1
 
 
 @both_searches

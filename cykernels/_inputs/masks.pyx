@@ -60,7 +60,7 @@ cdef lists_from_mask(op, cnp.ndarray mask, tuple leading, double max_share):
             n = min(n_rows - row, <int64_t>LISTED_SLICE)
             entries = mask.data + (<int64_t *>offsets.data)[i] + row * stride
             if stride != 1:
-                copy(Strided(gathered, 0, 1), Strided(entries, 0, stride), 1, n, 1, False)
+                copy(Strided(&gathered[0], 0, 1), Strided(entries, 0, stride), 1, n, 1, False)
                 entries = gathered
             count += simd_for(4).list_nonzero(entries, n, row, <int64_t *>ids.data + count)
             if count > n_kept:

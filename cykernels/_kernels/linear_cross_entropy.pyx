@@ -107,7 +107,8 @@ cdef int score_labels(
     """Fill `losses` with the first formula. Given `weights`, whose sum is `total_weight`, fill
     `smoothed` with the second. Every label is in range."""
     cdef Scoring plan
-    _queries = plan_scoring(&plan, as_rows(&x[0, 0], x.shape[0], x.shape[1]), table, DOT, no_lists())
+    queries = as_rows(&x[0, 0], x.shape[0], x.shape[1])
+    _arranged = plan_scoring(&plan, queries, table, DOT, no_lists())
     cdef int64_t query, n_queries = x.shape[0], n_tasks = 1
     plan.work += n_queries * (0.3 * plan.n_rows + 60)
     while n_tasks < MAX_TASKS and plan.work > 2 * n_tasks * MIN_TASK_WORK:

@@ -71,7 +71,8 @@ def range_search(queries, weight, threshold, metric, mask, candidates, exclude, 
             find_hits[float](job.prepare_queries(), job, floor, max_results, batches, offsets[1:])
     longest = offsets.max()
     n_hits = np.cumsum(offsets, out=offsets)[len(offsets) - 1]
-    values, indices = result_for(op, None, (n_hits,), job.dtype), result_for(op, None, (n_hits,), INT64)
+    values = result_for(op, None, (n_hits,), job.dtype)
+    indices = result_for(op, None, (n_hits,), INT64)
     if job.dtype is FLOAT64:
         order_hits[double](batches, offsets, longest, job.metric == EUCLIDEAN, values, indices)
     else:
@@ -150,6 +151,7 @@ cdef inline int64_t list_hits(
     int64_t *hits, int64_t *places, int thread, Plan *plan, real working
 ) noexcept nogil:
     """Score until the end, a pause, or a full buffer. Returns the number of hits."""
+    simd = simd_for(sizeof(real))
     cdef Scoring *scoring = &plan.scoring
     cdef Scan *scan = scan_of(scoring, thread)
     # A bar must be exceeded, and its square is rounded.
@@ -167,7 +169,7 @@ cdef inline int64_t list_hits(
         for query in range(scan.query, scan.query + scan.n_queries):
             count = 0
             if finish_scores(query, scores, bar, scan, scoring):
-                count = simd_for(sizeof(real)).list_at_least(scores, scan.n_rows, plan.floor, places)
+                count = simd.list_at_least(scores, scan.n_rows, plan.floor, places)
             for i in range(count):
                 row = row_number(&rows, places[i])
                 if not scoring.triangular or row > query:

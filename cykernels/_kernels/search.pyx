@@ -76,7 +76,8 @@ def search(queries, weight, any_k, metric, mask, candidates, exclude, progress):
         values.fill(INFINITY if job.metric == EUCLIDEAN else -INFINITY)
         indices.fill(-1)
     else:
-        x, best, best_rows = job.prepare_queries(), values.reshape(-1, 1, k), indices.reshape(-1, 1, k)
+        x = job.prepare_queries()
+        best, best_rows = values.reshape(-1, 1, k), indices.reshape(-1, 1, k)
         if job.dtype is FLOAT64:
             search_table[double](x, job, best, best_rows)
         else:
@@ -104,7 +105,8 @@ cdef int search_table(
     if done < n_queries:
         plan.scoring.first_query = done
         # Each part collects its candidates afresh, so a thread gets several only if they cost < 2%.
-        work = work + part_work if plan.scoring.own_lists else min(work, work / part_work * TASK_WORK / 50)
+        if not plan.scoring.own_lists:
+            work *= min(1, TASK_WORK / (50 * part_work))
         split_tasks(
             &plan.scoring, count_tasks(work, team.n_threads), team.n_threads,
             max_block_queries(&plan), max(plan.scoring.n_rows // (8 * k), 1),

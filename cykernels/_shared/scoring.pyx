@@ -48,8 +48,9 @@ cdef object plan_scoring(Scoring *plan, Rows x, StoredTable table, Metric metric
     memset(plan, 0, sizeof(Scoring))
     plan.queries, plan.table, plan.metric, plan.distance = x, table, metric, distance
     plan.lists, plan.own_lists, plan.end_query = lists, lists.n_lists > 1, n_queries
-    plan.n_rows = ceil_div(lists.starts[lists.n_lists], lists.n_lists) if lists.ids else table.n_rows
-    plan.n_cols = plan.chunk_cols = n_cols
+    plan.n_rows, plan.n_cols, plan.chunk_cols = table.n_rows, n_cols, n_cols
+    if lists.ids:
+        plan.n_rows = ceil_div(lists.starts[lists.n_lists], lists.n_lists)
     plan.format, plan.row_bytes = table.dtype.format, row_bytes_of(&table)
     plan.staged = not reads_in_place(&table, x.format)
     plan.column_major = plan.staged and plan.format == x.format and not table.dtype.swapped and (
@@ -67,8 +68,8 @@ cdef object plan_scoring(Scoring *plan, Rows x, StoredTable table, Metric metric
     if plan.own_lists:  # Each query is arranged in its turn or, if it is too large, packs its rows.
         if n_cols * size > MAX_PANEL_BYTES // MAX_PANEL_ROWS:
             plan.chunk_cols = CACHED_BLOCK_BYTES // (MAX_PANEL_ROWS * size)
-        plan.block_rows = min(CACHED_BLOCK_BYTES // (plan.chunk_cols * size), <int64_t>MAX_PACKED_ROWS)
-        plan.block_rows = round_up(plan.block_rows, MAX_PANEL_ROWS)
+        plan.block_rows = round_up(CACHED_BLOCK_BYTES // (plan.chunk_cols * size), MAX_PANEL_ROWS)
+        plan.block_rows = min(plan.block_rows, <int64_t>MAX_PACKED_ROWS)
         return None
 
     simd = simd_for(size)
@@ -108,11 +109,12 @@ cdef void split_tasks(
 ) noexcept:
     """Make about `n_tasks` tasks, by cutting the table where that is enough, since each block of
     queries has to read and pack the rows again."""
-    cdef int64_t n_queries = plan.end_query - plan.first_query, n_rows = plan.n_rows - plan.first_row
-    cdef int64_t n_blocks = ceil_div(n_queries, max_queries)
+    cdef int64_t n_queries = plan.end_query - plan.first_query
+    cdef int64_t n_rows = plan.n_rows - plan.first_row, n_blocks = ceil_div(n_queries, max_queries)
     if plan.own_lists:
         plan.taken_queries = ceil_div(n_queries, max(n_blocks, n_tasks))
-        plan.block_queries, plan.n_parts, plan.n_tasks = 1, 1, ceil_div(n_queries, plan.taken_queries)
+        plan.block_queries = plan.n_parts = 1
+        plan.n_tasks = ceil_div(n_queries, plan.taken_queries)
         return
     if n_blocks > n_threads:
         n_blocks = round_up(n_blocks, n_threads)

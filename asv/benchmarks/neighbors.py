@@ -1,0 +1,123 @@
+"""Searches with filters, by radius and of a table against itself, and tables held as columns."""
+
+from functools import cache, partial
+from importlib import import_module
+from importlib.util import find_spec
+from typing import Any
+
+import numpy as np
+
+from . import require
+from .timing import Rounds
+
+ROWS, WIDTH = 50_000, 128
+STORED = ("float32", "float16", "int8", "int4")
+METRICS = ("dot", "cosine", "euclidean")
+
+
+@cache
+def _vectors(count: int) -> np.ndarray:
+    vectors = np.random.default_rng(count).standard_normal((count, WIDTH), np.float32)
+    return vectors / np.linalg.norm(vectors, axis=1, keepdims=True)
+
+
+def _cykernels() -> Any:
+    require("range_search")  # The filters came with it.
+    return import_module("cykernels")
+
+
+def _table(stored: str, rows: int = ROWS) -> Any:
+    if stored.startswith("int"):
+        return _cykernels().quantize(_vectors(rows), int(stored[-1]))
+    return _vectors(rows).astype(stored)
+
+
+def _lists(n_queries: int, length: int) -> np.ndarray:
+    return np.random.default_rng(0).integers(0, ROWS, (n_queries, length))
+
+
+class Filters(Rounds):
+    """Compare each with "none"."""
+
+    param_names = ("filter", "queries")
+    params = (("none", "mask of 99%", "mask of 1%", "masks of 1%", "exclude 50"), (1, 128))
+
+    def setup(self, name: str, n_queries: int) -> None:
+        chance = np.random.default_rng(0).random((n_queries, ROWS), np.float32)
+        options = {
+            "none": {},
+            "mask of 99%": {"mask": chance[0] < 0.99},
+            "mask of 1%": {"mask": chance[0] < 0.01},
+            "masks of 1%": {"mask": chance < 0.01},
+            "exclude 50": {"exclude": _lists(n_queries, 50)},
+        }[name]
+        self.call = partial(_cykernels().search, _vectors(n_queries), _vectors(ROWS), 10, **options)
+
+    def time_search(self, name: str, n_queries: int) -> None:
+        self.call()
+
+
+class Reranking(Rounds):
+    param_names, params = ("stored", "metric"), (STORED, METRICS)
+
+    def setup(self, stored: str, metric: str) -> None:
+        search, options = _cykernels().search, {"metric": metric, "candidates": _lists(500, 100)}
+        self.call = partial(search, _vectors(500), _table(stored), 10, **options)
+
+    def time_search(self, stored: str, metric: str) -> None:
+        self.call()
+
+
+class NegativeSampling(Rounds):
+    param_names, params = ("stored",), STORED
+
+    def setup(self, stored: str) -> None:
+        self.call = partial(
+            _cykernels().linear, _vectors(8192), _table(stored), ids=_lists(8192, 6)
+        )
+
+    def time_linear(self, stored: str) -> None:
+        self.call()
+
+
+class Radius(Rounds):
+    """A query has about 15 hits."""
+
+    param_names, params = ("stored", "metric"), (STORED, METRICS)
+
+    def setup(self, stored: str, metric: str) -> None:
+        search, threshold = _cykernels().range_search, 1.183 if metric == "euclidean" else 0.3
+        self.call = partial(search, _vectors(64), _table(stored), threshold, metric=metric)
+
+    def time_range_search(self, stored: str, metric: str) -> None:
+        self.call()
+
+
+class AllPairs(Rounds):
+    param_names, params = ("op",), ("search", "range_search")
+
+    def setup(self, op: str) -> None:
+        limit = 10 if op == "search" else 0.25
+        self.call = partial(getattr(_cykernels(), op), None, _vectors(8000), limit)
+
+    def time_call(self, op: str) -> None:
+        self.call()
+
+
+class VectorColumn(Rounds):
+    """One query. Compare the Arrow column with the array."""
+
+    param_names, params = ("form",), ("array", "Arrow in chunks")
+
+    def setup(self, form: str) -> None:
+        table = _vectors(ROWS)
+        if form != "array":
+            if not find_spec("pyarrow"):
+                raise NotImplementedError("pyarrow is not installed")
+            arrow = import_module("pyarrow")
+            as_column = partial(arrow.FixedSizeListArray.from_arrays, list_size=WIDTH)
+            table = arrow.chunked_array([as_column(part.ravel()) for part in np.split(table, 8)])
+        self.call = partial(_cykernels().search, _vectors(1), table, 10)
+
+    def time_search(self, form: str) -> None:
+        self.call()
