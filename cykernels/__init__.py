@@ -19,6 +19,7 @@ from ._ops.quantize import QuantizedTable, quantize
 from ._ops.range_search import Neighbors, range_search
 from ._ops.sample import sample
 from ._ops.search import search
+from ._ops.search_index import SearchIndex
 from ._ops.settings import (
     empty_cache,
     get_num_threads,
@@ -35,6 +36,7 @@ __all__ = [
     "LoDTensor",
     "Neighbors",
     "QuantizedTable",
+    "SearchIndex",
     "TopK",
     "cross_entropy",
     "cross_entropy_and_grad",

@@ -66,7 +66,7 @@ cdef Table describe(cnp.ndarray data, Format format=CK_OPAQUE):
     return table
 
 
-cdef Table describe_chunks(list chunks):
+cpdef Table describe_chunks(list chunks):
     """For C-ordered matrices of one dtype and width, which hold the rows between them."""
     cdef Table table = describe(chunks[0])
     cdef StoredTable *rows = &table.stored

@@ -15,13 +15,17 @@ from libc.string cimport memcpy
 from cykernels._inputs.arguments cimport as_number
 from cykernels._inputs.results cimport result_for
 from cykernels._runtime.dispatch cimport simd_for
-from cykernels._runtime.threads cimport Team, finish_team, start_team, swap_float_mode
+from cykernels._runtime.threads cimport Team, finish_team, is_stressed, start_team, swap_float_mode
 from cykernels._runtime.workspace cimport new_workspace
 from cykernels._shared.metrics cimport finish_scores, score_group
 from cykernels._shared.neighbors cimport Filters, Search, check_search, filter_of
 from cykernels._shared.scoring cimport (
-    EUCLIDEAN, MAX_BLOCK_QUERIES, QUERY_GROUP, Scan, Scoring, as_rows, count_tasks, next_group,
+    EUCLIDEAN, MAX_BLOCK_QUERIES, QUERY_GROUP, Scan, Scoring, as_rows, count_tasks,
     plan_scoring, resume, rows_of, scan_of, split_tasks, start_scans,
+)
+from cykernels._shared.screening cimport (
+    Screening, ScreenState, next_screened_group, plan_screening, screen_group, start_screening,
+    state_of,
 )
 from cykernels._shared.sorting cimport N_COUNTERS, argsort
 from cykernels._simd.api cimport Filter, RowNumbers, is_allowed, real, row_number
@@ -49,6 +53,7 @@ cdef enum:  # And its buffers while it sorts.
 
 cdef struct Plan:
     Scoring scoring
+    Screening screening
     Filters filters
     double floor  # The least value that passes, where a distance is negated.
     int64_t buffered_hits
@@ -107,21 +112,21 @@ cdef int find_hits(
     _queries = plan_scoring(
         scoring, as_rows(&x[0, 0], x.shape[0], x.shape[1]), job.table.stored, job.metric, job.listed
     )
+    _centre = plan_screening(&plan.screening, scoring, job.rounded, 0)
     scoring.triangular = job.filters.against_itself and not job.listed.ids
     cdef Team team = start_team(scoring.work, max(x.shape[0], scoring.n_rows))
     cdef int64_t n_tasks = count_tasks(scoring.work, team.n_threads) * (1 + scoring.triangular)
     split_tasks(scoring, n_tasks, team.n_threads, MAX_BLOCK_QUERIES, scoring.n_rows)
-    _scans = start_scans(scoring, team)
+    _scans = start_scans(scoring, team), start_screening(&plan.screening, scoring, team)
 
-    plan.buffered_hits = BUFFERED_HITS if team.time_slice else 1
-    cdef int64_t group_hits = min(QUERY_GROUP, scoring.block_queries) * scoring.block_rows
+    plan.buffered_hits = 1 if is_stressed() else BUFFERED_HITS
+    cdef int64_t block_rows = max(scoring.block_rows, plan.screening.block_rows)
+    cdef int64_t group_hits = min(QUERY_GROUP, scoring.block_queries) * block_rows
     cdef int64_t[:, :, ::1] hits = new_workspace(
         team.n_threads, 1, (plan.buffered_hits + (1 + scoring.triangular) * group_hits) * HIT_SIZE,
         8, True,
     )
-    cdef int64_t[:, :, ::1] buffers = new_workspace(
-        team.n_threads, N_BUFFERS, scoring.block_rows, 8, True
-    )
+    cdef int64_t[:, :, ::1] buffers = new_workspace(team.n_threads, N_BUFFERS, block_rows, 8, True)
     cdef int64_t n_hits = 0
     cdef int thread
     while resume(scoring):
@@ -151,33 +156,53 @@ cdef inline int64_t list_hits(
     int64_t *hits, int64_t *places, int thread, Plan *plan, real working
 ) noexcept nogil:
     """Score until the end, a pause, or a full buffer. Returns the number of hits."""
-    simd = simd_for(sizeof(real))
     cdef Scoring *scoring = &plan.scoring
     cdef Scan *scan = scan_of(scoring, thread)
+    cdef ScreenState *state = state_of(&plan.screening, thread)
+    cdef double floors[QUERY_GROUP]
     # A bar must be exceeded, and its square is rounded.
     cdef double bar = plan.floor * (1 + 1e-6 if plan.floor < 0 else 1) - 1e-300
-    cdef int64_t n_hits = 0, query, count, row, i
-    cdef real *scores
-    cdef RowNumbers rows
+    cdef int64_t n_hits = 0, i
+    cdef real *values
+    for i in range(QUERY_GROUP):
+        floors[i] = plan.floor
     while n_hits < plan.buffered_hits:
-        if not next_group(scan, scoring, working):
+        if not next_screened_group(scan, state, &plan.screening, scoring, working):
             return n_hits
         if scoring.triangular and scan.next_row <= scan.query:
             continue
-        scores, rows = <real *>scan.scores, rows_of(scan, scoring)
-        score_group(scan, scores, scoring)
-        for query in range(scan.query, scan.query + scan.n_queries):
-            count = 0
-            if finish_scores(query, scores, bar, scan, scoring):
-                count = simd.list_at_least(scores, scan.n_rows, plan.floor, places)
-            for i in range(count):
-                row = row_number(&rows, places[i])
-                if not scoring.triangular or row > query:
-                    n_hits += add_hit(hits + n_hits * HIT_SIZE, query, row, scores[places[i]], plan)
-                if scoring.triangular and row > query:
-                    n_hits += add_hit(hits + n_hits * HIT_SIZE, row, query, scores[places[i]], plan)
-            scores += scoring.block_rows
+        if not state or not state.is_screened:
+            score_group(scan, <real *>scan.scores, scoring)
+            for i in range(scan.n_queries):
+                values = <real *>scan.scores + i * scoring.block_rows
+                if finish_scores(scan.query + i, values, bar, scan, scoring):
+                    n_hits += add_hits(
+                        hits + n_hits * HIT_SIZE, scan.query + i, values, scan.n_rows,
+                        rows_of(scan), places, plan,
+                    )
+        elif screen_group(scan, state, floors, &plan.screening, scoring, working):
+            for i in range(scan.n_queries if state.starts[scan.n_queries] else 0):
+                first, end = state.starts[i], state.starts[i + 1]
+                n_hits += add_hits(
+                    hits + n_hits * HIT_SIZE, scan.query + i, <real *>state.values + first,
+                    end - first, RowNumbers(state.rows, first, 1), places, plan,
+                )
     scoring.paused, scoring.deadline = True, 0  # The other threads stop too.
+    return n_hits
+
+
+cdef inline int64_t add_hits(
+    int64_t *hits, int64_t query, const real *values, int64_t count, RowNumbers rows,
+    int64_t *places, const Plan *plan,
+) noexcept nogil:
+    """Returns how many there are among a query's values."""
+    cdef int64_t n_hits = 0, row, i
+    for i in range(simd_for(sizeof(real)).list_at_least(values, count, plan.floor, places)):
+        row, value = row_number(&rows, places[i]), values[places[i]]
+        if not plan.scoring.triangular or row > query:
+            n_hits += add_hit(hits + n_hits * HIT_SIZE, query, row, value, plan)
+        if plan.scoring.triangular and row > query:
+            n_hits += add_hit(hits + n_hits * HIT_SIZE, row, query, value, plan)
     return n_hits
 
 

@@ -20,7 +20,7 @@ from libc.stdint cimport int64_t
 from cykernels._inputs.arguments cimport as_integer
 from cykernels._inputs.results cimport result_for
 from cykernels._runtime.dispatch cimport simd_for
-from cykernels._runtime.threads cimport Team, finish_team, start_team, swap_float_mode
+from cykernels._runtime.threads cimport Team, finish_team, is_stressed, start_team, swap_float_mode
 from cykernels._runtime.workspace cimport new_workspace
 from cykernels._shared.candidates cimport (
     N_CANDIDATE_BUFFERS, buffer_length, candidates_of, capacity_for, clear_candidates, cut_to_k,
@@ -30,7 +30,11 @@ from cykernels._shared.metrics cimport finish_scores, score_group
 from cykernels._shared.neighbors cimport Filters, Search, check_search, filter_of
 from cykernels._shared.scoring cimport (
     EUCLIDEAN, MAX_BLOCK_QUERIES, QUERY_GROUP, TASK_WORK, Scan, Scoring, as_rows, count_tasks,
-    next_group, plan_scoring, resume, rows_of, scan_of, split_tasks, start_scans,
+    plan_scoring, resume, rows_of, scan_of, split_tasks, start_scans,
+)
+from cykernels._shared.screening cimport (
+    Screening, ScreenState, next_screened_group, plan_screening, screen_group, start_screening,
+    state_of,
 )
 from cykernels._shared.sorting cimport N_COUNTERS
 from cykernels._shared.tiles cimport round_up
@@ -55,6 +59,7 @@ cdef enum:  # A thread's small buffers.
 
 cdef struct Plan:
     Scoring scoring
+    Screening screening
     Filters filters
     int64_t k, capacity  # Of each query's candidates.
     int64_t n_sets  # Of candidates in a thread: its task's, and perhaps a sample's.
@@ -98,9 +103,10 @@ cdef int search_table(
         &plan.scoring, as_rows(&x[0, 0], n_queries, x.shape[1]), job.table.stored, job.metric,
         job.listed,
     )
+    _centre = plan_screening(&plan.screening, &plan.scoring, job.rounded, k)
     cdef double work = plan.scoring.work, part_work = CANDIDATE_WORK * n_queries * k
     cdef Team team = start_team(work + part_work, max(n_queries, plan.scoring.n_rows))
-    if can_mirror(&plan) and (work > MIN_MIRRORED_WORK * part_work or not team.time_slice):
+    if can_mirror(&plan) and (work > MIN_MIRRORED_WORK * part_work or is_stressed()):
         done = search_in_rounds(values, indices, job, plan, team)
     if done < n_queries:
         plan.scoring.first_query = done
@@ -147,6 +153,7 @@ cdef int64_t search_in_rounds(
     for row in range(n_rows):
         bars[0, 0, row] = NAN
     plan.mirrored, plan.bars = candidates_of(mirrored, 0), &bars[0, 0, 0]
+    plan.screening.row_bars, plan.screening.n_unscreened = plan.bars, 0
     # A larger round spends less on packing, and scores more of its own pairs twice.
     cdef int64_t size = round_up(<int64_t>sqrt(6.0 * n_rows), QUERY_GROUP)
     size = min(size, max_block_queries(&plan))
@@ -168,7 +175,7 @@ cdef int run_tasks(
     cdef int64_t first = scoring.first_query, n_queries = scoring.end_query - first, query
     cdef int64_t n_lists = scoring.n_parts + (plan.mirrored != NULL)
     plan.n_sets = 1 + (scoring.own_lists or can_sample(scoring.part_rows, plan.k))
-    _scans = start_scans(scoring, team)
+    _scans = start_scans(scoring, team), start_screening(&plan.screening, scoring, team)
     cdef int64_t[:, :, ::1] buffers = new_workspace(
         team.n_threads, N_BUFFERS, max(scoring.block_rows, n_lists, <int64_t>N_COUNTERS), 8, True
     )
@@ -214,17 +221,21 @@ cdef inline void search_parts(
     int64_t[:, :, ::1] candidates, int thread, Plan *plan,
 ) noexcept nogil:
     cdef Scan *scan = scan_of(&plan.scoring, thread)
+    cdef ScreenState *state = state_of(&plan.screening, thread)
     cdef real *scores = <real *>scan.scores
     cdef Candidates *best
     cdef int64_t own = thread * plan.n_sets, query, at, part
-    while next_group(scan, &plan.scoring, <real>0):
+    while next_screened_group(scan, state, &plan.screening, &plan.scoring, <real>0):
         if scan.row == scan.first_row and scan.query == scan.first_query:
             buffers[thread, FIRST_SAMPLED_ROW, 0] = 0
             start_candidates(candidates, own, scan, plan, <real>0)
         best = candidates_of(candidates, own + (scan.row_step > 1))
-        offer_group(best + (scan.query - scan.first_query), scores, scan, plan)
-        if plan.mirrored and scan.row_step == 1:
-            mirror_group(scores, &buffers[thread, PLACES, 0], scan, plan)
+        if not state or not state.is_screened:
+            offer_group(best + (scan.query - scan.first_query), scores, scan, plan)
+            if plan.mirrored and scan.row_step == 1:
+                mirror_group(scores, &buffers[thread, PLACES, 0], scan, plan)
+        elif not offer_survivors(best + (scan.query - scan.first_query), scan, state, plan, <real>0):
+            continue
         if scan.next_row >= scan.end_row and scan.row_step == 1:
             part = scan.part + (plan.mirrored != NULL)
             for query in range(scan.query, scan.query + scan.n_queries):
@@ -261,10 +272,42 @@ cdef inline void offer_group(
             bar = simd_for(sizeof(real)).bar_of(best)
         if finish_scores(query, scores, bar, scan, scoring):
             offer(
-                best, scores, scan.n_rows, rows_of(scan, scoring),
+                best, scores, scan.n_rows, rows_of(scan),
                 filter_of(&plan.filters, query, &filter),
             )
         scores, best = scores + scoring.block_rows, best + 1
+
+
+cdef inline bint offer_survivors(
+    Candidates *best, Scan *scan, ScreenState *state, const Plan *plan, real working
+) noexcept nogil:
+    """Returns False if the group will come again."""
+    cdef double bars[QUERY_GROUP]
+    cdef const real *values = <const real *>state.values
+    cdef Filter filter
+    cdef int64_t first, count, i, j
+    for i in range(scan.n_queries):
+        bars[i] = simd_for(sizeof(real)).bar_of(best + i)
+    if not screen_group(scan, state, bars, &plan.screening, &plan.scoring, working):
+        return False
+    for i in range(scan.n_queries):
+        first, count = state.starts[i], state.starts[i + 1] - state.starts[i]
+        if count:
+            offer(
+                best + i, values + first, count, RowNumbers(state.rows, first, 1),
+                filter_of(&plan.filters, scan.query + i, &filter),
+            )
+        for j in range(first, first + count if plan.mirrored else 0):
+            if state.rows[j] >= plan.scoring.end_query:
+                offer_to_row(state.rows[j], values + j, scan.query + i, 1, plan)
+    return True
+
+
+cdef inline void offer_to_row(
+    int64_t row, const real *scores, int64_t first_query, int64_t n_queries, const Plan *plan
+) noexcept nogil:
+    offer(plan.mirrored + row, scores, n_queries, RowNumbers(NULL, first_query, 1), NULL)
+    (<real *>plan.bars)[row] = simd_for(sizeof(real)).bar_of(plan.mirrored + row)
 
 
 cdef inline void mirror_group(
@@ -283,9 +326,7 @@ cdef inline void mirror_group(
     ):
         for j in range(scan.n_queries):
             column[j] = scores[j * step + places[i]]
-        best = plan.mirrored + first + places[i]
-        offer(best, &column[0], scan.n_queries, RowNumbers(NULL, scan.query, 1), NULL)
-        bars[places[i]] = simd.bar_of(best)
+        offer_to_row(first + places[i], &column[0], scan.query, scan.n_queries, plan)
 
 
 cdef inline void steer_sampling(

@@ -54,12 +54,13 @@ def empty_cache() -> None:
 
 
 def show_config() -> None:
-    """Print the SIMD target, the OpenMP runtime, the threads, and each op's dtypes and devices."""
+    """Print the SIMD target, the search's screen, OpenMP, the threads, and each op's dtypes."""
     pauses, paused = threads.backoff_state()
     pooled, limit = buffers.pool_state()
     available = ", ".join(dispatch.available_targets())
     print(f"NumPy:       {np.__version__}")
     print(f"SIMD target: {dispatch.current_target()} (this CPU has {available})")
+    print(f"screen:      {dispatch.current_screen() or 'none'}")
     print(f"OpenMP:      {threads.openmp_runtime()}")
     print(f"threads:     {get_num_threads()}")
     print(f"busy cores:  threads paused {pauses} times{', and are now' if paused else ''}")

@@ -1,8 +1,9 @@
 from libc.stdint cimport int64_t
 
-from cykernels._simd.api cimport Simd, Strided, Target, Tuning
+from cykernels._simd.api cimport Screen, Simd, Strided, Target, Tuning
 
 cdef const Target *target  # The SIMD target in use.
+cdef const Screen *screen  # One of its microkernels for the 8-bit screen, or NULL.
 cdef Tuning *tuning
 
 

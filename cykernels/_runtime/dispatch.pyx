@@ -31,11 +31,29 @@ def current_target():
 
 
 def use_target(name):
-    global target
+    global screen, target
     names = available_targets()
     if name not in names:
         raise ValueError(f"CYKERNELS_SIMD: {name!r} is not one of this CPU's targets, {names}")
     target = targets[<int>names.index(name)]
+    screen = target.screens[0]
+
+
+def available_screens():
+    """The target's microkernels for the screen that this CPU can run, best first."""
+    return [target.screens[i].name.decode() for i in range(2) if target.screens[i]]
+
+
+def current_screen():
+    return screen.name.decode() if screen else None
+
+
+def use_screen(name):
+    """For tests and benchmarks. None turns the screen off."""
+    global screen
+    screen = NULL
+    if name is not None:
+        screen = target.screens[<int>available_screens().index(name)]
 
 
 use_target(os.environ.get("CYKERNELS_SIMD") or current_target())

@@ -20,6 +20,7 @@ cdef struct Team:  # The threads of one call.
 
 cdef Team start_team(double work, int64_t n_tasks) noexcept
 cdef void finish_team(Team team) noexcept
+cdef bint is_stressed() noexcept nogil
 cdef bint should_stream(int64_t bytes_written, int64_t bytes_read) noexcept
 
 

@@ -108,6 +108,10 @@ cdef double others_time_per_core() noexcept:
     return other_threads_cpu_time() / max(thread_limit() - 1.0, 1)
 
 
+cdef bint is_stressed() noexcept nogil:
+    return stressed
+
+
 cdef bint should_stream(int64_t bytes_written, int64_t bytes_read) noexcept:
     """Whether a result is better written past the cache."""
     return stressed or (
@@ -123,7 +127,7 @@ def request_threads(int count):
 
 
 def stress(bint on):
-    """For tests: send every call, however small, down the paths that thread, stream and pause."""
+    """For tests: send every call, however small, down the paths that large ones take."""
     global stressed
     stressed = on
 

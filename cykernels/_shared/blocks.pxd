@@ -17,7 +17,7 @@ cdef inline Rows load_rows_of(
     """The chunk from `col` on of the block's rows, each contiguous: in place, or else staged."""
     cdef const StoredTable *table = &plan.table
     cdef int64_t last = scan.row + (scan.n_rows - 1) * scan.row_step
-    if plan.lists.ids or (table.row_chunks and chunk_of(table, scan.row) != chunk_of(table, last)):
+    if scan.ids or (table.row_chunks and chunk_of(table, scan.row) != chunk_of(table, last)):
         return load_scattered_rows(scan, col, <real *>scan.staged, plan)
     return load_run(scan.row, scan.n_rows, scan.row_step, col, <real *>scan.staged, plan)
 
@@ -27,7 +27,7 @@ cdef inline Rows load_scattered_rows(
 ) noexcept nogil:
     cdef int64_t n_cols = min(plan.chunk_cols, plan.n_cols - col), count = scan.n_rows, i
     cdef Rows rows = Rows(NULL, count, n_cols, 0, plan.format, True, scan.addresses)
-    cdef RowNumbers numbers = rows_of(scan, plan)
+    cdef RowNumbers numbers = rows_of(scan)
     if plan.staged or n_cols < plan.n_cols:
         for i in range(count):
             rows.addresses[i] = load_run(
@@ -35,7 +35,7 @@ cdef inline Rows load_scattered_rows(
             ).data
         return rows
     # The rows to prefetch may be those of the next query's list.
-    rows.in_cache = not numbers.ids or numbers.step > 1 or (
+    rows.in_cache = not scan.ids or scan.ids != plan.lists.ids or numbers.step > 1 or (
         plan.table.n_rows * plan.row_bytes <= CK_IN_CACHE_TABLE_BYTES
     )
     if not rows.in_cache:

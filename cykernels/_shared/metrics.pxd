@@ -20,7 +20,7 @@ cdef enum:
 cdef inline void score_group(Scan *scan, real *scores, const Scoring *plan) noexcept nogil:
     """Each query's scores start `block_rows` after those of the one before."""
     score(scan, scores, plan.block_rows, plan)
-    if plan.metric == COSINE and scan.query == scan.first_query and scan.n_rows:
+    if plan.metric == COSINE and scan.query == scan.block_query and scan.n_rows:
         scan.has_scales = measure_rows(<real *>scan.inverse_norms, <real *>scan.scales, scan, plan)
 
 
@@ -57,7 +57,7 @@ cdef inline ScaledSums rescore(
     """For the block's row at `place`."""
     simd = simd_for(sizeof(real))
     cdef ScaledSums sums = ScaledSums(0, 0)
-    cdef RowNumbers rows = rows_of(scan, plan)
+    cdef RowNumbers rows = rows_of(scan)
     cdef real values[DECODED_COLS]
     cdef int64_t row = row_number(&rows, place), col = 0, count
     while col < plan.n_cols:

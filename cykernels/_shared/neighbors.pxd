@@ -6,6 +6,7 @@ from cykernels._inputs.tables cimport Table
 from cykernels._inputs.views cimport View
 from cykernels._shared.lists cimport Lists, list_of
 from cykernels._shared.scoring cimport Metric, Scoring
+from cykernels._shared.screening cimport RoundedTable
 from cykernels._simd.api cimport Filter
 
 
@@ -18,11 +19,18 @@ cdef struct Filters:  # Those that are tested on a row once its score is good en
 
 
 @cython.final
+cdef class IndexedTable:  # What a SearchIndex passes for a table.
+    cdef object weight, owners
+    cdef RoundedTable rounded
+
+
+@cython.final
 @cython.no_gc
 cdef class Search:
     cdef object op, progress
     cdef cnp.ndarray x
     cdef Table table
+    cdef RoundedTable rounded
     cdef cnp.dtype dtype  # To compute in.
     cdef tuple leading  # The queries' shape without its last axis.
     cdef Metric metric

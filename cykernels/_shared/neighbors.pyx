@@ -38,6 +38,10 @@ METRICS = ("dot", "cosine", "euclidean")  # In the order of `Metric`.
 
 cdef Search check_search(op, queries, weight, metric, progress):
     cdef Search search = Search.__new__(Search)
+    if type(weight) is IndexedTable:
+        if queries is not None:  # Or else the table is replaced by a copy.
+            search.rounded = (<IndexedTable>weight).rounded
+        weight = (<IndexedTable>weight).weight
     if queries is None:  # prepare_queries() replaces this stand-in.
         table = as_table(op, "weight", weight)
         queries, weight = np.broadcast_to(False, (table.stored.n_rows, table.stored.n_cols)), table
@@ -51,6 +55,11 @@ cdef Search check_search(op, queries, weight, metric, progress):
         search.reported_at = now()
     search.progress = progress
     return search
+
+
+@cython.final
+cdef class IndexedTable:
+    pass
 
 
 @cython.final
@@ -130,9 +139,12 @@ cdef double max_listed_share(Search search, bint for_each_query) except -1:
     cdef const StoredTable *table = &search.table.stored
     cdef double n_queries = math.prod(search.leading)
     cdef double product = product_time(table.n_cols, search.dtype.itemsize)
-    cdef double scanned = row_time(row_bytes_of(table), False) + n_queries * product
+    cdef int64_t row_bytes = row_bytes_of(table)
+    cdef double scanned = row_time(row_bytes, False) + n_queries * product
     if for_each_query:  # Up to an eighth, the lists are no larger than the mask.
-        return min(scanned / (n_queries * (listed_row_time(table) + product + 10)), 0.125)
+        return min(scanned / (n_queries * (2 * row_time(row_bytes, False) + product + 16)), 0.125)
+    if search.rounded.screen:
+        scanned /= 3
     return 0.9 * scanned / (listed_row_time(table) + n_queries * product)
 
 

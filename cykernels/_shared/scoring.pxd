@@ -15,12 +15,14 @@ from libc.stdint cimport int64_t
 from cykernels._inputs.tables cimport row_bytes_of
 from cykernels._runtime.threads cimport Team
 from cykernels._shared.lists cimport Lists
+from cykernels._shared.tiles cimport ceil_div
 from cykernels._simd.api cimport CK_F32, CK_F64, Format, RowNumbers, Rows, StoredTable, real
 
 
 cdef enum:
     QUERY_GROUP = 12  # How many queries are scored at a time.
     MAX_BLOCK_QUERIES = 1152  # Packing then takes under 1% of the time.
+    MAX_PANEL_ROWS = 64  # Of any target.
     TASK_WORK = 100_000  # In nanoseconds.
 
 cdef enum Metric:
@@ -30,8 +32,10 @@ cdef enum Metric:
 cdef struct Scan:
     int64_t part, first_query, end_query, first_row, end_row  # The task.
     int64_t end_taken  # The end of the queries of all the tasks that it has taken.
+    const int64_t *ids  # Of the lists, or NULL.
     int64_t row, n_rows, row_step, next_row  # The block has every `row_step`-th row from `row`.
     int64_t col  # How many of the block's columns are done.
+    int64_t block_query  # The first that it is scored for.
     int64_t query, n_queries  # The group.
     Rows rows  # The block's latest chunk of columns.
     bint packed  # Whether that is in `panels` instead.
@@ -64,6 +68,7 @@ cdef struct Scoring:
     bint triangular  # Query q is row q, and a task leaves out the rows before its first query.
     bint distance  # The scores are minus the squared distances, not dot products.
     bint packed  # There are so many queries that each block is packed into panels.
+    bint is_screened  # See screening.pxd.
     bint staged  # The table cannot be read in place, so each block is copied.
     bint column_major  # Its blocks are packed straight from its columns.
     double work  # In nanoseconds.
@@ -80,6 +85,10 @@ cdef void split_tasks(
 cdef object start_scans(Scoring *plan, Team team)
 cdef bint resume(Scoring *plan) except -1
 cdef bint next_block(Scan *scan, Scoring *plan, real _working) noexcept nogil
+cdef bint find_rows(Scan *scan, Scoring *plan) noexcept nogil
+cdef void count_block(Scan *scan, const Scoring *plan) noexcept nogil
+cdef void load_chunk(Scan *scan, const Scoring *plan, real _working) noexcept nogil
+cdef void align_blocks(Scoring *plan, int64_t panel_rows) noexcept
 cdef void score(const Scan *scan, real *scores, int64_t step, const Scoring *plan) noexcept nogil
 
 
@@ -132,6 +141,14 @@ cdef inline bint next_group(Scan *scan, Scoring *plan, real working) noexcept no
     return True
 
 
-cdef inline RowNumbers rows_of(const Scan *scan, const Scoring *plan) noexcept nogil:
+cdef inline void start_block(Scan *scan, int64_t max_rows) noexcept nogil:
+    scan.row, scan.query = scan.next_row, scan.first_query
+    scan.n_rows = min(max_rows, ceil_div(scan.end_row - scan.row, scan.row_step))
+    scan.next_row, scan.block_query = scan.row + scan.n_rows * scan.row_step, scan.query
+    # Short lists take less time than a look at the clock.
+    scan.may_pause = scan.next_row < scan.end_row or scan.end_query == scan.end_taken
+
+
+cdef inline RowNumbers rows_of(const Scan *scan) noexcept nogil:
     """Which of the table's rows the block has."""
-    return RowNumbers(plan.lists.ids, scan.row, scan.row_step)
+    return RowNumbers(scan.ids, scan.row, scan.row_step)

@@ -29,7 +29,6 @@ cdef enum:
     MAX_PACKED_ROWS = 448
     MIN_BLOCK_QUERIES = 48  # With fewer, packing takes more than an eighth of the time.
     ROWS_UNIT = 16
-    MAX_PANEL_ROWS = 64  # Of any target.
     # Beyond these, rows are cut into chunks.
     MAX_PANEL_BYTES = 1 << 20
     MAX_ARRANGED_BYTES = 2 << 20  # Of the queries, or of the fewest rows that are staged.
@@ -104,6 +103,11 @@ cdef object plan_scoring(Scoring *plan, Rows x, StoredTable table, Metric metric
     return arranged
 
 
+cdef void align_blocks(Scoring *plan, int64_t panel_rows) noexcept:
+    """Start every block at a whole panel of the table, as the screen needs."""
+    plan.is_screened, plan.block_rows = True, round_up(plan.block_rows, panel_rows)
+
+
 cdef void split_tasks(
     Scoring *plan, int64_t n_tasks, int64_t n_threads, int64_t max_queries, int64_t max_parts
 ) noexcept:
@@ -119,7 +123,8 @@ cdef void split_tasks(
     if n_blocks > n_threads:
         n_blocks = round_up(n_blocks, n_threads)
     plan.part_rows = ceil_div(n_rows, min(ceil_div(n_tasks, n_blocks), max_parts))
-    plan.part_rows = round_up(plan.part_rows, 4 * ROWS_UNIT if plan.packed else ROWS_UNIT)
+    is_in_panels = plan.packed or plan.is_screened
+    plan.part_rows = round_up(plan.part_rows, MAX_PANEL_ROWS if is_in_panels else ROWS_UNIT)
     plan.n_parts = ceil_div(n_rows, plan.part_rows)
     if plan.packed and n_blocks * plan.n_parts < n_threads:
         n_blocks = max(
@@ -141,7 +146,7 @@ cdef object start_scans(Scoring *plan, Team team):
         length = simd_for(size).arranged_length(plan.format, plan.chunk_cols)
         origin = new_workspace(1, 1, length, size)
         plan.origin = <char *>memset(origin.data, 0, length * size)
-    if plan.metric != DOT or plan.lists.ids or plan.table.row_chunks:
+    if plan.metric != DOT or plan.lists.ids or plan.table.row_chunks or plan.is_screened:
         per_row = new_workspace(team.n_threads, N_ROW_BUFFERS, plan.block_rows + CK_ROWS_AHEAD, 8)
     if plan.packed or plan.staged or arranges:
         # A quantised row may be up to two floats longer than its codes.
@@ -159,7 +164,7 @@ cdef object start_scans(Scoring *plan, Team team):
     cdef Scan *scan
     for thread in range(team.n_threads):
         scan = <Scan *>memset(scan_of(plan, thread), 0, sizeof(Scan))
-        scan.col, scan.scores = plan.n_cols, scans.buffer(thread, 1)
+        scan.ids, scan.col, scan.scores = plan.lists.ids, plan.n_cols, scans.buffer(thread, 1)
         if blocks is not None:
             scan.staged = blocks.buffer(thread, STAGED_ROWS)
             scan.panels = blocks.buffer(thread, PANELS)
@@ -185,29 +190,29 @@ cdef bint resume(Scoring *plan) except -1:
 
 cdef bint next_block(Scan *scan, Scoring *plan, real _working) noexcept nogil:
     """Make a block ready to score. Returns False if none is left, or if it is time to pause."""
-    while True:
-        if scan.may_pause and now() >= plan.deadline:
-            scan.may_pause, plan.paused = False, True
-            return False
+    while find_rows(scan, plan):
         if scan.col == plan.n_cols:
-            if scan.next_row >= scan.end_row and not take_task(scan, plan):
-                return False
-            scan.row, scan.col = scan.next_row, 0
-            scan.n_rows = min(plan.block_rows, ceil_div(scan.end_row - scan.row, scan.row_step))
-            scan.next_row += scan.n_rows * scan.row_step
+            start_block(scan, plan.block_rows)
             if not scan.n_rows:  # The op still has to see each of its queries.
-                scan.query, scan.col = scan.first_query, plan.n_cols
                 return True
-            if scan.row_step == 1:
-                scan.n_finished += finished_share(scan, plan)
-        # Short lists take less time than a look at the clock.
-        scan.may_pause = scan.next_row < scan.end_row or scan.end_query == scan.end_taken
+            count_block(scan, plan)
+            scan.col = 0
         load_chunk(scan, plan, _working)
         if scan.sums:
             add_chunk(scan, <real *>scan.sums, plan)
         if scan.col == plan.n_cols:
             scan.query = scan.first_query
             return True
+        scan.query, scan.may_pause = scan.end_query, True
+    return False
+
+
+cdef bint find_rows(Scan *scan, Scoring *plan) noexcept nogil:
+    """Take a task if the last is done. Returns False if none is left, or if it is time to pause."""
+    if scan.may_pause and now() >= plan.deadline:
+        scan.may_pause, plan.paused = False, True
+        return False
+    return scan.col < plan.n_cols or scan.next_row < scan.end_row or take_task(scan, plan)
 
 
 cdef void score(const Scan *scan, real *scores, int64_t step, const Scoring *plan) noexcept nogil:
@@ -252,20 +257,21 @@ cdef inline bint take_task(Scan *scan, Scoring *plan) noexcept nogil:
             scan.end_row = min(scan.first_row + plan.part_rows, plan.n_rows)
         if plan.triangular:
             scan.first_row = max(scan.first_row, scan.first_query)
-        scan.next_row = scan.first_row
+        scan.next_row, scan.n_rows = scan.first_row, 0
         if scan.first_row <= scan.end_row:
             return True
 
 
-cdef inline double finished_share(const Scan *scan, const Scoring *plan) noexcept nogil:
-    """How many queries' worth of work the block is."""
+cdef void count_block(Scan *scan, const Scoring *plan) noexcept nogil:
+    """Add the block's share of its queries' work to `n_finished`."""
     cdef int64_t n_rows = plan.n_rows - (scan.first_query if plan.triangular else plan.first_row)
     if plan.own_lists:
         n_rows = scan.end_row - scan.first_row
-    return <double>(scan.end_query - scan.first_query) * scan.n_rows / n_rows
+    if scan.row_step == 1:
+        scan.n_finished += <double>(scan.end_query - scan.first_query) * scan.n_rows / n_rows
 
 
-cdef inline void load_chunk(Scan *scan, const Scoring *plan, real _working) noexcept nogil:
+cdef void load_chunk(Scan *scan, const Scoring *plan, real _working) noexcept nogil:
     simd = simd_for(sizeof(real))
     cdef int64_t col = scan.col
     cdef real *panels = <real *>scan.panels

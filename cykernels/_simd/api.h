@@ -180,9 +180,12 @@ typedef struct {
 #undef real
 } ck_simd;
 
+#include "screen/api.h"
+
 typedef struct {
     const char *name;
     ck_simd f32, f64;
+    const ck_screen *screens[3]; /* Those that this CPU can run, best first, and then NULL. */
 } ck_target;
 
 #define CK_MAX_TARGETS 3

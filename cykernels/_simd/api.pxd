@@ -207,10 +207,41 @@ cdef extern from "api.h" nogil:
         void score_panels(
             const Rows *, const void *, int64_t, bint, uintptr_t, int64_t, void *, int64_t
         ) nogil
+        void score_pairs(const char **, const Rows *, bint, void *) nogil
+
+    # screen/api.h
+    enum:
+        CK_MAX_SCREENED_COLS, CK_QUERY_PANEL
+    int64_t CK_ROUNDING_WORK(int64_t n_cols)
+    int64_t rounded_bytes "ck_rounded_bytes"(int64_t n_cols, bint is_query)
+
+    ctypedef struct Rounding "ck_rounding":
+        bint is_query, normalizes, distance
+        const void *centre
+        char *work
+
+    ctypedef struct ScreeningJob "ck_screening":
+        const char *queries
+        const char *panels
+        int64_t n_queries, n_rows, n_cols
+        const float *floors
+        const float *row_floors
+        int64_t *places
+        int64_t *counts
+        uintptr_t ahead
+        int64_t ahead_bytes
+
+    ctypedef struct Screen "ck_screen":
+        const char *name
+        int panel_rows
+        double speedup
+        void round_rows(const Screen *, const Rows *, const Rounding *, char *) nogil
+        void list_survivors(const ScreeningJob *) nogil
 
     ctypedef struct Target "ck_target":
         const char *name
         Simd f32, f64
+        const Screen *screens[3]
 
     ctypedef struct Tuning "ck_tuning":
         const char *name

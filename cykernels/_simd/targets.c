@@ -37,10 +37,20 @@ static int has_avx512(void) {
            has_all(cpuid(7).ebx, bit_AVX512F | bit_AVX512BW | bit_AVX512DQ | bit_AVX512VL);
 }
 
+static int has_vnni(void) { return has_all(cpuid(7).ecx, bit_AVX512VNNI); }
+
 /* Family 6, model 0x55, which Cascade Lake and Cooper Lake share. */
 static int is_skylake_server(void) {
     return cpuid(0).ebx == signature_INTEL_ebx && (cpuid(1).eax & 0xf0ff0) == 0x50650;
 }
+#elif defined(__aarch64__) && defined(__linux__)
+#include <sys/auxv.h>
+
+static int has_sdot(void) { return (getauxval(AT_HWCAP) & HWCAP_ASIMDDP) != 0; }
+#elif defined(__aarch64__) && defined(__APPLE__)
+static int has_sdot(void) { return 1; }
+#elif defined(__aarch64__)
+static int has_sdot(void) { return 0; }
 #endif
 
 enum { DEFAULT, AMD, SKYLAKE };
@@ -71,6 +81,7 @@ ck_tuning ck_active_tuning;
 
 ck_target ck_target_avx512 = {"avx512"}, ck_target_avx2 = {"avx2"}, ck_target_neon = {"neon"};
 ck_target ck_target_generic = {"generic"};
+extern const ck_screen ck_screen_avx512_vnni, ck_screen_avx512, ck_screen_avx2, ck_screen_neon_sdot;
 
 int ck_find_targets(const ck_target **found) {
     int count = 0;
@@ -80,8 +91,12 @@ int ck_find_targets(const ck_target **found) {
     if (is_skylake_server()) ck_active_tuning = ck_tunings[SKYLAKE];
     if (has_avx512()) OFFER(avx512);
     if (has_avx2()) OFFER(avx2);
+    ck_target_avx512.screens[0] = &ck_screen_avx512_vnni;
+    ck_target_avx512.screens[has_vnni()] = &ck_screen_avx512;
+    ck_target_avx2.screens[0] = &ck_screen_avx2;
 #elif defined(__aarch64__)
     OFFER(neon);
+    if (has_sdot()) ck_target_neon.screens[0] = &ck_screen_neon_sdot;
 #endif
     OFFER(generic);
     return count;

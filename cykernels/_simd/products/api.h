@@ -19,3 +19,7 @@ FUNCTION(void, pack_columns, const char *data, int64_t n_rows, int64_t n_cols, i
          real *panels) /* For a column-major block of the working type. */
 FUNCTION(void, score_panels, const ck_rows *queries, const real *panels, int64_t n_rows,
          int distance, uintptr_t ahead, int64_t ahead_bytes, real *scores, int64_t scores_step)
+
+/* Query i with scattered row i, to the same bits as score_panels. Rows fill at least a vector. */
+FUNCTION(void, score_pairs, const char **queries, const ck_rows *table, int distance,
+         real *scores)

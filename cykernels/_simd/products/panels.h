@@ -7,17 +7,23 @@
 #endif
 #define PANEL_ROWS (PANEL_VECTORS * LANES)
 
-/* Transposes `n` columns of LANES rows, from `col` on. */
-INLINE void pack_square(ck_format format, const char *const rows[LANES], int64_t col, int64_t n,
-                        vec scale, vec bias, real *dst, int64_t step) {
-    vec square[LANES];
+/* A vector for each of LANES columns of LANES rows, from `col` on. */
+INLINE void load_square(ck_format format, const char *const rows[LANES], int64_t col, vec scale,
+                        vec bias, vec square[LANES]) {
     UNROLLED for (int r = 0; r < LANES; r++)
         square[r] = load_as(format, rows[r] + bytes_of(format, col), LANES);
     transpose(square);
+    if (is_quantized(format))
+        UNROLLED for (int c = 0; c < LANES; c++) square[c] = mul_add(square[c], scale, bias);
+}
+
+/* Writes the first `n` of those. */
+INLINE void pack_square(ck_format format, const char *const rows[LANES], int64_t col, int64_t n,
+                        vec scale, vec bias, real *dst, int64_t step) {
+    vec square[LANES];
+    load_square(format, rows, col, scale, bias, square);
     UNROLLED for (int c = 0; c < LANES; c++)
-        if (c < n)
-            store(dst + (col + c) * step,
-                  is_quantized(format) ? mul_add(square[c], scale, bias) : square[c]);
+        if (c < n) store(dst + (col + c) * step, square[c]);
 }
 
 /* Writes `vectors` vectors for each column, from as many times LANES rows from `first` on. */

@@ -5,6 +5,7 @@
 #include "table_rows.h"
 
 #include "panels.h"
+#include "score_pairs.h"
 #include "score_panels.h"
 #include "score_rows.h"
 

@@ -1,0 +1,3 @@
+from typing import Any
+
+def index_table(op: str, weight: Any, metric: Any) -> Any: ...

@@ -1,0 +1,314 @@
+"""Rules rows out of a search with products of 8-bit integers, and scores only the rest exactly.
+
+A survivor is scored with the operations that its block would have had without the screen. So the
+screen changes no result, and a task is free to decide for each block whether it pays. If too many
+pairs survive, the block is done again without it, and the next try waits for three times as many
+rows.
+"""
+
+from libc.math cimport INFINITY, NAN, isfinite
+from libc.stdint cimport int64_t, uintptr_t
+from libc.string cimport memset
+
+from cykernels._inputs.tables cimport is_quantized
+from cykernels._runtime.dispatch cimport screen, simd_for
+from cykernels._runtime.threads cimport Team, is_stressed
+from cykernels._runtime.workspace cimport Workspace, new_workspace
+from cykernels._shared.blocks cimport load_rows_of
+from cykernels._shared.metrics cimport finish_scores, measure_rows
+from cykernels._shared.scoring cimport (
+    COSINE, MAX_BLOCK_QUERIES, MAX_PANEL_ROWS, QUERY_GROUP, Scan, Scoring, align_blocks, as_rows, count_block,
+    find_rows, load_chunk, rows_of, start_block,
+)
+from cykernels._shared.tiles cimport ceil_div, dense_rows, round_up
+from cykernels._simd.api cimport (
+    CK_F64, CK_MAX_SCREENED_COLS, CK_QUERY_PANEL, CK_ROUNDING_WORK, Rounding, RowNumbers, Rows,
+    ScreeningJob, real, rounded_bytes, row_address, row_number,
+)
+
+
+cdef enum:
+    MIN_SCREENED_COLS = 16  # score_pairs() needs a whole vector.
+    BLOCK_BYTES = 96 << 10  # Of codes. The rows that they come from should stay in L2 too.
+    MAX_BLOCK_ROWS = 1024
+    N_CENTRE_ROWS = 32
+    STREAM_AHEAD = 2048  # How many bytes ahead a few queries prefetch an index's panels.
+
+cdef enum:  # A thread's buffers for the survivors of a group.
+    ROWS, VALUES, PAIR_QUERIES, N_PAIR_BUFFERS
+
+
+cdef bint can_screen(int64_t n_cols) noexcept:
+    return screen and MIN_SCREENED_COLS <= n_cols <= CK_MAX_SCREENED_COLS
+
+
+cdef object plan_screening(Screening *screening, Scoring *plan, RoundedTable kept, int64_t k):
+    """Decide whether to screen, before the plan has tasks. `k` is 0 for a range search.
+
+    Returns memory that the caller must keep while it screens.
+    """
+    memset(screening, 0, sizeof(Screening))
+    cdef int64_t n_cols = plan.n_cols, size = 8 if plan.queries.format == CK_F64 else 4
+    if not can_screen(n_cols) or plan.own_lists or plan.chunk_cols < n_cols:
+        return None
+    cdef bint is_kept = kept.screen == screen and not plan.lists.ids
+    # The error of a quantised row's direct product is not bounded by the row's length.
+    if not plan.packed and (not is_kept or is_quantized(plan.table.dtype.format)):
+        return None
+
+    # In nanoseconds, for a pair or a vector.
+    cdef double slowness = 4 if plan.staged else 1
+    cdef double rounding = slowness * (15 + 0.03 * size * n_cols)
+    cdef double saved = n_cols * (0.006 * size * (1.4 if plan.distance else 1) - 0.024 / screen.speedup)
+    saved -= 0.15 + (0 if is_kept else rounding / min(plan.queries.n_rows, MAX_BLOCK_QUERIES // 2))
+    if is_kept:
+        saved += 0.03 * (plan.row_bytes - rounded_bytes(n_cols, False)) / plan.queries.n_rows
+    screening.max_share = min(saved / (slowness * (15 + 0.04 * size * n_cols)), 0.25)
+    if is_stressed():
+        screening.max_share = 0.5
+    elif saved < 0.002 * size * n_cols / 4 or (
+        plan.n_rows - 3 * k / screening.max_share < 2 * rounding / saved
+    ):
+        return None
+    # After n rows, about 3 * k / n of the next survive.
+    screening.n_unscreened = round_up(<int64_t>(3 * k / screening.max_share), screen.panel_rows)
+    screening.block_rows = min(BLOCK_BYTES // n_cols if plan.packed else MAX_BLOCK_ROWS, <int64_t>MAX_BLOCK_ROWS)
+    screening.block_rows = round_up(screening.block_rows, screen.panel_rows)
+    align_blocks(plan, screen.panel_rows)
+    if is_kept:
+        screening.table = kept
+        return None
+    screening.table.screen = screen
+    return find_centre(plan, &screening.table)
+
+
+cdef object find_centre(const Scoring *plan, RoundedTable *table):
+    """Moving both sides changes no distance, and without a common offset they round more finely.
+
+    So the centre is the mean of a few rows for a distance, and zero otherwise. Returns its memory.
+    """
+    cdef int64_t size = 8 if plan.queries.format == CK_F64 else 4
+    cdef Workspace space = new_workspace(1, 2, plan.n_cols, size)
+    table.centre = <char *>memset(space.data, 0, plan.n_cols * size)
+    if plan.distance and size == 8:
+        average_rows(<double *>table.centre, <double *>space.buffer(0, 1), plan)
+    elif plan.distance:
+        average_rows(<float *>table.centre, <float *>space.buffer(0, 1), plan)
+    return space
+
+
+cdef void average_rows(real *mean, real *values, const Scoring *plan) noexcept:
+    simd = simd_for(sizeof(real))
+    cdef int64_t count = min(plan.n_rows, <int64_t>N_CENTRE_ROWS), row, i
+    cdef RowNumbers rows = RowNumbers(plan.lists.ids, 0, plan.n_rows // count)
+    for i in range(count):
+        row = row_number(&rows, i)
+        simd.decode_rows(&plan.table, &row, NULL, 0, dense_rows(values, 1, plan.n_cols))
+        simd.add(mean, values, plan.n_cols)
+    for i in range(plan.n_cols):
+        mean[i] = mean[i] / count if isfinite(mean[i]) else 0
+
+
+cdef object start_screening(Screening *screening, const Scoring *plan, Team team):
+    """Give each thread its state. Returns memory that the caller must keep while it screens."""
+    if not screening.table.screen:
+        return None
+    cdef int64_t n_threads = team.n_threads, n_cols = plan.n_cols, n_rows = screening.block_rows
+    cdef Workspace states = new_workspace(n_threads, 1, sizeof(ScreenState) // 8, 8)
+    cdef Workspace pairs = new_workspace(
+        n_threads, N_PAIR_BUFFERS, min(QUERY_GROUP, plan.block_queries) * n_rows, 8
+    )
+    cdef Workspace queries = new_workspace(
+        n_threads, 1, ceil_div(plan.block_queries, QUERY_GROUP) * query_panel_bytes(plan) // 4, 4
+    )
+    cdef Workspace work = new_workspace(n_threads, 2, max(CK_ROUNDING_WORK(n_cols) // 4, n_rows), 4)
+    cdef Workspace panels = new_workspace(
+        n_threads, 1, 1 if screening.table.panels else n_rows * rounded_bytes(n_cols, False) // 4, 4
+    )
+    screening.states, screening.state_stride = states.data, states.strides[0]
+    cdef ScreenState *state
+    for thread in range(n_threads):
+        state = <ScreenState *>memset(state_of(screening, thread), 0, sizeof(ScreenState))
+        state.rows, state.values = <int64_t *>pairs.buffer(thread, ROWS), pairs.buffer(thread, VALUES)
+        state.pair_queries = <const char **>pairs.buffer(thread, PAIR_QUERIES)
+        state.queries, state.panels = queries.buffer(thread, 0), panels.buffer(thread, 0)
+        state.work, state.row_floors = work.buffer(thread, 0), <float *>work.buffer(thread, 1)
+    return states, pairs, queries, work, panels
+
+
+cdef bint next_screened_block(
+    Scan *scan, ScreenState *state, const Screening *screening, Scoring *plan, real _working
+) noexcept nogil:
+    """As next_block(), but a block that is to be screened is rounded in place of being loaded."""
+    if not find_rows(scan, plan):
+        return False
+    cdef int64_t smallest = screening.table.screen.panel_rows, max_rows = plan.block_rows, i
+    if not scan.n_rows:  # The task is new.
+        state.next_try = scan.first_row + screening.n_unscreened
+        state.n_rows = max(screening.n_unscreened, smallest if is_stressed() else <int64_t>MAX_PANEL_ROWS)
+        state.end_rounded, state.end_redone = scan.first_query, 0
+    state.is_screened = scan.row_step == 1 and state.next_try <= scan.next_row < scan.end_row
+    cdef bint is_redone = scan.row_step == 1 and scan.next_row < state.end_redone
+    if state.is_screened:  # The bars rise only between blocks, so the first ones are small.
+        max_rows = min(state.n_rows, screening.block_rows)
+        state.n_rows, state.n_survivors = 2 * max_rows, 0
+    elif scan.row_step == 1:
+        max_rows = min(max_rows, (state.end_redone if is_redone else state.next_try) - scan.next_row)
+    start_block(scan, max(max_rows, 1))
+    if is_redone:
+        scan.query = scan.block_query = state.redo_query
+    else:
+        count_block(scan, plan)
+    if not state.is_screened:
+        if scan.n_rows:
+            scan.col = 0
+            load_chunk(scan, plan, _working)
+    elif not screening.table.panels:
+        round_block(scan, &screening.table, state.work, state.panels, plan, _working)
+    for i in range(round_up(scan.n_rows, smallest) if state.is_screened and screening.row_bars else 0):
+        state.row_floors[i] = INFINITY
+        if plan.end_query <= scan.row + i < scan.next_row:
+            state.row_floors[i] = floor_of((<const real *>screening.row_bars)[scan.row + i], plan)
+    return True
+
+
+cdef void round_block(
+    const Scan *scan, const RoundedTable *table, char *work, char *panels, const Scoring *plan,
+    real _working,
+) noexcept nogil:
+    """Its rows are loaded as many at a time as the scan's buffers hold."""
+    cdef Rounding how = Rounding(False, plan.metric == COSINE, plan.distance, table.centre, work)
+    cdef Scan part = scan[0]
+    cdef Rows rows
+    while part.row < scan.next_row:
+        part.n_rows = min(plan.block_rows, scan.next_row - part.row)
+        rows = load_rows_of(&part, 0, plan, _working)
+        table.screen.round_rows(
+            table.screen, &rows, &how, panels + (part.row - scan.row) * rounded_bytes(plan.n_cols, False)
+        )
+        part.row += part.n_rows
+
+
+cdef bint screen_group(
+    Scan *scan, ScreenState *state, const double *bars, const Screening *screening,
+    const Scoring *plan, real _working,
+) noexcept nogil:
+    """Find the values of the pairs that may reach their query's bar, or their row's."""
+    cdef const RoundedTable *table = &screening.table
+    cdef float floors[QUERY_GROUP]
+    cdef int64_t counts[QUERY_GROUP]
+    cdef int64_t i, j, count = 0
+    cdef ScreeningJob job = ScreeningJob(
+        rounded_group(scan, state, table, plan, _working), state.panels, scan.n_queries, scan.n_rows,
+        plan.n_cols, &floors[0], NULL, state.rows, &counts[0], 0, 0,
+    )
+    if screening.row_bars:
+        job.row_floors = state.row_floors
+    if table.panels:
+        job.panels = table.panels + scan.row * rounded_bytes(plan.n_cols, False)
+    choose_prefetches(&job, scan, table, plan)
+    for i in range(scan.n_queries):
+        floors[i] = floor_of(bars[i], plan)
+    table.screen.list_survivors(&job)
+
+    for i in range(scan.n_queries):
+        state.n_survivors += counts[i]
+    # A few queries for which all survive do not stop the screen, if many more are to come.
+    cdef int64_t n_queries = min(scan.query + 2 * QUERY_GROUP, scan.end_query) - scan.first_query
+    if state.n_survivors > screening.max_share * n_queries * scan.n_rows:
+        redo_block(scan, state, table.screen.panel_rows)
+        return False
+    cdef RowNumbers block = rows_of(scan)
+    for i in range(scan.n_queries):
+        state.starts[i] = count
+        for j in range(counts[i]):
+            state.rows[count] = row_number(&block, state.rows[i * scan.n_rows + j])
+            state.pair_queries[count] = plan.queries.data + (scan.query + i) * plan.queries.stride
+            count += 1
+    state.starts[scan.n_queries] = count
+    if count:
+        score_survivors(scan, state, <real *>state.values, plan)
+    return True
+
+
+cdef inline void redo_block(Scan *scan, ScreenState *state, int64_t panel_rows) noexcept nogil:
+    """Go back to the block's first row, for this group's queries and those after it."""
+    state.redo_query, state.end_redone = scan.query, scan.next_row
+    state.next_try = scan.first_row + 3 * (scan.next_row - scan.first_row)
+    state.n_rows = panel_rows if is_stressed() else <int64_t>MAX_PANEL_ROWS
+    scan.next_row, scan.query, scan.n_queries = scan.row, scan.end_query, 0
+
+
+cdef inline const char *rounded_group(
+    const Scan *scan, ScreenState *state, const RoundedTable *table, const Scoring *plan,
+    real _working,
+) noexcept nogil:
+    """Each group of a task's queries is rounded when it is first screened."""
+    cdef char *panel = state.queries
+    cdef Rounding how = Rounding(True, False, plan.distance, table.centre, state.work)
+    cdef Rows x
+    panel += (scan.query - scan.first_query) // QUERY_GROUP * query_panel_bytes(plan)
+    if scan.query >= state.end_rounded:
+        x = as_rows(<const real *>plan.queries.data + scan.query * plan.n_cols, scan.n_queries, plan.n_cols)
+        table.screen.round_rows(table.screen, &x, &how, panel)
+        state.end_rounded = scan.query + scan.n_queries
+    return panel
+
+
+cdef inline void choose_prefetches(
+    ScreeningJob *job, const Scan *scan, const RoundedTable *table, const Scoring *plan
+) noexcept nogil:
+    """Each query prefetches its share of the next block. A lone group has no time for that."""
+    cdef int64_t n_bytes = 0, n_queries = scan.end_query - scan.first_query
+    job.ahead = <uintptr_t>job.panels
+    if table.panels:
+        n_bytes = round_up(scan.n_rows, table.screen.panel_rows) * rounded_bytes(plan.n_cols, False)
+        job.ahead += n_bytes if n_queries > QUERY_GROUP else STREAM_AHEAD
+    elif not (plan.staged or scan.ids) and scan.next_row < scan.end_row:
+        n_bytes = scan.n_rows * max(plan.table.row_stride, 0)
+        job.ahead = <uintptr_t>row_address(&plan.table, scan.next_row)
+    job.ahead += n_bytes // n_queries * (scan.query - scan.first_query)
+    job.ahead_bytes = n_bytes // n_queries * scan.n_queries
+
+
+cdef inline void score_survivors(
+    const Scan *scan, const ScreenState *state, real *values, const Scoring *plan
+) noexcept nogil:
+    """They are taken as blocks of listed rows, in which each query has a run of its own."""
+    simd = simd_for(sizeof(real))
+    cdef Scan block = scan[0], run
+    cdef int64_t count = state.starts[scan.n_queries], first, i
+    block.ids, block.row = state.rows, 0
+    while block.row < count:
+        block.n_rows = min(plan.block_rows, count - block.row)
+        block.rows = load_rows_of(&block, 0, plan, <real>0)
+        if plan.packed:
+            simd.score_pairs(state.pair_queries + block.row, &block.rows, plan.distance, values + block.row)
+        if plan.metric == COSINE:
+            block.has_scales = measure_rows(<real *>block.inverse_norms, <real *>block.scales, &block, plan)
+        run = block
+        for i in range(scan.n_queries if plan.metric or not plan.packed else 0):
+            run.row = max(state.starts[i], block.row)
+            run.n_rows = min(state.starts[i + 1], block.row + block.n_rows) - run.row
+            if run.n_rows <= 0:
+                continue
+            first = run.row - block.row
+            run.rows.addresses, run.rows.n_rows = block.rows.addresses + first, run.n_rows
+            run.inverse_norms = block.inverse_norms + first * sizeof(real)
+            run.scales = block.scales + first * sizeof(real)
+            if not plan.packed:
+                simd.score_rows(
+                    <const real *>plan.arranged + (scan.query + i) * simd.arranged_length(plan.format, plan.n_cols),
+                    1, &run.rows, plan.distance, values + run.row, 0,
+                )
+            finish_scores(scan.query + i, values + run.row, NAN, &run, plan)
+        block.row += block.n_rows
+
+
+cdef inline float floor_of(double bar, const Scoring *plan) noexcept nogil:
+    """A bar, which is NaN for none, in the units of the screen's bounds."""
+    return -INFINITY if bar != bar else -bar * bar / 2 if plan.distance else bar
+
+
+cdef inline int64_t query_panel_bytes(const Scoring *plan) noexcept nogil:
+    return CK_QUERY_PANEL * rounded_bytes(plan.n_cols, True)
