@@ -4,8 +4,9 @@ import hypothesis
 import numpy as np
 import pytest
 
-pytest.register_assert_rewrite("harness", "oracle", "fuzz")
+pytest.register_assert_rewrite("devices", "harness", "oracle", "fuzz")
 
+from devices import GPUS, open_gpu  # noqa: E402
 from harness import SETTINGS  # noqa: E402
 
 import cykernels  # noqa: E402
@@ -21,14 +22,16 @@ hypothesis.settings.register_profile(
 hypothesis.settings.load_profile("seeded")
 
 
-@pytest.fixture(params=["cpu"])
-def ck(request):
-    """The five kernels and log_softmax on one device, taking and giving NumPy arrays.
+@pytest.fixture(params=["cpu", *GPUS])
+def ck(request, monkeypatch):
+    """The five kernels and log_softmax on one device, taking and giving NumPy arrays."""
+    return cykernels if request.param == "cpu" else open_gpu(request.param, monkeypatch)
 
-    Another device is one more parameter: an object with functions of the same names, which move
-    the arguments there and the result back.
-    """
-    return {"cpu": cykernels}[request.param]
+
+@pytest.fixture(params=GPUS)
+def gpu(request, monkeypatch):
+    """Like `ck`, without the CPU."""
+    return open_gpu(request.param, monkeypatch)
 
 
 @pytest.fixture(params=SETTINGS, ids=str)

@@ -120,7 +120,7 @@ def check(function, *args, **kwargs):
     """
     wants = expect(function.__name__, *_for_oracle(function.__name__, args), **kwargs)
     first = {}
-    for setting in SETTINGS:
+    for setting in getattr(function, "settings", SETTINGS):
         with setting.applied():
             results = run(function, *args, **kwargs)
             if setting.target in first:

@@ -218,12 +218,12 @@ def test_dtype_is_the_results_and_does_not_round_the_input(op, rng, dtype, resul
 
 
 @every_float
-def test_a_row_has_the_same_bits_alone_and_in_any_batch(ck, rng, setting, dtype):
+def test_a_row_has_the_same_bits_alone_and_in_any_batch(rng, setting, dtype):
     for n in [*FEW_LENGTHS, 50257]:
         x = normal(rng, (37 if n < 200 else 4, n), dtype, 3)
-        batch = ck.softmax(x)
+        batch = cykernels.softmax(x)
         for rows in (0, -1, slice(1, 3), slice(1, None)):
-            assert_same_bits(ck.softmax(x[rows]), batch[rows])
+            assert_same_bits(cykernels.softmax(x[rows]), batch[rows])
 
 
 @every_float

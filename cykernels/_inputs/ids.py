@@ -1,4 +1,4 @@
-"""Padding ids, and the errors for ids that are null or out of range."""
+"""Padding ids, float ids, and the errors for ids that are null or out of range."""
 
 import sys
 from collections.abc import Callable
@@ -7,7 +7,7 @@ from typing import Any
 
 import numpy as np
 
-from .arguments import INT64, Array, as_integer
+from .arguments import FLOAT64, INT64, Array, as_integer
 
 
 def as_integer_ids(op: str, name: str, value: Any, ids: Array, too_large: type[Exception]) -> Array:
@@ -24,6 +24,20 @@ def as_integer_ids(op: str, name: str, value: Any, ids: Array, too_large: type[E
     elif not isinstance(value, np.ndarray):  # A column of integers with a null converts to floats.
         refuse_nulls(op, ids, partial(place_name, name, shape=ids.shape))
     raise TypeError(f"{op}: {name} has dtype {ids.dtype}; it must have an integer dtype")
+
+
+def whole_numbers(op: str, ids: Array, bound: int, padding: int | None) -> Array:
+    """Float ids as int64."""
+    wide = ids.astype(FLOAT64, order="C").reshape(-1)
+    whole = np.isfinite(wide) & (np.floor(wide) == wide)
+    if not whole.all():
+        first = int(whole.argmin())
+        place = place_name("ids", first, ids.shape)
+        raise ValueError(f"{op}: {place} is {wide[first]}; a float id must be a whole number")
+    if not (np.abs(wide) < 2**63).all():  # No integer could stand for it in the usual error.
+        first = int((((wide < 0) | (wide >= bound)) & (wide != padding)).argmax())
+        raise bad_id_error(op, place_name("ids", first, ids.shape), wide[first], bound)
+    return wide.astype(INT64).reshape(ids.shape)
 
 
 def is_null(value: Any) -> bool:

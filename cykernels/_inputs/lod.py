@@ -4,10 +4,12 @@ from __future__ import annotations
 
 from collections.abc import Iterable
 from itertools import pairwise
+from typing import cast
 
 from numpy.typing import ArrayLike
 
 from .arguments import Array, as_array
+from .devices import gpu_of_object
 from .id_arrays import as_ids
 
 
@@ -17,7 +19,8 @@ class LoDTensor:
     Parameters
     ----------
     data : array_like
-        The rows of all sequences, one after another. An array is not copied.
+        The rows of all sequences, one after another. An array is not copied, and a PyTorch
+        tensor on a GPU stays there.
     lod : list of lists of int
         Offsets for each level, outermost first. Each level has two entries or more, starts at 0
         and never decreases. The last level ends at ``len(data)``. Any other ends at the number of
@@ -32,8 +35,11 @@ class LoDTensor:
     __slots__ = ("_data", "_levels")
 
     def __init__(self, data: ArrayLike, lod: Iterable[ArrayLike]) -> None:
-        empty_list = isinstance(data, list) and not data
-        self._data = (as_ids if empty_list else as_array)("LoDTensor", "data", data)
+        if gpu_of_object(data) is not None:
+            self._data = cast(Array, data)
+        else:
+            empty_list = isinstance(data, list) and not data
+            self._data = (as_ids if empty_list else as_array)("LoDTensor", "data", data)
         if not isinstance(lod, Iterable):
             raise TypeError(f"LoDTensor: lod is {lod!r}; it must be a list of offset lists")
         self._levels = [_as_level(f"lod[{depth}]", level) for depth, level in enumerate(lod)]

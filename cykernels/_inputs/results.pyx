@@ -3,11 +3,13 @@
 cimport numpy as cnp
 
 from cykernels._inputs.arguments cimport require_shape
+from cykernels._inputs.devices cimport gpu_of
 from cykernels._runtime.arrays cimport empty
 
 import numpy as np
 
 from cykernels._inputs.arguments import refuse_masked
+from cykernels._inputs.tensors import not_on_cpu_error
 
 cnp.import_array()
 
@@ -24,19 +26,40 @@ cdef cnp.ndarray result_for(op, out, tuple shape, cnp.dtype dtype, tuple inputs=
             return out
     try:
         return empty(shape, dtype)
-    except (MemoryError, OverflowError, ValueError) as error:
-        if len(shape) > 64:
-            raise ValueError(f"{op}: the result has {len(shape)} dimensions; {error}") from None
-        raise MemoryError(f"{op}: no room for a result of shape {shape}, dtype {dtype}") from None
+    except (MemoryError, OverflowError, ValueError):
+        raise no_result_error(op, shape, dtype) from None
+
+
+def no_result_error(op, shape, dtype):
+    if len(shape) > 64:
+        return ValueError(
+            f"{op}: the result has {len(shape)} dimensions; an array has at most 64 dimensions"
+        )
+    return MemoryError(f"{op}: no room for a result of shape {shape}, dtype {dtype}")
+
+
+def check_gpu_out(op, stand_in, strides, shape, dtype):
+    """Check a tensor from its stand-in, and its strides in bytes unless it is contiguous."""
+    if stand_in.dtype != dtype:
+        raise out_dtype_error(op, stand_in, dtype)
+    require_shape(op, "out", stand_in.shape, shape)
+    if strides is not None:  # The view has no memory behind it, and only its addresses are used.
+        require_writable(op, "out", np.lib.stride_tricks.as_strided(stand_in, strides=strides))
+
+
+cdef out_dtype_error(op, out, dtype):
+    return TypeError(f"{op}: out has dtype {out.dtype}; it must have dtype {dtype}")
 
 
 cdef check_out(op, out, shape, dtype):
     if not isinstance(out, np.ndarray):
+        if gpu_of(out) is not None:
+            raise not_on_cpu_error(op, "out", out)
         raise TypeError(f"{op}: out is a {type(out).__name__}; it must be a numpy.ndarray")
     if type(out) is not np.ndarray:
         refuse_masked(op, "out", out)
     if out.dtype != dtype:
-        raise TypeError(f"{op}: out has dtype {out.dtype}; it must have dtype {dtype}")
+        raise out_dtype_error(op, out, dtype)
     require_shape(op, "out", out.shape, shape)
     require_writable(op, "out", out)
 

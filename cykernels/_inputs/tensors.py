@@ -6,6 +6,11 @@ from typing import Any
 import numpy as np
 from numpy.typing import NDArray
 
+GPU_OPS = (
+    *("embedding", "lookup_table", "lookup_table_v2", "index_sample"),
+    *("expand", "expand_as", "expand_as_v2", "softmax", "log_softmax"),
+)
+
 
 def is_instance(value: Any, module: str, name: str) -> bool:
     """Whether `value` is a `module.name`. It cannot be one unless the module is loaded."""
@@ -28,6 +33,19 @@ def is_tensor(value: Any) -> bool:
     return hasattr(value, "__dlpack__") and not is_instance(value, "pyarrow", "Array")
 
 
+def is_on_gpu(tensor: Any) -> bool:
+    """For a tensor of PyTorch, which calls AMD's GPUs "cuda" too."""
+    return tensor.is_cuda  # type: ignore[no-any-return]
+
+
+def not_on_cpu_error(op: str, name: str, tensor: Any) -> TypeError:
+    if op in GPU_OPS:
+        rule = "the table or x is not a tensor on a GPU; they must be on the same device"
+    else:
+        rule = f"{op} has no GPU kernel; copy it to the CPU with .cpu()"
+    return TypeError(f"{op}: {name} is on {tensor.device}, but {rule}")
+
+
 def import_tensor(op: str, name: str, tensor: Any) -> NDArray[Any]:
     """An array on the memory of an object that has `__dlpack__`, or else a read-only copy."""
     try:
@@ -38,6 +56,8 @@ def import_tensor(op: str, name: str, tensor: Any) -> NDArray[Any]:
         # Not asarray, which would give the bits of Paddle's bfloat16 as integers.
         return np.from_dlpack(tensor)
     except (BufferError, RuntimeError, TypeError, ValueError) as error:
+        if is_instance(tensor, "torch", "Tensor") and is_on_gpu(tensor):
+            raise not_on_cpu_error(op, name, tensor) from None
         raise TypeError(
             f"{op}: NumPy cannot import {name} ({error}); a tensor must be dense, detached, "
             "on the CPU, and of a dtype that NumPy has"
@@ -66,7 +86,7 @@ def note_update(tensor: Any) -> None:
         tensor._bump_inplace_version()
 
 
-def _require_memory(tensor: Any) -> None:
+def require_memory(tensor: Any) -> None:
     """DLPack exports an address even for a wrapper of other tensors, or for freed storage."""
     try:
         storage = tensor.untyped_storage()
@@ -83,7 +103,7 @@ def _from_torch(tensor: Any) -> NDArray[Any]:
     # Through DLPack, because Tensor.numpy() would forbid resizing the tensor ever after.
     torch = sys.modules["torch"]
     if not (is_zeros := tensor._is_zerotensor()):
-        _require_memory(tensor)
+        require_memory(tensor)
     # DLPack exports the memory alone, which for these lacks a pending sign or does not exist.
     if is_lazy := is_zeros or tensor.is_neg() or tensor.is_conj():
         tensor = tensor.clone()

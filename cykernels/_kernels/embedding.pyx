@@ -9,6 +9,7 @@ from cython.parallel cimport prange, threadid
 from libc.stdint cimport int32_t, int64_t
 
 from cykernels._inputs.arguments cimport movable, native_float, shape_of
+from cykernels._inputs.devices cimport for_checks, gpu_module, gpu_of, to_gpu
 from cykernels._inputs.id_arrays cimport as_ids, as_int64, flat_ids
 from cykernels._inputs.id_ranges cimport (
     MAX_BATCH_IDS, IdRange, id_range, in_range, integer, is_padding, load_ids, padding_of,
@@ -58,10 +59,14 @@ cdef struct Plan:
 
 
 def embedding(ids, weight, padding_idx, dtype, out):
-    op = "embedding"
-    table = as_table(op, "weight", weight, True)
+    op, gpu = "embedding", gpu_of(weight)
+    table = as_table(op, "weight", for_checks(op, "weight", weight, gpu), True)
     padding = None if padding_idx is None else padding_row(op, padding_idx, table.stored.n_rows)
-    numbers = as_ids(op, "ids", ids)
+    numbers = as_ids(op, "ids", for_checks(op, "ids", ids, gpu))
+    if gpu is not None:
+        dtype = None if dtype is None else converted_dtype(op, table.dtype, dtype)
+        ids, weight = to_gpu(op, ids, numbers, gpu), to_gpu(op, weight, table.data, gpu)
+        return gpu_module(op, op).embedding(op, ids, shape_of(numbers), weight, padding, dtype, out)
     return embed(op, numbers, shape_of(numbers), table, padding, dtype, out)
 
 

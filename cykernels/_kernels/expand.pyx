@@ -11,6 +11,7 @@ from libc.stdint cimport int64_t
 from cykernels._inputs.arguments cimport (
     as_array, as_shape, as_sizes, movable, require_broadcast, shape_of,
 )
+from cykernels._inputs.devices cimport for_checks, gpu_module, gpu_of, to_gpu
 from cykernels._inputs.results cimport deliver, result_for
 from cykernels._inputs.views cimport Axis, View, coalesce, new_view
 from cykernels._runtime.dispatch cimport copy
@@ -37,28 +38,33 @@ cdef struct Plan:
 
 
 def expand(items, shape, out):
-    x = as_array("expand", "x", items)
-    return expand_to("expand", x, expanded_shape(shape, x), out)
+    op, gpu = "expand", gpu_of(items)
+    x = as_array(op, "x", for_checks(op, "x", items, gpu))
+    return expand_to(op, items, x, expanded_shape(shape, x), out, gpu)
 
 
 def expand_as(items, y, out):
-    op = "expand_as"
+    op, gpu = "expand_as", gpu_of(items)
     shape = y.shape if hasattr(y, "shape") else shape_of(as_array(op, "y", y))
-    return expand_to(op, as_array(op, "x", items), as_sizes(op, "y.shape", shape, 0), out)
+    x = as_array(op, "x", for_checks(op, "x", items, gpu))
+    return expand_to(op, items, x, as_sizes(op, "y.shape", shape, 0), out, gpu)
 
 
 def expand_as_v2(items, target_shape, out):
-    op = "expand_as_v2"
-    x, shape = as_array(op, "x", items), as_sizes(op, "target_shape", target_shape, 1)
+    op, gpu = "expand_as_v2", gpu_of(items)
+    x = as_array(op, "x", for_checks(op, "x", items, gpu))
+    shape = as_sizes(op, "target_shape", target_shape, 1)
     if not x.ndim:
         raise ValueError(f"{op}: x has rank 0; it must have rank 1 or more")
     if len(shape) > 6:
         raise ValueError(f"{op}: target_shape has rank {len(shape)}; it must have rank 6 or less")
-    return expand_to(op, x, shape, out)
+    return expand_to(op, items, x, shape, out, gpu)
 
 
-cdef expand_to(op, cnp.ndarray x, tuple shape, out):
+cdef expand_to(op, items, cnp.ndarray x, tuple shape, out, gpu):
     require_broadcast(op, "x", shape_of(x), shape)
+    if gpu is not None:
+        return gpu_module(op, "expand").expand(op, to_gpu(op, items, x, gpu), shape, out)
     result = result_for(op, out, shape, movable(op, "x", x.descr), (x,))
     if cnp.PyArray_NBYTES(result):
         copy_into(x, result)

@@ -10,6 +10,7 @@ from libc.stdlib cimport llabs
 from libc.string cimport memcpy
 
 from cykernels._inputs.arguments cimport as_array, as_axis, movable, shape_of
+from cykernels._inputs.devices cimport for_checks, gpu_module, gpu_of, to_gpu
 from cykernels._inputs.id_arrays cimport as_ids, as_int32_or_int64
 from cykernels._inputs.id_ranges cimport AHEAD_BYTES, MAX_BATCH_IDS, integer, read_once
 from cykernels._inputs.results cimport deliver, result_for
@@ -43,10 +44,14 @@ cdef struct Plan:
 
 
 def index_sample(items, positions, any_axis, out):
-    op = "index_sample"
-    cdef cnp.ndarray x = as_array(op, "x", items), index = as_ids(op, "index", positions)
+    op, gpu = "index_sample", gpu_of(items)
+    cdef cnp.ndarray x = as_array(op, "x", for_checks(op, "x", items, gpu))
+    cdef cnp.ndarray index = as_ids(op, "index", for_checks(op, "index", positions, gpu))
     axis = as_axis(op, any_axis, x.ndim)
     shape = picked_shape(op, x, index, axis)
+    if gpu is not None:
+        items, positions = to_gpu(op, items, x, gpu), to_gpu(op, positions, index, gpu)
+        return gpu_module(op, op).index_sample(items, positions, axis, shape, out)
     result = result_for(op, out, shape, movable(op, "x", x.descr), (x, index))
     if result is out or not cnp.PyArray_NBYTES(result) or not x.shape[axis]:
         check_ids(op, "index", index, x.shape[axis])

@@ -18,6 +18,7 @@ from cykernels._inputs.arguments cimport (
     as_array, as_flag, as_logit_mask, as_number, as_scale, axis_bits, computed_dtype, needs_float64,
     shape_of,
 )
+from cykernels._inputs.devices cimport for_checks, gpu_module, gpu_of, to_gpu
 from cykernels._inputs.results cimport deliver, result_for, unless_replaced
 from cykernels._inputs.views cimport (
     BYTES_AS_FLOATS, DOUBLES, FLOATS, choose_types, row_views, typed,
@@ -60,8 +61,9 @@ cdef struct Plan:
     bint exps_in_result  # Then the result's cache misses overlap with the computing of exp.
 
 
-def softmax(op, logits, axis, scale, mask, causal, clip, dtype, out):
-    x = as_array(op, "x", logits)
+def softmax(op, logits, axis, scale, any_mask, causal, clip, dtype, out):
+    gpu, mask = gpu_of(logits), None
+    x = as_array(op, "x", for_checks(op, "x", logits, gpu))
     result_dtype = computed_dtype(op, "x", x.descr)
     cdef uint64_t axes = axis_bits(op, axis, x.ndim)
     cdef bint wide = result_dtype is FLOAT64
@@ -74,17 +76,23 @@ def softmax(op, logits, axis, scale, mask, causal, clip, dtype, out):
         raise ValueError(f"{op}: clip is {plan.clip}; it must be positive")
     wide = wide or result_dtype is FLOAT64 or needs_float64(plan.scale)
     wide = wide or (plan.clip < INFINITY and needs_float64(plan.clip))
-    if mask is not None:
-        mask = as_logit_mask(op, mask, shape_of(x))
+    if any_mask is not None:
+        mask = as_logit_mask(op, for_checks(op, "mask", any_mask, gpu), shape_of(x))
     cdef bint is_causal = as_flag(op, "causal", causal)
     if is_causal and axes != axis_bits(op, -1, x.ndim):
         raise ValueError(f"{op}: axis is {axis}; with causal=True it must be the last axis")
+    if gpu is not None:
+        mask = None if mask is None else to_gpu(op, any_mask, mask, gpu)
+        return gpu_module(op, "softmax").softmax(
+            op, to_gpu(op, logits, x, gpu), axes, plan.scale, mask, is_causal, plan.clip,
+            result_dtype, wide, out,
+        )
     avoided = () if out is None else (unless_replaced(x, out), mask)
     result = result_for(op, out, shape_of(x), result_dtype, avoided)
 
     if axes & (axes - 1) != 0 and not can_merge(axes, result, x, mask):
         again = partial(softmax, op, scale=scale, causal=False, clip=clip, dtype=dtype, out=None)
-        with_axes_last(again, axes, result, logits=x, mask=mask)
+        with_axes_last(again, axes, result, logits=x, any_mask=mask)
     elif cnp.PyArray_SIZE(x):
         per_row = (keys_seen(shape_of(x)) if is_causal else None,)
         for rows, masks, y, seen in row_views((x, mask, result), per_row, axes):

@@ -1,0 +1,3 @@
+from typing import Any
+
+def gpu_of_object(value: Any) -> Any: ...
