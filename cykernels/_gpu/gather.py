@@ -13,7 +13,7 @@ from torch import Tensor
 
 from .._inputs.id_arrays import report_bad_id
 from . import tiles
-from .tiles import Sizes, convert, locate, product
+from .tiles import Sizes, convert, item, locate
 
 _INTEGERS = {1: torch.int8, 2: torch.int16, 4: torch.int32, 8: torch.int64}
 # With this many bytes of result for each id, it costs little to read the ids twice.
@@ -90,24 +90,22 @@ def _launch(
     flag: Tensor | None,
 ) -> None:
     itemsizes = tuple([each.itemsize for each in (x, result) if each is not None]) or (4,)
-    if ids is None:
-        grid, layout = _plan(shape, (x_strides, result_strides, (0,) * len(shape)), 0, itemsizes)
-        _gather_tile[grid](x, result, None, None, None, None, *layout)
-    else:
-        grid, layout = _plan(shape, (x_strides, result_strides, ids.strides), ids.step, itemsizes)
-        _gather_tile[grid](x, result, ids.tensor, flag, ids.bound, ids.padding, *layout)
+    ids_strides, step = (ids.strides, ids.step) if ids else ((0,) * len(shape), 0)
+    grid, layout = _plan(shape, (x_strides, result_strides, ids_strides), step, itemsizes)
+    picks = (ids.tensor, flag, ids.bound, ids.padding) if ids else (None,) * 4
+    # There is nothing to fuse, but Triton 3.9 warns if that is left to its default.
+    _gather_tile[grid](x, result, *picks, *layout, num_warps=tiles.WARPS, enable_fp_fusion=False)
 
 
 @functools.lru_cache(maxsize=1024)
 def _plan(
     shape: Sizes, strides: tuple[Sizes, ...], step: int, itemsizes: Sizes
 ) -> tuple[Sizes, tuple[Any, ...]]:
-    """The grid, and the kernel's arguments from `shape` on. The last axis gives the columns."""
+    """The grid, and the kernel's arguments from `sizes` on. The last axis gives the columns."""
     sizes, merged = tiles.merge_axes(range(len(shape)), shape, strides)
     rows = tiles.Axes(sizes[:-1] or [1], [each[:-1] or [0] for each in merged])
     cols = tiles.Axes(sizes[-1:], [each[-1:] for each in merged])
     vector = tiles.VECTOR_BYTES // min(itemsizes)
-    matrix, layouts = tiles.as_matrices(rows, cols, vector)
     # Where the elements are not in runs, each needs a pointer, and so the tile must be smaller.
     in_runs = sizes[-1] >= vector and not cols.strides[2][0]
     tile_size = tiles.TILE_BYTES // (max(itemsizes) if in_runs else 8)
@@ -115,7 +113,9 @@ def _plan(
     tile_rows = tile_size // tile_cols
     across = triton.cdiv(sizes[-1], tile_cols)
     grid = (triton.cdiv(rows.size, tile_rows) * across,)
-    return grid, (matrix, *layouts, tiles.factored(step, vector), across, tile_rows, tile_cols)
+    tile = tiles.Tile(*map(tl.constexpr, (tile_rows, tile_cols, len(rows.sizes))))
+    layout = tiles.sizes_and_strides(rows, cols, vector)
+    return grid, (*layout, tiles.factored([step], vector), tile, across)
 
 
 @triton.jit(do_not_specialize=["bound", "padding"])
@@ -126,21 +126,20 @@ def _gather_tile(
     flag: tl.tensor,
     bound: tl.tensor,
     padding: tl.tensor,
-    shape: tl.tuple,
+    sizes: tl.tuple,
     x_strides: tl.tuple,
     result_strides: tl.tuple,
     ids_strides: tl.tuple,
     step: tl.tuple,
+    tile: tl.tuple,
     tiles_across: tl.tensor,
-    ROWS: tl.constexpr,
-    COLS: tl.constexpr,
 ) -> None:
     """Without `ids` it only copies, and without `x` it only checks the ids."""
-    tile = tl.program_id(0)
-    rows = (tile // tiles_across).to(tl.int64) * ROWS + tl.arange(0, ROWS)[:, None]
-    cols = (tile % tiles_across).to(tl.int64) * COLS + tl.arange(0, COLS)[None, :]
+    program = tl.program_id(0)
+    rows = (program // tiles_across).to(tl.int64) * tile.rows + tl.arange(0, tile.rows)[:, None]
+    start = (program % tiles_across).to(tl.int64) * tile.cols
     if ids is not None:
-        pointers, wanted = locate(ids, ids_strides, shape, rows, cols)
+        pointers, wanted = locate(ids, ids_strides, sizes, tile, rows, start)
         picks = tl.load(pointers, wanted, other=0).to(tl.int64)
         if padding is not None:
             wanted &= picks != padding
@@ -148,10 +147,10 @@ def _gather_tile(
         if flag is not None:
             tl.store(flag, 1, tl.max((wanted & ~in_range).to(tl.int32)) > 0)
     if x is not None:
-        sources, readable = locate(x, x_strides, shape, rows, cols)
+        sources, readable = locate(x, x_strides, sizes, tile, rows, start)
         if ids is not None:
-            sources += picks * product(step)
+            sources += picks * item(step, 0)
             readable &= wanted & in_range
         values = convert(tl.load(sources, readable, other=0), result.dtype.element_ty)
-        targets, inside = locate(result, result_strides, shape, rows, cols)
+        targets, inside = locate(result, result_strides, sizes, tile, rows, start)
         tl.store(targets, values, inside)

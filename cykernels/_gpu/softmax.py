@@ -8,6 +8,9 @@ A row, or a part of one, is summed up in two numbers:
 Short rows fit in a program's registers and are read once. Long ones are read twice, a tile at a
 time. If they are too few to fill the GPU, several programs share each, in two launches. Along a
 leading axis the kernels are the same, and a tile has enough rows to use whole cache lines.
+
+A long row of odd length, such as a vocabulary of 50257, starts anywhere within a vector. So its
+ends are peeled off, and the loops take the aligned middle.
 """
 
 import functools
@@ -23,7 +26,7 @@ from .._inputs.arguments import DType
 from . import tiles
 from .arguments import torch_dtype
 from .results import deliver, result_for
-from .tiles import Sizes, convert, locate, product
+from .tiles import Sizes, before, convert, item, locate
 
 MAX_WARPS = 16  # AMD's warps have 64 threads, and a program may have 1024.
 # In the working type. A thread adds its values one by one, so more would also cost accuracy.
@@ -32,30 +35,23 @@ MIN_RUN_BYTES = 64  # Of neighbouring rows, along a leading axis.
 MIN_PROGRAMS = 256  # About two for each multiprocessor of a large GPU.
 
 
-class Layout(NamedTuple):
-    shape: tiles.Shape
-    x: tiles.Strides
-    mask: tiles.Strides
-    result: tiles.Strides
-
-
 class Constants(NamedTuple):
     """What a kernel is compiled for, each as a `tl.constexpr`."""
 
+    dtype: Any
     working: Any
     log: Any
+    masked: Any
     clips: Any
     vector: Any
 
 
 class Plan(NamedTuple):
-    layout: Layout
-    constants: Constants
-    tile: tuple[int, int]
+    grid: tuple[int, int]  # Tiles of rows, and the parts into which a long row is cut.
     n_warps: int
-    n_row_tiles: int
-    n_parts: int  # Into which a row is cut, each for one program. 0 for a short row.
-    part_cols: int
+    tile_rows: int
+    arguments: tuple[Any, ...]  # Of both kernels, from `sizes` to `constants`.
+    long_arguments: tuple[Any, ...] | None  # `peeled` and `part_tiles`. None for short rows.
 
 
 def softmax(
@@ -76,23 +72,24 @@ def softmax(
     if not result.numel():
         return deliver(result, out)
     mask_strides = (0,) * x.ndim if mask is None else tiles.broadcast_strides(mask, x.ndim)
-    strides, itemsize = (x.stride(), mask_strides, result.stride()), min(x.itemsize, dtype.itemsize)
-    plan = _plan(shape, strides, axes, itemsize, wide, op == "log_softmax", clip < math.inf)
-    n_queries = (1, 1, *shape)[-2] if causal else None
-    arguments = (x, mask, result, n_queries, scale, clip, plan.layout, plan.constants, *plan.tile)
+    strides = (x.stride(), mask_strides, result.stride())
+    flags = (wide, op == "log_softmax", mask is not None or causal, causal, clip < math.inf)
+    plan = _plan(shape, strides, axes, x.itemsize, dtype, *flags)
+    n_queries, (n_row_tiles, n_parts) = (1, 1, *shape)[-2] if causal else None, plan.grid
+    arguments = (x, mask, result, n_queries, scale, clip, *plan.arguments)
     # The maximum must cancel exactly, which it would not in a fused x * scale - top.
-    settings = {"num_warps": plan.n_warps, "enable_fp_fusion": False}
-    grid = (plan.n_row_tiles, max(plan.n_parts, 1))
+    options = {"num_warps": plan.n_warps, "enable_fp_fusion": False}
     with torch.cuda.device_of(x):
-        if not plan.n_parts:
-            _short_rows[grid](*arguments, **settings)
-        elif plan.n_parts == 1:
-            _long_rows[grid](*arguments, plan.part_cols, None, 1, True, True, **settings)
+        if plan.long_arguments is None:
+            _short_rows[plan.grid](*arguments, **options)
+        elif n_parts == 1:
+            _long_rows[plan.grid](*arguments, *plan.long_arguments, None, 1, True, True, **options)
         else:
-            n_rows, n_slots = plan.n_row_tiles * plan.tile[0], triton.next_power_of_2(plan.n_parts)
-            parts = x.new_empty((n_rows, 2, n_slots), dtype=torch.float64)
-            _long_rows[grid](*arguments, plan.part_cols, parts, n_slots, True, False, **settings)
-            _long_rows[grid](*arguments, plan.part_cols, parts, n_slots, False, True, **settings)
+            n_slots = triton.next_power_of_2(n_parts)
+            parts = x.new_empty((n_row_tiles * plan.tile_rows, 2, n_slots), dtype=torch.float64)
+            arguments += (*plan.long_arguments, parts, n_slots)
+            _long_rows[plan.grid](*arguments, FIRST_PASS=True, SECOND_PASS=False, **options)
+            _long_rows[plan.grid](*arguments, FIRST_PASS=False, SECOND_PASS=True, **options)
     return deliver(result, out)
 
 
@@ -101,33 +98,58 @@ def _plan(
     shape: Sizes,
     strides: tuple[Sizes, ...],
     axes: int,
-    itemsize: int,
+    x_itemsize: int,
+    dtype: DType,
     wide: bool,
     log: bool,
+    masked: bool,
+    causal: bool,
     clips: bool,
 ) -> Plan:
+    """`strides` are those of x, the mask and the result."""
     rows = tiles.merge_axes([i for i in range(len(shape)) if not axes >> i & 1], shape, strides)
     cols = tiles.merge_axes([i for i in range(len(shape)) if axes >> i & 1], shape, strides)
-    vector = tiles.VECTOR_BYTES // max(itemsize, 2)
-    matrix, layouts = tiles.as_matrices(rows, cols, vector)
-    values = tl.float64 if wide else tl.float32, log, clips, vector
-    layout, constants = Layout(matrix, *layouts), Constants(*map(tl.constexpr, values))
-
+    itemsize = max(min(x_itemsize, dtype.itemsize), 2)
+    vector = tiles.VECTOR_BYTES // itemsize
     itemsize, max_size = (8, MAX_TILE_BYTES // 8) if wide else (itemsize, MAX_TILE_BYTES // 4)
     tile_rows, tile_cols = 1, triton.next_power_of_2(cols.size)
+    unpadded = peeled = None
+
     if any(0 < rows.strides[i][-1] < cols.strides[i][-1] for i in (0, 2)):  # A leading axis.
-        tile_rows = min(triton.next_power_of_2(rows.sizes[-1]), MIN_RUN_BYTES // itemsize)
+        *outer, run = rows.sizes
+        tile_rows = min(triton.next_power_of_2(run), MIN_RUN_BYTES // itemsize)
+        # Only where it sees whole vectors does Triton give neighbouring rows to the same warp.
+        if outer and run > vector and run % vector and not causal:
+            unpadded, rows.sizes[-1] = run, triton.cdiv(run, vector) * vector
+
     is_short = tile_rows * tile_cols <= max_size
     if is_short:
         tile_rows = max(tile_rows, tiles.TILE_BYTES // itemsize // tile_cols)
         n_warps = min(tile_rows * tile_cols * itemsize // (32 * tiles.THREAD_BYTES), MAX_WARPS)
-    else:  # Half the size, so that two programs fit on a multiprocessor and take turns to wait.
+    else:  # Half the size, so that several programs fit on a multiprocessor.
         tile_cols, n_warps = max_size // 2 // tile_rows, MAX_WARPS
+        is_plain = cols.strides == [[1], [0], [1]] and rows.strides[0] == rows.strides[2]
+        if is_plain and len(rows.sizes) == tile_rows == 1 and cols.size % vector and not masked:
+            n_aligned = cols.size // vector * vector - vector  # Wherever the row starts.
+            peeled = rows.strides[0][0], cols.size - n_aligned
+            rows, cols = rows._replace(strides=[[0]] * 3), cols._replace(sizes=[n_aligned])
+
     n_row_tiles = triton.cdiv(rows.size, tile_rows)
     most_parts = min(triton.cdiv(MIN_PROGRAMS, n_row_tiles), tile_cols)
-    part_cols = triton.cdiv(cols.size, most_parts * tile_cols) * tile_cols
-    n_parts = 0 if is_short else triton.cdiv(cols.size, part_cols)
-    return Plan(layout, constants, (tile_rows, tile_cols), n_warps, n_row_tiles, n_parts, part_cols)
+    part_tiles = triton.cdiv(cols.size, most_parts * tile_cols)
+    grid = (n_row_tiles, triton.cdiv(cols.size, part_tiles * tile_cols))
+    tile = tiles.Tile(*map(tl.constexpr, (tile_rows, tile_cols, len(rows.sizes))))
+    values = (
+        getattr(tl, dtype.name),
+        tl.float64 if wide else tl.float32,
+        log,
+        masked,
+        clips,
+        vector,
+    )
+    layout = (*tiles.sizes_and_strides(rows, cols, vector), tile._replace(unpadded=unpadded))
+    arguments = (*layout, Constants(*map(tl.constexpr, values)))
+    return Plan(grid, n_warps, tile_rows, arguments, None if is_short else (peeled, part_tiles))
 
 
 @triton.jit(do_not_specialize=["n_queries"])
@@ -138,21 +160,23 @@ def _short_rows(
     n_queries: tl.tensor,
     scale: tl.float64,
     clip: tl.float64,
-    layout: tl.tuple,
+    sizes: tl.tuple,
+    x_strides: tl.tuple,
+    mask_strides: tl.tuple,
+    result_strides: tl.tuple,
+    tile: tl.tuple,
     constants: tl.tuple,
-    ROWS: tl.constexpr,
-    COLS: tl.constexpr,
 ) -> None:
-    rows = tl.program_id(0).to(tl.int64) * ROWS + tl.arange(0, ROWS)[:, None]
-    cols = tl.arange(0, COLS).to(tl.int64)[None, :]
-    z = _logits(x, mask, n_queries, scale, clip, layout, constants, rows, cols, "")
+    rows = tl.program_id(0).to(tl.int64) * tile.rows + tl.arange(0, tile.rows)[:, None]
+    z = _load(x, x_strides, n_queries, sizes, tile, rows, 0, constants, "")
+    z = _clip_and_scale(z, scale, clip, constants)
+    z = _mask(z, mask, mask_strides, n_queries, sizes, tile, rows, 0)
     top, rest = _summarize(z, constants.log)
-    y = _normalize(z, top, rest, constants.log, mask is not None or n_queries is not None)
-    targets, inside = locate(result, layout.result, layout.shape, rows, cols)
-    tl.store(targets, convert(y, result.dtype.element_ty), inside)
+    targets, inside = locate(result, result_strides, sizes, tile, rows, 0)
+    tl.store(targets, _normalize(z, top, rest, constants), inside)
 
 
-@triton.jit(do_not_specialize=["n_queries"])
+@triton.jit(do_not_specialize=["n_queries", "part_tiles"])
 def _long_rows(
     x: tl.tensor,
     mask: tl.tensor,
@@ -160,78 +184,129 @@ def _long_rows(
     n_queries: tl.tensor,
     scale: tl.float64,
     clip: tl.float64,
-    layout: tl.tuple,
+    sizes: tl.tuple,
+    x_strides: tl.tuple,
+    mask_strides: tl.tuple,
+    result_strides: tl.tuple,
+    tile: tl.tuple,
     constants: tl.tuple,
-    ROWS: tl.constexpr,
-    COLS: tl.constexpr,
-    part_cols: tl.tensor,
+    peeled: tl.tuple,
+    part_tiles: tl.tensor,
     parts: tl.tensor,
     SLOTS: tl.constexpr,
     FIRST_PASS: tl.constexpr,
     SECOND_PASS: tl.constexpr,
 ) -> None:
-    """Between two launches, `parts[row, 0 or 1, part]` holds a part's top and rest."""
-    rows = tl.program_id(0).to(tl.int64) * ROWS + tl.arange(0, ROWS)[:, None]
-    part = tl.program_id(1).to(tl.int64)
-    n_cols = tl.minimum(product(layout.shape.n_cols) - part * part_cols, part_cols)
-    first_cols = part * part_cols + tl.arange(0, COLS)[None, :]
+    """A program takes a part of its rows, `part_tiles` tiles long.
+
+    Between two launches, `parts[row, 0 or 1, part]` holds a part's top and rest. `peeled` is the
+    rows' stride, and how many of a row's columns `sizes` leaves out.
+    """
+    rows = tl.program_id(0).to(tl.int64) * tile.rows + tl.arange(0, tile.rows)[:, None]
+    part, n_cols = tl.program_id(1).to(tl.int64), item(sizes, tile.n_row_axes)
+    first = part * part_tiles
+    n_tiles = tl.minimum(tl.cdiv(n_cols, tile.cols) - first, part_tiles)
+    if peeled is not None:
+        row_start = tl.program_id(0).to(tl.int64) * peeled[0]
+        middle = tl.cdiv(row_start, constants.vector) * constants.vector
+        lanes = tl.arange(0, 2 * constants.vector)[None, :]
+        ends = row_start + lanes + tl.where(row_start + lanes < middle, 0, n_cols)
+        is_end = (lanes < peeled[1]) & (part == 0)
+        end_z = _clip_and_scale(tl.load(x + ends, is_end), scale, clip, constants)
+        end_z, end_targets = tl.where(is_end, end_z, -math.inf), result + ends
+        x, result = x + middle, result + middle
+
     if FIRST_PASS:
         # In float64, so that the error does not grow with the number of tiles.
-        top, rest = tl.full((ROWS, 1), -math.inf, tl.float64), tl.full((ROWS, 1), -1, tl.float64)
-        for start in range(0, n_cols, COLS):
-            cols = first_cols + start
-            z = _logits(x, mask, n_queries, scale, clip, layout, constants, rows, cols, "")
-            tile_top, tile_rest = _summarize(z, constants.log)
-            top, rest = _merge(top, rest, tile_top.to(tl.float64), tile_rest.to(tl.float64))
+        top = tl.full((tile.rows, 1), -math.inf, tl.float64)
+        rest = tl.full((tile.rows, 1), -1, tl.float64)
+        for step in range(n_tiles):
+            start = (first + step) * tile.cols
+            z = _load(x, x_strides, n_queries, sizes, tile, rows, start, constants, "")
+            z = _clip_and_scale(z, scale, clip, constants)
+            z = _mask(z, mask, mask_strides, n_queries, sizes, tile, rows, start)
+            top, rest = _add_tile(top, rest, z, constants.log)
+        if peeled is not None:
+            top, rest = _add_tile(top, rest, end_z, constants.log)
     else:
         top, rest = _merge_parts(parts + rows * 2 * SLOTS, SLOTS)
+
     if SECOND_PASS:
         top, rest = top.to(constants.working), rest.to(constants.working)
-        last_cols = first_cols + (n_cols - 1) // COLS * COLS
-        for back in range(0, n_cols, COLS):  # The end of the row is likeliest to be in the cache.
-            cols = last_cols - back
-            z = _logits(x, mask, n_queries, scale, clip, layout, constants, rows, cols, "evict_first")
-            y = _normalize(z, top, rest, constants.log, mask is not None or n_queries is not None)
-            targets, inside = locate(result, layout.result, layout.shape, rows, cols)
-            y = convert(y, result.dtype.element_ty)
+        for step in range(n_tiles):  # Backwards, since the end is likeliest to be in the cache.
+            start = (first + n_tiles - 1 - step) * tile.cols
+            z = _load(x, x_strides, n_queries, sizes, tile, rows, start, constants, "evict_first")
+            z = _clip_and_scale(z, scale, clip, constants)
+            z = _mask(z, mask, mask_strides, n_queries, sizes, tile, rows, start)
+            targets, inside = locate(result, result_strides, sizes, tile, rows, start)
+            y = _normalize(z, top, rest, constants)
             tl.store(targets, y, inside, eviction_policy="evict_first")
+        if peeled is not None:
+            tl.store(end_targets, _normalize(end_z, top, rest, constants), is_end)
     else:
         tl.store(parts + rows * 2 * SLOTS + part, top)
         tl.store(parts + rows * 2 * SLOTS + SLOTS + part, rest)
 
 
 @triton.jit
-def _logits(
-    x: tl.tensor,
-    mask: tl.tensor,
-    n_queries: tl.tensor,
-    scale: tl.tensor,
-    clip: tl.tensor,
-    layout: tl.tuple,
-    constants: tl.tuple,
-    rows: tl.tensor,
-    cols: tl.tensor,
-    EVICTION: tl.constexpr,
-) -> tl.tensor:
-    """A tile of z: x clipped, scaled and masked, with -inf past the end of a row."""
-    n_visible = product(layout.shape.n_cols)
-    sources, wanted = locate(x, layout.x, layout.shape, rows, cols)
+def _n_visible(n_queries: tl.tensor, sizes: tl.tuple, tile: tl.tuple, rows: tl.tensor) -> tl.tensor:
+    """How many columns each row keeps. `n_queries` is None unless the softmax is causal."""
+    n_visible = item(sizes, tile.n_row_axes)
     if n_queries is not None:
         n_visible += rows % n_queries + 1 - n_queries
-        if layout.x.cols is not None:  # Rounded up, since a load is a whole vector or nothing.
-            wanted &= cols < (n_visible + constants.vector - 1) // constants.vector * constants.vector
-    z = convert(tl.load(sources, wanted, eviction_policy=EVICTION), constants.working)
+    return n_visible
+
+
+@triton.jit
+def _load(
+    x: tl.tensor,
+    strides: tl.tuple,
+    n_queries: tl.tensor,
+    sizes: tl.tuple,
+    tile: tl.tuple,
+    rows: tl.tensor,
+    start: tl.tensor,
+    constants: tl.tuple,
+    EVICTION: tl.constexpr,
+) -> tl.tensor:
+    sources, wanted = locate(x, strides, sizes, tile, rows, start)
+    if n_queries is not None and len(strides) == len(sizes):
+        # The future is not read, but a load takes a whole vector or nothing.
+        n_vectors = tl.cdiv(_n_visible(n_queries, sizes, tile, rows), constants.vector)
+        wanted &= before(n_vectors * constants.vector, start, tile)
+    return tl.load(sources, wanted, eviction_policy=EVICTION)
+
+
+@triton.jit
+def _clip_and_scale(
+    x: tl.tensor, scale: tl.tensor, clip: tl.tensor, constants: tl.tuple
+) -> tl.tensor:
+    z = convert(x, constants.working)
     if constants.clips:
         limit = tl.full((), clip, constants.working)
         z = tl.where(z > limit, limit, tl.where(z < -limit, -limit, z))  # NaN stays NaN.
-    z *= tl.full((), scale, constants.working)
-    kept = cols < n_visible
+    return z * tl.full((), scale, constants.working)
+
+
+@triton.jit
+def _mask(
+    z: tl.tensor,
+    mask: tl.tensor,
+    strides: tl.tuple,
+    n_queries: tl.tensor,
+    sizes: tl.tuple,
+    tile: tl.tuple,
+    rows: tl.tensor,
+    start: tl.tensor,
+) -> tl.tensor:
+    """Dropped places become -inf, and so do those past the end of a row."""
+    kept = before(_n_visible(n_queries, sizes, tile, rows), start, tile)
     if mask is not None:
-        pointers, inside = locate(mask, layout.mask, layout.shape, rows, cols)
+        pointers, inside = locate(mask, strides, sizes, tile, rows, start)
         if mask.dtype.element_ty == tl.int1:
             kept &= tl.load(pointers, inside)
         else:
-            added = convert(tl.load(pointers, inside), constants.working)
+            added = convert(tl.load(pointers, inside), z.dtype)
             kept &= added != -math.inf
             z += added
     return tl.where(kept, z, -math.inf)
@@ -257,9 +332,11 @@ def _summarize(z: tl.tensor, LOG: tl.constexpr) -> tuple[tl.tensor, tl.tensor]:
 
 
 @triton.jit
-def _merge(
-    top: tl.tensor, rest: tl.tensor, other_top: tl.tensor, other_rest: tl.tensor
+def _add_tile(
+    top: tl.tensor, rest: tl.tensor, z: tl.tensor, LOG: tl.constexpr
 ) -> tuple[tl.tensor, tl.tensor]:
+    other_top, other_rest = _summarize(z, LOG)
+    other_top, other_rest = other_top.to(tl.float64), other_rest.to(tl.float64)
     leads = top >= other_top
     high, low = tl.where(leads, top, other_top), tl.where(leads, other_top, top)
     high_rest, low_rest = tl.where(leads, rest, other_rest), tl.where(leads, other_rest, rest)
@@ -276,14 +353,12 @@ def _merge_parts(rows: tl.tensor, SLOTS: tl.constexpr) -> tuple[tl.tensor, tl.te
 
 
 @triton.jit
-def _normalize(
-    z: tl.tensor, top: tl.tensor, rest: tl.tensor, LOG: tl.constexpr, MASKED: tl.constexpr
-) -> tl.tensor:
-    if MASKED:  # A row with nothing left is then zeros, and not 0 / 0.
+def _normalize(z: tl.tensor, top: tl.tensor, rest: tl.tensor, constants: tl.tuple) -> tl.tensor:
+    if constants.masked:  # A row with nothing left is then zeros, and not 0 / 0.
         rest = tl.where(rest == -1, 0, rest)
     total = 1 + rest
-    if LOG:  # This is log1p(rest): the quotient undoes the rounding of the total.
+    if constants.log:  # This is log1p(rest): the quotient undoes the rounding of the total.
         y = _below(z, top) - tl.where(total == 1, rest, tl.log(total) * (rest / (total - 1)))
     else:
         y = tl.exp(_below(z, top)) * (1 / total)
-    return y
+    return convert(y, constants.dtype)

@@ -1,6 +1,8 @@
 """Tensors of any rank and strides as matrices, of which a kernel's program takes a tile.
 
-A matrix's rows run over some of the axes, in C order, and its columns over the others.
+A matrix's rows run over some of the axes, in C order, and its columns over the others. A kernel
+gets one tuple of sizes, and one of strides for each tensor. Both list the rows' axes first.
+No tuple may hold another, because Triton 3.6 loses the types of nested ones.
 """
 
 import math
@@ -12,7 +14,7 @@ import triton.language as tl
 from torch import Tensor
 
 Sizes = tuple[int, ...]
-Factored = tuple[int, Any]
+Factored = tuple[Any, ...]
 
 VECTOR_BYTES = 16
 THREAD_BYTES = 4 * VECTOR_BYTES  # Several loads in flight hide the memory's latency.
@@ -31,18 +33,13 @@ class Axes(NamedTuple):
         return math.prod(self.sizes)
 
 
-class Shape(NamedTuple):
-    """The numbers of rows and columns, and the sizes of all but the first axis of each."""
+class Tile(NamedTuple):
+    """All but the last are compile-time constants."""
 
-    n_rows: Factored
-    n_cols: Factored
-    row_sizes: tuple[Factored, ...]
-    col_sizes: tuple[Factored, ...]
-
-
-class Strides(NamedTuple):
-    rows: tuple[Factored, ...]
-    cols: tuple[Factored, ...] | None  # None if a row repeats one element.
+    rows: Any
+    cols: Any
+    n_row_axes: Any
+    unpadded: int | None = None  # The true size of the rows' last axis, if it has been padded.
 
 
 def broadcast_strides(tensor: Tensor, ndim: int) -> Sizes:
@@ -62,54 +59,76 @@ def merge_axes(axes: Iterable[int], shape: Sizes, strides: tuple[Sizes, ...]) ->
     return Axes(sizes or [1], [[step[i] for step in steps] or [0] for i in range(len(strides))])
 
 
-def factored(number: int, vector: int) -> Factored:
-    """`number` as a product, whose second factor is a compile-time constant.
+def factored(numbers: list[int], vector: int) -> Factored:
+    """Each number as two factors, of which the second is a compile-time constant.
 
     Triton moves `vector` elements at once only if it knows that sizes and strides are multiples
     of that. Of a plain argument it knows only whether it is 1 or a multiple of 16.
     """
-    factor = 1 if number % vector else vector
-    return number // factor, tl.constexpr(factor if number else 0)
+    factors = []
+    for number in numbers:
+        known = 1 if number % vector else vector
+        factors += [number // known, tl.constexpr(known)]
+    return tuple(factors)
 
 
-def as_matrices(rows: Axes, cols: Axes, vector: int) -> tuple[Shape, list[Strides]]:
-    def each(numbers: list[int]) -> tuple[Factored, ...]:
-        return tuple(factored(number, vector) for number in numbers)
+def sizes_and_strides(rows: Axes, cols: Axes, vector: int) -> list[Factored]:
+    """The sizes, and then each tensor's strides.
 
-    n_rows, n_cols = each([rows.size, cols.size])
-    strides = [
-        Strides(each(down), each(across) if any(across) else None)
-        for down, across in zip(rows.strides, cols.strides, strict=True)
-    ]
-    return Shape(n_rows, n_cols, each(rows.sizes[1:]), each(cols.sizes[1:])), strides
+    The numbers of rows and columns replace the size of their first axis, which no offset needs.
+    A tensor whose rows each repeat one element has no strides for the columns.
+    """
+    sizes = [rows.size, *rows.sizes[1:], cols.size, *cols.sizes[1:]]
+    pairs = zip(rows.strides, cols.strides, strict=True)
+    strides = [down + across if any(across) else down for down, across in pairs]
+    return [factored(numbers, vector) for numbers in (sizes, *strides)]
 
 
 @triton.jit
-def product(number: tl.tuple) -> tl.tensor:
-    return tl.cast(number[0], tl.int64) * number[1]
+def item(factors: tl.tuple, position: tl.constexpr) -> tl.tensor:
+    """One of the numbers that were factored, in 64 bits."""
+    return tl.cast(factors[2 * position], tl.int64) * factors[2 * position + 1]
 
 
 @triton.jit
-def offsets(places: tl.tensor, sizes: tl.tuple, strides: tl.tuple) -> tl.tensor:
-    total = 0
-    for axis in tl.static_range(len(sizes), 0, -1):
-        size = product(sizes[axis - 1])
-        total += places % size * product(strides[axis])
-        places //= size
-    return total + places * product(strides[0])
+def before(end: tl.tensor, start: tl.tensor, tile: tl.tuple) -> tl.tensor:
+    """Which of a tile's columns, from `start` on, come before `end`. It compares in 32 bits."""
+    count = tl.minimum(tl.maximum(end - start, 0), tile.cols).to(tl.int32)
+    return tl.arange(0, tile.cols)[None, :] < count
 
 
 @triton.jit
 def locate(
-    data: tl.tensor, strides: tl.tuple, shape: tl.tuple, rows: tl.tensor, cols: tl.tensor
+    data: tl.tensor,
+    strides: tl.tuple,
+    sizes: tl.tuple,
+    tile: tl.tuple,
+    rows: tl.tensor,
+    start: tl.tensor,
 ) -> tuple[tl.tensor, tl.tensor]:
-    """The pointers to a tile, and which of them lie inside the matrix."""
-    pointers = data + offsets(rows, shape.row_sizes, strides.rows)
-    inside = rows < product(shape.n_rows)
-    if strides.cols is not None:
-        pointers += offsets(cols, shape.col_sizes, strides.cols)
-        inside &= cols < product(shape.n_cols)
+    """The pointers to a tile whose first column is `start`, and which lie inside the matrix."""
+    pointers = data + _offsets(rows, sizes, strides, 0, tile.n_row_axes)
+    inside = rows < item(sizes, 0)
+    if tile.unpadded is not None:
+        inside &= rows % item(sizes, tile.n_row_axes - 1) < tile.unpadded
+    if len(strides) == len(sizes):
+        cols = start + tl.arange(0, tile.cols).to(tl.int64)[None, :]
+        pointers += _offsets(cols, sizes, strides, tile.n_row_axes, len(sizes) // 2)
+        inside &= before(item(sizes, tile.n_row_axes), start, tile)
     return pointers, inside
+
+
+@triton.jit
+def _offsets(
+    places: tl.tensor, sizes: tl.tuple, strides: tl.tuple, FIRST: tl.constexpr, END: tl.constexpr
+) -> tl.tensor:
+    """For places that count in C order through the axes from FIRST up to END."""
+    offsets = 0
+    for axis in tl.static_range(END - 1, FIRST, -1):
+        size = item(sizes, axis)
+        offsets += places % size * item(strides, axis)
+        places //= size
+    return offsets + places * item(strides, FIRST)
 
 
 @triton.jit
