@@ -48,7 +48,7 @@ def to_gpu(value: Any, checked: Array, device: torch.device) -> Tensor:
 
 def is_lazy(tensor: Tensor) -> bool:
     """Whether its memory lacks a pending sign, or does not exist."""
-    return tensor.is_neg() or tensor.is_conj() or tensor._is_zerotensor()
+    return bool(tensor.is_neg() or tensor.is_conj() or tensor._is_zerotensor())
 
 
 @functools.cache
@@ -60,5 +60,4 @@ def numpy_dtype(dtype: torch.dtype) -> DType:
 
 @functools.cache
 def torch_dtype(dtype: DType) -> torch.dtype:
-    found: torch.dtype = getattr(torch, dtype.name)
-    return found
+    return getattr(torch, dtype.name)

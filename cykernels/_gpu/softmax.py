@@ -211,7 +211,7 @@ def _long_rows(
         middle = tl.cdiv(row_start, constants.vector) * constants.vector
         lanes = tl.arange(0, 2 * constants.vector)[None, :]
         ends = row_start + lanes + tl.where(row_start + lanes < middle, 0, n_cols)
-        is_end = (lanes < peeled[1]) & (part == 0)
+        is_end = lanes < tl.where(part == 0, peeled[1], 0)
         end_z = _clip_and_scale(tl.load(x + ends, is_end), scale, clip, constants)
         end_z, end_targets = tl.where(is_end, end_z, -math.inf), result + ends
         x, result = x + middle, result + middle
@@ -245,7 +245,7 @@ def _long_rows(
             tl.store(end_targets, _normalize(end_z, top, rest, constants), is_end)
     else:
         tl.store(parts + rows * 2 * SLOTS + part, top)
-        tl.store(parts + rows * 2 * SLOTS + SLOTS + part, rest)
+        tl.store(parts + (rows * 2 + 1) * SLOTS + part, rest)
 
 
 @triton.jit
@@ -344,10 +344,10 @@ def _add_tile(
 
 
 @triton.jit
-def _merge_parts(rows: tl.tensor, SLOTS: tl.constexpr) -> tuple[tl.tensor, tl.tensor]:
+def _merge_parts(starts: tl.tensor, SLOTS: tl.constexpr) -> tuple[tl.tensor, tl.tensor]:
     slots = tl.arange(0, SLOTS).to(tl.int64)[None, :]
-    tops = tl.load(rows + slots, slots < tl.num_programs(1), other=-math.inf)
-    rests = tl.load(rows + (SLOTS + slots), slots < tl.num_programs(1), other=-1)
+    tops = tl.load(starts + slots, slots < tl.num_programs(1), other=-math.inf)
+    rests = tl.load(starts + (SLOTS + slots), slots < tl.num_programs(1), other=-1)
     top, rest = _summarize(tops, True)
     return top, rest + tl.sum(rests * tl.exp(_below(tops, top)), 1, keep_dims=True)
 

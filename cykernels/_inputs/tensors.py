@@ -35,7 +35,7 @@ def is_tensor(value: Any) -> bool:
 
 def is_on_gpu(tensor: Any) -> bool:
     """For a tensor of PyTorch, which calls AMD's GPUs "cuda" too."""
-    return tensor.is_cuda  # type: ignore[no-any-return]
+    return bool(tensor.is_cuda)
 
 
 def not_on_cpu_error(op: str, name: str, tensor: Any) -> TypeError:
