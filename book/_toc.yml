@@ -26,6 +26,7 @@ parts:
     chapters:
       - file: recipes
       - file: threads
+      - file: gpu
       - file: dask
       - file: programs
       - file: performance

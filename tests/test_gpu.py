@@ -3,7 +3,6 @@
 import json
 import re
 import runpy
-import sys
 from pathlib import Path
 
 import numpy as np
@@ -57,6 +56,20 @@ def test_the_cpu_needs_neither_pytorch_nor_triton():
         print({"torch", "triton", "cykernels._gpu"} & sys.modules.keys())
     """
     assert python(code) == "set()"
+
+
+@pytest.mark.process
+def test_a_tensor_on_a_gpu_without_the_extra():
+    code = """
+        import sys, types, cykernels
+        Tensor = type("Tensor", (), {"is_cuda": True, "device": "cuda:0"})
+        sys.modules.update(torch=types.SimpleNamespace(Tensor=Tensor), ml_dtypes=None)
+        try:
+            cykernels.softmax(Tensor())
+        except TypeError as error:
+            print(error)
+    """
+    assert python(code) == "softmax: tensors on a GPU need ml_dtypes; install cykernels[gpu]"
 
 
 # Softmax's paths
@@ -336,13 +349,6 @@ def test_writing_to_out_stops_a_pending_backward_pass(gpu):
     cykernels.softmax(saved, out=saved)
     with pytest.raises(RuntimeError, match="modified by an inplace operation"):
         loss.backward()
-
-
-def test_without_triton(gpu, monkeypatch):
-    monkeypatch.setitem(sys.modules, "triton", None)
-    monkeypatch.delitem(sys.modules, "cykernels._gpu.softmax", raising=False)
-    with raises(TypeError, "softmax", "triton", "cykernels[gpu]"):
-        gpu.softmax([1.0])
 
 
 @real_gpu

@@ -6,7 +6,7 @@ import torch
 from torch import Tensor
 
 from .._inputs.results import check_gpu_out, no_result_error
-from .._inputs.tensors import note_update
+from .._inputs.tensors import note_update, span_in_bytes
 from .arguments import is_lazy, numpy_dtype, stand_in
 
 
@@ -50,10 +50,4 @@ def deliver(result: Tensor, out: Tensor | None) -> Tensor:
 
 
 def _may_overlap(a: Tensor, b: Tensor) -> bool:
-    return a.data_ptr() < _end(b) and b.data_ptr() < _end(a)
-
-
-def _end(tensor: Tensor) -> int:
-    steps = zip(tensor.shape, tensor.stride(), strict=True)
-    last = sum((size - 1) * stride for size, stride in steps)
-    return tensor.data_ptr() + (last + 1) * tensor.itemsize
+    return bool(-span_in_bytes(b) < b.data_ptr() - a.data_ptr() < span_in_bytes(a))

@@ -86,6 +86,14 @@ def note_update(tensor: Any) -> None:
         tensor._bump_inplace_version()
 
 
+def span_in_bytes(tensor: Any) -> int:
+    """From the start of a PyTorch tensor's first element to the end of its last."""
+    if tensor.is_contiguous():
+        return int(tensor.nbytes)
+    steps = zip(tensor.shape, tensor.stride(), strict=True)
+    return int((1 + sum([(size - 1) * stride for size, stride in steps])) * tensor.itemsize)
+
+
 def require_memory(tensor: Any) -> None:
     """DLPack exports an address even for a wrapper of other tensors, or for freed storage."""
     try:
@@ -93,9 +101,8 @@ def require_memory(tensor: Any) -> None:
         address = storage.device.type != "meta" and storage.data_ptr()
     except RuntimeError:
         raise BufferError("it has no memory of its own") from None
-    steps = zip(tensor.shape, tensor.stride(), strict=True)
-    last = tensor.storage_offset() + sum([(size - 1) * stride for size, stride in steps])
-    if tensor.numel() and not (address and (last + 1) * tensor.itemsize <= storage.nbytes()):
+    end = tensor.storage_offset() * tensor.itemsize + span_in_bytes(tensor)
+    if tensor.numel() and not (address and end <= storage.nbytes()):
         raise BufferError("it has no memory for its elements")
 
 
