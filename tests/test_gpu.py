@@ -292,6 +292,8 @@ def test_ids_in_a_list(gpu):
     for value in (2**63, 2**70):
         with raises(IndexError, "embedding", f"ids[0] is {value}"):
             gpu.embedding([value], np.eye(2))
+    with raises(TypeError, "embedding", "an item of ids", "CPU"):
+        gpu.embedding([gpu.tensor(np.array(0))], np.eye(2))
 
 
 # Tensors and devices

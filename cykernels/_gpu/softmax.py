@@ -1,13 +1,13 @@
 """softmax and log_softmax on a GPU.
 
-A row, or a part of one, is summed up in two numbers:
+A row, or a part of one, is summarised by two numbers:
 
     top  = max(z)
     rest = sum(exp(z - top)) - 1     (without the 1, so that log1p can keep a small logarithm)
 
 Short rows fit in a program's registers and are read once. Long ones are read twice, a tile at a
 time. If they are too few to fill the GPU, several programs share each, in two launches. Along a
-leading axis the kernels are the same, and a tile has enough rows to use whole cache lines.
+leading axis the kernels are the same, and a tile has enough rows for its loads to coalesce.
 
 A long row of odd length, such as a vocabulary of 50257, starts anywhere within a vector. So its
 ends are peeled off, and the loops take the aligned middle.
@@ -75,7 +75,8 @@ def softmax(
     strides = (x.stride(), mask_strides, result.stride())
     flags = (wide, op == "log_softmax", mask is not None or causal, causal, clip < math.inf)
     plan = _plan(shape, strides, axes, x.itemsize, dtype, *flags)
-    n_queries, (n_row_tiles, n_parts) = (1, 1, *shape)[-2] if causal else None, plan.grid
+    n_row_tiles, n_parts = plan.grid
+    n_queries = (1, 1, *shape)[-2] if causal else None
     arguments = (x, mask, result, n_queries, scale, clip, *plan.arguments)
     # The maximum must cancel exactly, which it would not in a fused x * scale - top.
     options = {"num_warps": plan.n_warps, "enable_fp_fusion": False}
@@ -139,16 +140,9 @@ def _plan(
     part_tiles = triton.cdiv(cols.size, most_parts * tile_cols)
     grid = (n_row_tiles, triton.cdiv(cols.size, part_tiles * tile_cols))
     tile = tiles.Tile(*map(tl.constexpr, (tile_rows, tile_cols, len(rows.sizes))))
-    values = (
-        getattr(tl, dtype.name),
-        tl.float64 if wide else tl.float32,
-        log,
-        masked,
-        clips,
-        vector,
-    )
+    dtypes = getattr(tl, dtype.name), tl.float64 if wide else tl.float32
     layout = (*tiles.sizes_and_strides(rows, cols, vector), tile._replace(unpadded=unpadded))
-    arguments = (*layout, Constants(*map(tl.constexpr, values)))
+    arguments = (*layout, Constants(*map(tl.constexpr, (*dtypes, log, masked, clips, vector))))
     return Plan(grid, n_warps, tile_rows, arguments, None if is_short else (peeled, part_tiles))
 
 

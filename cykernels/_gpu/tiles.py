@@ -44,7 +44,8 @@ class Tile(NamedTuple):
 
 def broadcast_strides(tensor: Tensor, ndim: int) -> Sizes:
     steps = zip(tensor.shape, tensor.stride(), strict=True)
-    return (0,) * (ndim - tensor.ndim) + tuple([0 if size == 1 else n for size, n in steps])
+    strides = tuple([0 if size == 1 else stride for size, stride in steps])
+    return (0,) * (ndim - len(strides)) + strides
 
 
 def merge_axes(axes: Iterable[int], shape: Sizes, strides: tuple[Sizes, ...]) -> Axes:

@@ -6,7 +6,7 @@ from typing import Any
 import numpy as np
 from numpy.typing import NDArray
 
-GPU_OPS = (
+_GPU_OPS = (
     *("embedding", "lookup_table", "lookup_table_v2", "index_sample"),
     *("expand", "expand_as", "expand_as_v2", "softmax", "log_softmax"),
 )
@@ -39,7 +39,7 @@ def is_on_gpu(tensor: Any) -> bool:
 
 
 def not_on_cpu_error(op: str, name: str, tensor: Any) -> TypeError:
-    if op in GPU_OPS:
+    if op in _GPU_OPS:
         rule = "the table or x is not a tensor on a GPU; they must be on the same device"
     else:
         rule = f"{op} has no GPU kernel; copy it to the CPU with .cpu()"
@@ -71,6 +71,8 @@ def import_item(op: str, name: str, tensor: Any) -> Any:
     """
     if is_instance(tensor, "paddle", "Tensor"):  # asarray reads its bfloat16 as integers.
         return import_tensor(op, name, tensor.detach().cpu())
+    if is_instance(tensor, "torch", "Tensor") and is_on_gpu(tensor):
+        raise TypeError(f"{op}: {name} is on {tensor.device}; a list is read on the CPU only")
     if is_instance(tensor, "torch", "Tensor") or not hasattr(tensor, "__array__"):
         return import_tensor(op, name, tensor)
     return tensor

@@ -21,6 +21,8 @@ def embedding(
 ) -> Array:
     """Look up a row of a table for each id.
 
+    If `weight` is a PyTorch tensor on a GPU, the call runs there and returns a tensor.
+
     Parameters
     ----------
     ids : array_like of int

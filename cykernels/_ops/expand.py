@@ -16,6 +16,8 @@ Shape = SupportsIndex | Iterable[SupportsIndex]
 def expand(x: ArrayLike, shape: Shape, *, out: Array | None = None) -> Array:
     """Copy `x`, broadcast to `shape`.
 
+    If `x` is a PyTorch tensor on a GPU, the call runs there and returns a tensor.
+
     Parameters
     ----------
     x : array_like

@@ -15,6 +15,8 @@ def index_sample(
 ) -> Array:
     """Pick items along an axis: ``out[b, j] = x[b, index[b, j]]``.
 
+    If `x` is a PyTorch tensor on a GPU, the call runs there and returns a tensor.
+
     Parameters
     ----------
     x : array_like

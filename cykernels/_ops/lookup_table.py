@@ -28,6 +28,8 @@ def lookup_table(
 ) -> Array | LoDTensor:
     """Look up rows for ids whose last dimension is 1, which the rows replace.
 
+    If `weight` is a PyTorch tensor on a GPU, the call runs there and returns a tensor.
+
     Parameters
     ----------
     ids : array_like or LoDTensor, shape (..., 1)

@@ -23,6 +23,8 @@ def softmax(
 
     ``z`` is `x` after `clip`, `scale`, `mask` and `causal`, in that order.
 
+    If `x` is a PyTorch tensor on a GPU, the call runs there and returns a tensor.
+
     Parameters
     ----------
     x : array_like
