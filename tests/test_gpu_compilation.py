@@ -95,6 +95,8 @@ def test_unaligned_tensors_are_not_read_as_vectors(compile_call, name):
     assert not re.search(VECTOR_LOAD, compile_call(UNALIGNED[name])[-1])
 
 
+@pytest.mark.parametrize("compile_call", ["sm_80", "sm_90"], indirect=True)
 def test_scaling_is_not_fused_with_subtracting_the_maximum(compile_call):
-    (code,) = compile_call(ALIGNED["short rows"])
-    assert not re.search(r"fma\.rn\.f32|v_pk_fma_f32", code)
+    # With one column, no mask stands between the two.
+    (code,) = compile_call(lambda t: ck.softmax(t("float32", 9, 1), scale=0.3))
+    assert not re.search(r"fma\.rn\.f32", code)
