@@ -1,7 +1,8 @@
 """search: each query's k best rows.
 
 A task offers each block's scores to its queries' candidates, and sorts those at the end. If the
-table was cut into parts, their sorted lists are then merged.
+table was cut into parts, a thread keeps its candidates from part to part, and the threads' sorted
+lists are then merged.
 
 If scores rise along the table, every row would become a candidate for a while. A task that sees
 this searches every 16th of its remaining rows first, and then skips the rows that score less than
@@ -24,12 +25,12 @@ from cykernels._runtime.threads cimport Team, finish_team, is_stressed, start_te
 from cykernels._runtime.workspace cimport new_workspace
 from cykernels._shared.candidates cimport (
     N_CANDIDATE_BUFFERS, buffer_length, candidates_of, capacity_for, clear_candidates, cut_to_k,
-    merge_parts, offer, scores_rise, write_sorted,
+    merge_lists, offer, scores_rise, write_sorted,
 )
 from cykernels._shared.metrics cimport finish_scores, score_group
 from cykernels._shared.neighbors cimport Filters, Search, check_search, filter_of
 from cykernels._shared.scoring cimport (
-    EUCLIDEAN, MAX_BLOCK_QUERIES, QUERY_GROUP, TASK_WORK, Scan, Scoring, as_rows, count_tasks,
+    EUCLIDEAN, MAX_BLOCK_QUERIES, MIN_BLOCK_QUERIES, QUERY_GROUP, TASK_WORK, Scan, Scoring, as_rows, count_tasks,
     plan_scoring, resume, rows_of, scan_of, split_tasks, start_scans,
 )
 from cykernels._shared.screening cimport (
@@ -55,6 +56,7 @@ cdef enum:
 
 cdef enum:  # A thread's small buffers.
     FIRST_SAMPLED_ROW  # Of its task. 0 until it takes samples.
+    OWN_LIST  # Which of a query's sorted lists it writes.
     COUNTERS, PLACES, N_BUFFERS
 
 cdef struct Plan:
@@ -110,12 +112,15 @@ cdef int search_table(
         done = search_in_rounds(values, indices, job, plan, team)
     if done < n_queries:
         plan.scoring.first_query = done
-        # Each part collects its candidates afresh, so a thread gets several only if they cost < 2%.
+        # Each part ends in a sort, so a thread gets several only if those cost under 2%.
         if not plan.scoring.own_lists:
             work *= min(1, TASK_WORK / (50 * part_work))
+        max_parts = max(plan.scoring.n_rows // (8 * k), 1)
+        if plan.screening.splits_queries and n_queries >= MIN_BLOCK_QUERIES * team.n_threads:
+            max_parts = 1
         split_tasks(
             &plan.scoring, count_tasks(work, team.n_threads), team.n_threads,
-            max_block_queries(&plan), max(plan.scoring.n_rows // (8 * k), 1),
+            max_block_queries(&plan), max_parts,
         )
         run_tasks(values, indices, job, &plan, team)
     if plan.scoring.distance:
@@ -173,7 +178,7 @@ cdef int run_tasks(
     """Fill in the results of the plan's queries."""
     cdef Scoring *scoring = &plan.scoring
     cdef int64_t first = scoring.first_query, n_queries = scoring.end_query - first, query
-    cdef int64_t n_lists = scoring.n_parts + (plan.mirrored != NULL)
+    cdef int64_t n_lists = min(scoring.n_parts, team.n_threads) + (plan.mirrored != NULL), i
     plan.n_sets = 1 + (scoring.own_lists or can_sample(scoring.part_rows, plan.k))
     _scans = start_scans(scoring, team), start_screening(&plan.screening, scoring, team)
     cdef int64_t[:, :, ::1] buffers = new_workspace(
@@ -188,6 +193,9 @@ cdef int run_tasks(
     if n_lists > 1:
         values = new_workspace(n_queries, n_lists, plan.k, sizeof(real))
         indices = new_workspace(n_queries, n_lists, plan.k, 8, True)
+        for query in range(n_queries):
+            for i in range(n_lists):
+                indices[query, i, 0] = -1  # A thread may get no part for a query.
 
     cdef int thread
     while resume(scoring):
@@ -204,11 +212,12 @@ cdef int run_tasks(
     cdef int64_t *counters
     for query in prange(n_queries, nogil=True, num_threads=team.n_threads, schedule="static"):
         own_mode, counters = swap_float_mode(team.float_mode), &buffers[threadid(), COUNTERS, 0]
-        if plan.mirrored:  # They are the lowest rows, so their list comes first.
+        if plan.mirrored:
             write_sorted(
-                plan.mirrored + first + query, &values[query, 0, 0], &indices[query, 0, 0], counters
+                plan.mirrored + first + query, &values[query, n_lists - 1, 0],
+                &indices[query, n_lists - 1, 0], counters,
             )
-        merge_parts(
+        merge_lists(
             values, indices, query, &best_values[first + query, 0, 0],
             &best_indices[first + query, 0, 0], plan.k, counters,
         )
@@ -224,11 +233,16 @@ cdef inline void search_parts(
     cdef ScreenState *state = state_of(&plan.screening, thread)
     cdef real *scores = <real *>scan.scores
     cdef Candidates *best
-    cdef int64_t own = thread * plan.n_sets, query, at, part
+    cdef int64_t own = thread * plan.n_sets, query, at, own_list
     while next_screened_group(scan, state, &plan.screening, &plan.scoring, <real>0):
         if scan.row == scan.first_row and scan.query == scan.first_query:
             buffers[thread, FIRST_SAMPLED_ROW, 0] = 0
-            start_candidates(candidates, own, scan, plan, <real>0)
+            if not scan.continues:
+                start_candidates(candidates, own, scan, plan, <real>0)
+                has_few_parts = plan.scoring.n_parts <= plan.scoring.n_scans
+                buffers[thread, OWN_LIST, 0] = scan.part if has_few_parts else thread
+            for query in range(scan.end_query - scan.first_query if scan.continues else 0):
+                candidates_of(candidates, own)[query].n_inserted = 0
         best = candidates_of(candidates, own + (scan.row_step > 1))
         if not state or not state.is_screened:
             offer_group(best + (scan.query - scan.first_query), scores, scan, plan)
@@ -237,12 +251,12 @@ cdef inline void search_parts(
         elif not offer_survivors(best + (scan.query - scan.first_query), scan, state, plan, <real>0):
             continue
         if scan.next_row >= scan.end_row and scan.row_step == 1:
-            part = scan.part + (plan.mirrored != NULL)
+            own_list = buffers[thread, OWN_LIST, 0]
             for query in range(scan.query, scan.query + scan.n_queries):
                 at = query - plan.scoring.first_query
                 write_sorted(
-                    &best[query - scan.first_query], &values[at, part, 0], &indices[at, part, 0],
-                    &buffers[thread, COUNTERS, 0],
+                    &best[query - scan.first_query], &values[at, own_list, 0],
+                    &indices[at, own_list, 0], &buffers[thread, COUNTERS, 0],
                 )
         elif scan.query + scan.n_queries == scan.end_query:
             steer_sampling(

@@ -84,11 +84,11 @@ cdef inline void write_sorted(
         values[i], indices[i] = -INFINITY, -1
 
 
-cdef inline void merge_parts(
+cdef inline void merge_lists(
     real[:, :, ::1] values, int64_t[:, :, ::1] indices, int64_t query, real *best_values,
     int64_t *best_indices, int64_t k, int64_t *taken,
 ) noexcept nogil:
-    """Merge what write_sorted() gave for each part of the table."""
+    """Merge what write_sorted() gave for different rows."""
     cdef int64_t place, part, best
     memset(taken, 0, values.shape[1] * sizeof(int64_t))
     for place in range(k):
@@ -99,11 +99,16 @@ cdef inline void merge_parts(
                 values[query, best, taken[best]], indices[query, best, taken[best]],
             ):
                 best = part
-        best_values[place] = values[query, best, taken[best]]
-        best_indices[place] = indices[query, best, taken[best]]
-        taken[best] += 1
+        best_values[place], best_indices[place] = -INFINITY, indices[query, best, taken[best]]
+        if best_indices[place] >= 0:
+            best_values[place] = values[query, best, taken[best]]
+            taken[best] += 1
 
 
 cdef inline bint beats(real value, int64_t index, real other, int64_t other_index) noexcept nogil:
-    """Whether a result ranks before one from an earlier part."""
-    return index >= 0 and (other_index < 0 or value > other or (other != other and value == value))
+    """Whether a result ranks before another. The index -1 stands for none."""
+    if index < 0 or other_index < 0:
+        return index > other_index
+    if value == other or (value != value and other != other):
+        return index < other_index
+    return value > other or other != other

@@ -21,6 +21,7 @@ from cykernels._simd.api cimport CK_F32, CK_F64, Format, RowNumbers, Rows, Store
 
 cdef enum:
     QUERY_GROUP = 12  # How many queries are scored at a time.
+    MIN_BLOCK_QUERIES = 48  # With fewer, packing takes more than an eighth of the time.
     MAX_BLOCK_QUERIES = 1152  # Packing then takes under 1% of the time.
     MAX_PANEL_ROWS = 64  # Of any target.
     TASK_WORK = 100_000  # In nanoseconds.
@@ -31,6 +32,7 @@ cdef enum Metric:
 
 cdef struct Scan:
     int64_t part, first_query, end_query, first_row, end_row  # The task.
+    bint continues  # Whether its last task had the same queries, and so earlier rows.
     int64_t end_taken  # The end of the queries of all the tasks that it has taken.
     const int64_t *ids  # Of the lists, or NULL.
     int64_t row, n_rows, row_step, next_row  # The block has every `row_step`-th row from `row`.

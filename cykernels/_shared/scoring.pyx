@@ -27,7 +27,6 @@ cdef enum:
     # A group's scores fit in L1, or nearly. With powers of two, they would share its cache sets.
     MAX_STREAMED_ROWS = 2000
     MAX_PACKED_ROWS = 448
-    MIN_BLOCK_QUERIES = 48  # With fewer, packing takes more than an eighth of the time.
     ROWS_UNIT = 16
     # Beyond these, rows are cut into chunks.
     MAX_PANEL_BYTES = 1 << 20
@@ -238,7 +237,7 @@ cdef bint suits_panels(int64_t n_queries, double n_vectors, bint slow_terms) noe
 
 
 cdef inline bint take_task(Scan *scan, Scoring *plan) noexcept nogil:
-    cdef int64_t number
+    cdef int64_t last_end = scan.end_query, number
     while True:
         if scan.end_query == scan.end_taken:
             number = take_number(&plan.n_taken)
@@ -257,7 +256,7 @@ cdef inline bint take_task(Scan *scan, Scoring *plan) noexcept nogil:
             scan.end_row = min(scan.first_row + plan.part_rows, plan.n_rows)
         if plan.triangular:
             scan.first_row = max(scan.first_row, scan.first_query)
-        scan.next_row, scan.n_rows = scan.first_row, 0
+        scan.next_row, scan.n_rows, scan.continues = scan.first_row, 0, scan.end_query == last_end
         if scan.first_row <= scan.end_row:
             return True
 

@@ -19,7 +19,7 @@ cdef struct RoundedTable:  # What a SearchIndex keeps.
 
 cdef struct ScreenState:  # A thread's.
     bint is_screened  # The block.
-    int64_t next_try  # No block before this row is screened.
+    int64_t n_seen, next_try  # Rows, for these queries. Until the second, no block is screened.
     int64_t n_rows  # Of the next block that is.
     int64_t end_rounded  # The task's queries before this one are rounded.
     int64_t n_survivors  # In the block, so far.
@@ -39,6 +39,7 @@ cdef struct Screening:
     RoundedTable table  # Without `panels`, each block is rounded in its turn.
     double max_share  # Of the pairs. If more survive, the screen costs more than it saves.
     int64_t n_unscreened  # A task starts with so many rows, until its bars are high enough.
+    bint splits_queries  # Threads should rather share out the queries than the table.
     int64_t block_rows
     const void *row_bars  # Rows from the plan's `end_query` on may have bars of their own.
     char *states

@@ -2,8 +2,7 @@
 
 A survivor is scored with the operations that its block would have had without the screen. So the
 screen changes no result, and a task is free to decide for each block whether it pays. If too many
-pairs survive, the block is done again without it, and the next try waits for three times as many
-rows.
+pairs survive, the block is done again without it, and the next try waits for twice as many rows.
 """
 
 from libc.math cimport INFINITY, NAN, isfinite
@@ -74,6 +73,11 @@ cdef object plan_screening(Screening *screening, Scoring *plan, RoundedTable kep
     screening.n_unscreened = round_up(<int64_t>(3 * k / screening.max_share), screen.panel_rows)
     screening.block_rows = min(BLOCK_BYTES // n_cols if plan.packed else MAX_BLOCK_ROWS, <int64_t>MAX_BLOCK_ROWS)
     screening.block_rows = round_up(screening.block_rows, screen.panel_rows)
+    # A thread with its own part of the table starts without bars. One with its own queries must
+    # read and round the whole table.
+    screening.splits_queries = 3 * screening.n_unscreened * saved * plan.queries.n_rows > (
+        plan.n_rows * (0.03 * n_cols if is_kept else rounding)
+    )
     align_blocks(plan, screen.panel_rows)
     if is_kept:
         screening.table = kept
@@ -144,21 +148,26 @@ cdef bint next_screened_block(
         return False
     cdef int64_t smallest = screening.table.screen.panel_rows, max_rows = plan.block_rows, i
     if not scan.n_rows:  # The task is new.
-        state.next_try = scan.first_row + screening.n_unscreened
-        state.n_rows = max(screening.n_unscreened, smallest if is_stressed() else <int64_t>MAX_PANEL_ROWS)
-        state.end_rounded, state.end_redone = scan.first_query, 0
-    state.is_screened = scan.row_step == 1 and state.next_try <= scan.next_row < scan.end_row
+        state.end_redone = 0
+        if not scan.continues:
+            state.n_seen, state.next_try = 0, screening.n_unscreened
+            state.n_rows, state.end_rounded = max(state.next_try, first_rows(screening)), 0
     cdef bint is_redone = scan.row_step == 1 and scan.next_row < state.end_redone
+    cdef bint is_new = scan.row_step == 1 and not is_redone and scan.next_row < scan.end_row
+    state.is_screened = is_new and state.n_seen >= state.next_try
     if state.is_screened:  # The bars rise only between blocks, so the first ones are small.
         max_rows = min(state.n_rows, screening.block_rows)
         state.n_rows, state.n_survivors = 2 * max_rows, 0
-    elif scan.row_step == 1:
-        max_rows = min(max_rows, (state.end_redone if is_redone else state.next_try) - scan.next_row)
-    start_block(scan, max(max_rows, 1))
-    if is_redone:
-        scan.query = scan.block_query = state.redo_query
-    else:
+    elif is_new:
+        max_rows = min(max_rows, state.next_try - state.n_seen)
+    elif is_redone:
+        max_rows = min(max_rows, state.end_redone - scan.next_row)
+    start_block(scan, max_rows)
+    if is_new:
         count_block(scan, plan)
+        state.n_seen += scan.n_rows
+    elif is_redone:
+        scan.query = scan.block_query = state.redo_query
     if not state.is_screened:
         if scan.n_rows:
             scan.col = 0
@@ -216,7 +225,7 @@ cdef bint screen_group(
     # A few queries for which all survive do not stop the screen, if many more are to come.
     cdef int64_t n_queries = min(scan.query + 2 * QUERY_GROUP, scan.end_query) - scan.first_query
     if state.n_survivors > screening.max_share * n_queries * scan.n_rows:
-        redo_block(scan, state, table.screen.panel_rows)
+        redo_block(scan, state, screening)
         return False
     cdef RowNumbers block = rows_of(scan)
     for i in range(scan.n_queries):
@@ -231,12 +240,15 @@ cdef bint screen_group(
     return True
 
 
-cdef inline void redo_block(Scan *scan, ScreenState *state, int64_t panel_rows) noexcept nogil:
+cdef inline void redo_block(Scan *scan, ScreenState *state, const Screening *screening) noexcept nogil:
     """Go back to the block's first row, for this group's queries and those after it."""
     state.redo_query, state.end_redone = scan.query, scan.next_row
-    state.next_try = scan.first_row + 3 * (scan.next_row - scan.first_row)
-    state.n_rows = panel_rows if is_stressed() else <int64_t>MAX_PANEL_ROWS
+    state.next_try, state.n_rows = 2 * state.n_seen, first_rows(screening)
     scan.next_row, scan.query, scan.n_queries = scan.row, scan.end_query, 0
+
+
+cdef inline int64_t first_rows(const Screening *screening) noexcept nogil:
+    return screening.table.screen.panel_rows if is_stressed() else MAX_PANEL_ROWS
 
 
 cdef inline const char *rounded_group(
