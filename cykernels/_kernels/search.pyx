@@ -30,7 +30,7 @@ from cykernels._shared.candidates cimport (
 from cykernels._shared.metrics cimport finish_scores, score_group
 from cykernels._shared.neighbors cimport Filters, Search, check_search, filter_of
 from cykernels._shared.scoring cimport (
-    EUCLIDEAN, MAX_BLOCK_QUERIES, MIN_BLOCK_QUERIES, QUERY_GROUP, TASK_WORK, Scan, Scoring, as_rows, count_tasks,
+    DOT, EUCLIDEAN, MAX_BLOCK_QUERIES, MIN_BLOCK_QUERIES, QUERY_GROUP, TASK_WORK, Scan, Scoring, as_rows, count_tasks,
     plan_scoring, resume, rows_of, scan_of, split_tasks, start_scans,
 )
 from cykernels._shared.screening cimport (
@@ -239,8 +239,8 @@ cdef inline void search_parts(
             buffers[thread, FIRST_SAMPLED_ROW, 0] = 0
             if not scan.continues:
                 start_candidates(candidates, own, scan, plan, <real>0)
-                has_few_parts = plan.scoring.n_parts <= plan.scoring.n_scans
-                buffers[thread, OWN_LIST, 0] = scan.part if has_few_parts else thread
+                own_list = scan.part if plan.scoring.n_parts <= plan.scoring.n_scans else thread
+                buffers[thread, OWN_LIST, 0] = own_list
             for query in range(scan.end_query - scan.first_query if scan.continues else 0):
                 candidates_of(candidates, own)[query].n_inserted = 0
         best = candidates_of(candidates, own + (scan.row_step > 1))
@@ -279,17 +279,24 @@ cdef inline void offer_group(
     cdef const Scoring *scoring = &plan.scoring
     cdef Filter filter
     cdef double bar = NAN
-    cdef int64_t query
+    cdef int64_t i
+    cdef unsigned done = 0  # A bit for each query.
     score_group(scan, scores, scoring)
-    for query in range(scan.query, scan.query + scan.n_queries):
+    if plan.k == 1 and scoring.metric in (DOT, EUCLIDEAN) and not filter_of(&plan.filters, 0, &filter):
+        done = simd_for(sizeof(real)).offer_best(
+            best, scores, scan.n_queries, scoring.block_rows, scan.n_rows, rows_of(scan),
+            scoring.distance,
+        )
+    for i in range(scan.n_queries):
+        if done >> i & 1:
+            continue
         if scoring.distance and not plan.mirrored:
-            bar = simd_for(sizeof(real)).bar_of(best)
-        if finish_scores(query, scores, bar, scan, scoring):
+            bar = simd_for(sizeof(real)).bar_of(best + i)
+        if finish_scores(scan.query + i, scores + i * scoring.block_rows, bar, scan, scoring):
             offer(
-                best, scores, scan.n_rows, rows_of(scan),
-                filter_of(&plan.filters, query, &filter),
+                best + i, scores + i * scoring.block_rows, scan.n_rows, rows_of(scan),
+                filter_of(&plan.filters, scan.query + i, &filter),
             )
-        scores, best = scores + scoring.block_rows, best + 1
 
 
 cdef inline bint offer_survivors(

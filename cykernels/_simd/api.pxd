@@ -180,6 +180,9 @@ cdef extern from "api.h" nogil:
         int64_t offer_scores(
             Candidates *, const void *, int64_t, RowNumbers, const Filter *
         ) nogil
+        unsigned offer_best(
+            Candidates *, const void *, int64_t, int64_t, int64_t, RowNumbers, bint
+        ) nogil
         double bar_of(const Candidates *) nogil
         int64_t list_columns_above(
             const void *, int64_t, int64_t, int64_t, const void *, int64_t *

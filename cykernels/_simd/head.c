@@ -10,6 +10,7 @@
 #include "reduce_scores.h"
 #include "candidates.h"
 #include "norms.h"
+#include "nearest.h"
 
 #include "cutoff.h"
 #include "sample.h"

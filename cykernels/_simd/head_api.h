@@ -25,6 +25,11 @@ FUNCTION(void, update_logsumexp, const real *values, int64_t count, ck_logsumexp
  * candidates, and returns how many scores it has dealt with. */
 FUNCTION(int64_t, offer_scores, ck_candidates *best, const real *scores, int64_t count,
          ck_row_numbers rows, const ck_filter *filter)
+/* For k = 1, offers each query only the best of its `count` scores, which are dot products or minus
+ * squared distances. Returns a bit for each query that it has dealt with. It leaves those whose best
+ * is not an ordinary number. */
+FUNCTION(unsigned, offer_best, ck_candidates *best, const real *scores, int64_t n_queries,
+         int64_t step, int64_t count, ck_row_numbers rows, int distance)
 /* The score that a row must exceed to join, or NaN while even -inf may. */
 FUNCTION(double, bar_of, const ck_candidates *best)
 /* Lists the columns of a matrix whose bar is NaN, or below one of their scores. */

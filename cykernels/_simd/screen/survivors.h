@@ -62,7 +62,7 @@ INLINE void screen_tile(instruction which, int count, const ck_screening *job, i
     for (int64_t word = 0; word < n_words; word += 2, ahead += ahead_step) {
         vec rows[SCREEN_VECTORS][2];
         /* A lone query waits for memory, and needs each line prefetched. */
-        UNROLLED for (int at = 0; at < (count > 1 ? 1 : 8 * SCREEN_ROWS); at += CACHE_LINE)
+        for (int at = 0; at < (count > 1 ? 1 : 8 * SCREEN_ROWS); at += CACHE_LINE)
             prefetch_far(NULL, ahead + at);
         UNROLLED for (int v = 0; v < SCREEN_VECTORS; v++)
             UNROLLED for (int i = 0; i < 2; i++) rows[v][i] = in_register(row_words(panel, word + i, v));
@@ -74,23 +74,23 @@ INLINE void screen_tile(instruction which, int count, const ck_screening *job, i
     }
 #define OF_QUERY(number) (vec)query_word(x + 4 * q, n_words + number)
 #define OF_ROWS(number) row_words(panel, n_words + number, v)
-    uint64_t ruled_out[MAX_TILE_QUERIES] = {0}, all = ~0ull;
-    UNROLLED for (int q = 0; q < count; q++) {
-        UNROLLED for (int v = 0; v < SCREEN_VECTORS; v++) {
-            vec bound = OF_QUERY(CK_BIAS) + OF_ROWS(CK_BIAS), floor = splat(job->floors[first_query + q]);
+    mask ruled_out[MAX_TILE_QUERIES][SCREEN_VECTORS], all = is_number(splat(0));
+    UNROLLED for (int v = 0; v < SCREEN_VECTORS; v++) {
+        const vec row_floor = job->row_floors ? load(job->row_floors + first_row + v * LANES) : splat(INFINITY);
+        UNROLLED for (int q = 0; q < count; q++) {
+            vec bound = OF_QUERY(CK_BIAS) + OF_ROWS(CK_BIAS);
             bound = mul_add(OF_QUERY(CK_LENGTH), OF_ROWS(CK_ERROR), bound);
             bound = mul_add(OF_QUERY(CK_ERROR), OF_ROWS(CK_LENGTH), bound);
             bound = mul_add(OF_QUERY(CK_SCALE) * OF_ROWS(CK_SCALE), __builtin_convertvector(sums[q][v], vec), bound);
-            if (job->row_floors) floor = minimum(floor, load(job->row_floors + first_row + v * LANES));
-            ruled_out[q] |= (uint64_t)mask_bits(less(bound, floor)) << v * LANES;
+            all &= ruled_out[q][v] = less(bound, minimum(splat(job->floors[first_query + q]), row_floor));
         }
-        all &= ruled_out[q];
     }
-    const uint64_t rows = ~0ull >> (64 - least(job->n_rows - first_row, SCREEN_ROWS));
-    for (int q = 0; rows & ~all && q < count; q++) {
+    if (all_lanes(all)) return;
+    UNROLLED for (int q = 0; q < count; q++) {
         int64_t *places = job->places + (first_query + q) * job->n_rows, *found = job->counts + first_query + q;
-        for (uint64_t left = rows & ~ruled_out[q]; left; left &= left - 1)
-            places[(*found)++] = first_row + __builtin_ctzll(left);
+        uint64_t left = ~0ull >> (64 - least(job->n_rows - first_row, SCREEN_ROWS));
+        UNROLLED for (int v = 0; v < SCREEN_VECTORS; v++) left &= ~((uint64_t)mask_bits(ruled_out[q][v]) << v * LANES);
+        for (; left; left &= left - 1) places[(*found)++] = first_row + __builtin_ctzll(left);
     }
 }
 
