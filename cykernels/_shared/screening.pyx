@@ -21,7 +21,7 @@ from cykernels._shared.scoring cimport (
 )
 from cykernels._shared.tiles cimport ceil_div, dense_rows, round_up
 from cykernels._simd.api cimport (
-    CK_F64, CK_MAX_SCREENED_COLS, CK_QUERY_PANEL, CK_ROUNDING_WORK, Rounding, RowNumbers, Rows,
+    CK_F64, CK_MAX_SCREENED_COLS, CK_MAX_SCREENED_ROWS, CK_QUERY_PANEL, CK_ROUNDING_WORK, Rounding, RowNumbers, Rows,
     ScreeningJob, real, rounded_bytes, row_address, row_number,
 )
 
@@ -29,7 +29,7 @@ from cykernels._simd.api cimport (
 cdef enum:
     MIN_SCREENED_COLS = 16  # score_pairs() needs a whole vector.
     BLOCK_BYTES = 96 << 10  # Of codes. The rows that they come from should stay in L2 too.
-    MAX_BLOCK_ROWS = 1024
+    STREAMED_BLOCK_BYTES = 2 << 20  # Of an index, for a few queries.
     N_CENTRE_ROWS = 32
     STREAM_AHEAD = 2048  # How many bytes ahead a few queries prefetch an index's panels.
 
@@ -57,9 +57,9 @@ cdef object plan_screening(Screening *screening, Scoring *plan, RoundedTable kep
 
     # In nanoseconds, for a pair or a vector.
     cdef double slowness = 4 if plan.staged else 1
-    cdef double rounding = slowness * (15 + 0.03 * size * n_cols)
+    cdef double rounding = slowness * (20 + 0.04 * size * n_cols)
     cdef double saved = n_cols * (0.006 * size * (1.4 if plan.distance else 1) - 0.024 / screen.speedup)
-    saved -= 0.15 + (0 if is_kept else rounding / min(plan.queries.n_rows, MAX_BLOCK_QUERIES // 2))
+    saved -= 0.3 + (0 if is_kept else rounding / min(plan.queries.n_rows, MAX_BLOCK_QUERIES // 2))
     if is_kept:
         saved += 0.03 * (plan.row_bytes - rounded_bytes(n_cols, False)) / plan.queries.n_rows
     screening.max_share = min(saved / (slowness * (15 + 0.04 * size * n_cols)), 0.25)
@@ -71,8 +71,10 @@ cdef object plan_screening(Screening *screening, Scoring *plan, RoundedTable kep
         return None
     # After n rows, about 3 * k / n of the next survive.
     screening.n_unscreened = round_up(<int64_t>(3 * k / screening.max_share), screen.panel_rows)
-    screening.block_rows = min(BLOCK_BYTES // n_cols if plan.packed else MAX_BLOCK_ROWS, <int64_t>MAX_BLOCK_ROWS)
-    screening.block_rows = round_up(screening.block_rows, screen.panel_rows)
+    screening.block_rows = round_up(
+        min(BLOCK_BYTES // n_cols, CK_MAX_SCREENED_ROWS // 4) if plan.packed
+        else min(STREAMED_BLOCK_BYTES // n_cols, <int64_t>CK_MAX_SCREENED_ROWS), screen.panel_rows,
+    )
     # A thread with its own part of the table starts without bars. One with its own queries must
     # read and round the whole table.
     screening.splits_queries = 3 * screening.n_unscreened * saved * plan.queries.n_rows > (
@@ -87,16 +89,12 @@ cdef object plan_screening(Screening *screening, Scoring *plan, RoundedTable kep
 
 
 cdef object find_centre(const Scoring *plan, RoundedTable *table):
-    """Moving both sides changes no distance, and without a common offset they round more finely.
-
-    So the centre is the mean of a few rows for a distance, and zero otherwise. Returns its memory.
-    """
-    cdef int64_t size = 8 if plan.queries.format == CK_F64 else 4
-    cdef Workspace space = new_workspace(1, 2, plan.n_cols, size)
-    table.centre = <char *>memset(space.data, 0, plan.n_cols * size)
-    if plan.distance and size == 8:
+    """The mean of a few rows or, except for a distance, its direction. Returns its memory."""
+    cdef Workspace space = new_workspace(1, 2, plan.n_cols, 8)
+    table.centre = <char *>memset(space.data, 0, plan.n_cols * 8)
+    if plan.queries.format == CK_F64:
         average_rows(<double *>table.centre, <double *>space.buffer(0, 1), plan)
-    elif plan.distance:
+    else:
         average_rows(<float *>table.centre, <float *>space.buffer(0, 1), plan)
     return space
 
@@ -111,6 +109,10 @@ cdef void average_rows(real *mean, real *values, const Scoring *plan) noexcept:
         simd.add(mean, values, plan.n_cols)
     for i in range(plan.n_cols):
         mean[i] = mean[i] / count if isfinite(mean[i]) else 0
+    if not plan.distance:
+        simd.normalize(mean, plan.n_cols, values)
+        for i in range(plan.n_cols):
+            (<float *>mean)[i] = values[i]
 
 
 cdef object start_screening(Screening *screening, const Scoring *plan, Team team):
@@ -205,23 +207,21 @@ cdef bint screen_group(
     """Find the values of the pairs that may reach their query's bar, or their row's."""
     cdef const RoundedTable *table = &screening.table
     cdef float floors[QUERY_GROUP]
-    cdef int64_t counts[QUERY_GROUP]
-    cdef int64_t i, j, count = 0
+    cdef int64_t i, j
     cdef ScreeningJob job = ScreeningJob(
         rounded_group(scan, state, table, plan, _working), state.panels, scan.n_queries, scan.n_rows,
-        plan.n_cols, &floors[0], NULL, state.rows, &counts[0], 0, 0,
+        plan.n_cols, &floors[0], NULL, state.rows, &state.starts[0], 0, 0,
     )
     if screening.row_bars:
         job.row_floors = state.row_floors
     if table.panels:
         job.panels = table.panels + scan.row * rounded_bytes(plan.n_cols, False)
     choose_prefetches(&job, scan, table, plan)
-    for i in range(scan.n_queries):
-        floors[i] = floor_of(bars[i], plan)
+    for i in range(QUERY_GROUP):
+        floors[i] = floor_of(bars[i], plan) if i < scan.n_queries else 0
     table.screen.list_survivors(&job)
 
-    for i in range(scan.n_queries):
-        state.n_survivors += counts[i]
+    state.n_survivors += state.starts[scan.n_queries]
     # A few queries for which all survive do not stop the screen, if many more are to come.
     cdef int64_t n_queries = min(scan.query + 2 * QUERY_GROUP, scan.end_query) - scan.first_query
     if state.n_survivors > screening.max_share * n_queries * scan.n_rows:
@@ -229,13 +229,10 @@ cdef bint screen_group(
         return False
     cdef RowNumbers block = rows_of(scan)
     for i in range(scan.n_queries):
-        state.starts[i] = count
-        for j in range(counts[i]):
-            state.rows[count] = row_number(&block, state.rows[i * scan.n_rows + j])
-            state.pair_queries[count] = plan.queries.data + (scan.query + i) * plan.queries.stride
-            count += 1
-    state.starts[scan.n_queries] = count
-    if count:
+        for j in range(state.starts[i], state.starts[i + 1]):
+            state.rows[j] = row_number(&block, state.rows[j])
+            state.pair_queries[j] = plan.queries.data + (scan.query + i) * plan.queries.stride
+    if state.starts[scan.n_queries]:
         score_survivors(scan, state, <real *>state.values, plan)
     return True
 

@@ -2,16 +2,17 @@
  * book/nearest.md proves that the bound holds. */
 
 #define CK_MAX_SCREENED_COLS 16384 /* Sums of codes stay exact, and the slack stays small. */
-#define CK_QUERY_PANEL 16          /* The queries in a panel. A screen takes one such panel. */
+#define CK_MAX_SCREENED_ROWS 4096  /* At a time, as are these queries. */
+#define CK_MAX_SCREENED_QUERIES 12
+#define CK_QUERY_PANEL 16 /* The lanes of their panel. */
 
 /* Rounded vectors lie in panels, a vector to a lane. A panel holds words of four codes, and then
- * these numbers. Only queries have the last. */
+ * these numbers. A pair's bound is the product of the codes, times both scales, plus the products of
+ * the query's four terms with the row's. */
 enum {
     CK_SCALE,
-    CK_LENGTH, /* At least that of the vector, before and after rounding. */
-    CK_ERROR,  /* At least the length of what rounding lost. NaN if the vector has no bound. */
-    CK_BIAS,   /* For a distance, at least minus half of the squared length. Otherwise 0. */
-    CK_START   /* What its sums start at, to cancel the offset in the rows' codes. */
+    CK_TERMS,
+    CK_START = CK_TERMS + 4 /* Only a query has it. Its sums start there, to cancel the row offset. */
 };
 
 static inline int64_t ck_count_words(int64_t n_cols) { return (n_cols + 7) / 8 * 2; }
@@ -25,7 +26,9 @@ typedef struct {
     int is_query;
     int normalizes;     /* Rounds each vector as if it had length 1. */
     int distance;       /* The bounds will be on minus half of the squared distance. */
-    const void *centre; /* Is subtracted first. It has doubles for rows of doubles, or else floats. */
+    /* What the vectors have in common, which is taken out first. For a distance it is a point, in the
+     * rows' working type. Otherwise it is a direction: floats of length 1, or zeros. */
+    const void *centre;
     char *work;         /* Has room for CK_ROUNDING_WORK bytes. */
 } ck_rounding;
 #define CK_ROUNDING_WORK(n_cols) (20 * ((n_cols) + 64))
@@ -34,8 +37,8 @@ typedef struct {
     const char *queries, *panels;
     int64_t n_queries, n_rows, n_cols;
     /* A pair survives unless its bound is below the query's floor and, if given, the row's. */
-    const float *floors, *row_floors;
-    int64_t *places, *counts; /* Query q gets counts[q] places, from places[q * n_rows] on. */
+    const float *floors, *row_floors; /* There are CK_MAX_SCREENED_QUERIES of the first. */
+    int64_t *places, *starts; /* Query q gets the places from starts[q] up to starts[q + 1]. */
     uintptr_t ahead;          /* Memory to prefetch meanwhile. */
     int64_t ahead_bytes;
 } ck_screening;

@@ -4,38 +4,49 @@
  * A smaller vector is rounded as coarsely as the smallest, and a larger one has no bound. */
 #define SMALLEST_ROUNDED 0x1p-30f
 #define LARGEST_ROUNDED 0x1p40f
+#define LEAST_ERROR 0x1p-14f /* In steps of a code, for each value. It covers what underflows. */
 #define TO_INTEGER 0x1.8p23f /* Adding it rounds a number, and leaves that in the low bits. */
 
-INLINE vec centre_values(ck_format format, const char *row, int64_t n_cols, const float *centre,
-                         float *values) {
-    vec scale, bias, largest = splat(0);
+INLINE void decode_row(ck_format format, const char *row, int64_t n_cols, float *values) {
+    vec scale, bias;
     read_scale_and_bias(format, row + bytes_of(format, n_cols), &scale, &bias);
     EACH_VECTOR(i, n, n_cols, {
-        vec v = load_as(format, row + bytes_of(format, i), n);
-        if (is_quantized(format)) v = mul_add(v, scale, bias);
-        v = choose(key_greater(splat_key(n), lane_numbers()), v - load_n(centre + i, n, 0), splat(0));
-        store(values + i, v);
-        largest = maximum(largest, magnitude(v));
+        const vec v = load_as(format, row + bytes_of(format, i), n);
+        store_n(values + i, n, is_quantized(format) ? mul_add(v, scale, bias) : v);
     });
-    return largest;
 }
 
-/* Writes the row less the centre as floats, and returns the size of the largest. */
-INLINE float stage_row(ck_format format, const char *row, int64_t n_cols, const void *centre,
-                       float *values) {
-    vec largest = splat(0);
-#define CENTRE_IF(stored, name) \
-    if (format == stored) largest = centre_values(stored, row, n_cols, centre, values);
-    FOR_TABLE_FORMATS(CENTRE_IF)
-    if (format == CK_F64) {
-        for (int64_t i = 0; i < n_cols; i++) {
-            double value;
-            memcpy(&value, row + i * sizeof value, sizeof value);
-            values[i] = value - ((const double *)centre)[i];
-        }
-        for (int64_t i = 0; i < n_cols; i += LANES) largest = maximum(largest, magnitude(load(values + i)));
+INLINE float dot_product(const char *x, const float *y, int64_t count) {
+    vec sums[GROUP] = {0};
+#define ADD_PRODUCTS(k, at, n) sums[k] = mul_add(load_n(x + 4 * (at), n, 0), load_n(y + at, n, 0), sums[k]);
+    EACH_GROUP(i, n, count, { IN_GROUP(k) ADD_PRODUCTS(k, i + k * LANES, LANES) }, { ADD_PRODUCTS(0, i, n) });
+    return horizontal_sum(group_sum(sums));
+}
+
+/* Writes a row less `along` times the centre as floats, and returns the size of the largest. For a
+ * distance `along` is 1. Otherwise it is the row's component along the centre. */
+INLINE float centre_row(ck_format format, const char *row, int64_t n_cols, const ck_rounding *how,
+                        float *values, float *along) {
+    const float *centre = how->centre;
+#define DECODE_IF(stored, name) if (format == stored) decode_row(stored, row, n_cols, values);
+    CK_FUSED_FORMATS(DECODE_IF)
+    for (int64_t i = 0; i < (format == CK_F64 ? n_cols : 0); i++) {
+        double value;
+        memcpy(&value, row + i * sizeof value, sizeof value);
+        values[i] = how->distance ? value - ((const double *)how->centre)[i] : value;
     }
-    return horizontal_max(largest);
+    if (format != CK_F32) row = (const char *)values;
+    *along = how->distance ? format != CK_F64 : dot_product(row, centre, n_cols);
+    const vec factor = splat(-*along);
+    if (how->distance && format == CK_F64) centre = values; /* It has been subtracted already. */
+    vec largest[GROUP] = {0};
+#define SUBTRACT(k, at, n)                                                                 \
+    {                                                                                      \
+        const vec v = mul_add(factor, load_n(centre + at, n, 0), load_n(row + 4 * (at), n, 0)); \
+        store(values + at, v), largest[k] = maximum(largest[k], magnitude(v));             \
+    }
+    EACH_GROUP(i, n, n_cols, { IN_GROUP(k) SUBTRACT(k, i + k * LANES, LANES) }, SUBTRACT(0, i, n));
+    return horizontal_max(group_max(largest));
 }
 
 typedef struct {
@@ -66,12 +77,12 @@ INLINE void round_lanes(const ck_screen *screen, const ck_rows *rows, int64_t fi
     const int64_t row_bytes = (n_words + LANES - 1) / LANES * VEC_BYTES;
     const vec offset = splat(TO_INTEGER + (is_query ? 0 : screen->row_offset));
     char *words = how->work;
-    float *values = (float *)(words + LANES * row_bytes), sizes[LANES] = {0};
+    float *values = (float *)(words + LANES * row_bytes), sizes[LANES] = {0}, alongs[LANES] = {0};
     vec squares[LANES] = {0}, lost_squares[LANES] = {0}, codes[LANES] = {0};
     memset(values + n_cols, 0, 2 * VEC_BYTES);
     for (int64_t r = 0; r < least(LANES, rows->n_rows - first); r++) {
         const char *row = rows->addresses ? rows->addresses[first + r] : row_or_last(rows, first + r);
-        sizes[r] = stage_row(rows->format, row, n_cols, how->centre, values);
+        sizes[r] = centre_row(rows->format, row, n_cols, how, values, alongs + r);
         const vec per_unit = splat(screen->max_code) / maximum(splat(sizes[r]), splat(SMALLEST_ROUNDED));
         rounding_sums sums = {0};
         EACH_VECTOR(i, n, n_words, {
@@ -88,19 +99,27 @@ INLINE void round_lanes(const ck_screen *screen, const ck_rows *rows, int64_t fi
             if (word + i < n_words) store(panel + (word + i) * step, square[i]);
     }
 
-    /* In units of the scale. The slack covers every rounding, here and in the exact scores. */
-    const float slack = (n_cols + 16) * 0x1p-22f;
-    const vec size = load(sizes), sum = fold_each(FOLD_SUM, squares), length = square_root(sum);
-    const vec lost = square_root(fold_each(FOLD_SUM, lost_squares)) + 0x1p-14f * sqrtf(n_cols);
-    const vec longest = (length + lost) * (1 + slack);
+    const vec size = load(sizes);
     vec scale = maximum(size, splat(SMALLEST_ROUNDED)) / splat(screen->max_code);
-    mask is_bounded = less(size, splat(LARGEST_ROUNDED));
-    if (how->normalizes) scale = 1 / length, is_bounded &= less(splat(SMALLEST_ROUNDED), size);
+    vec along = how->distance ? splat(0) : load(alongs);
+    vec length = square_root(fold_each(FOLD_SUM, squares)) * scale;
+    vec error = (square_root(fold_each(FOLD_SUM, lost_squares)) + LEAST_ERROR * sqrtf(n_cols)) * scale;
+    mask is_bounded = less(size + magnitude(along), splat(LARGEST_ROUNDED));
+    if (how->normalizes) {
+        const vec whole = square_root(length * length + along * along);
+        is_bounded &= less(splat(SMALLEST_ROUNDED), whole);
+        scale /= whole, along /= whole, length /= whole, error /= whole;
+    }
+    error = choose(is_bounded, error, splat(NAN)); /* No floor then rules the vector out. */
+    /* The slack covers every rounding of floats, here and in the exact scores. */
+    const float slack = (n_cols + 16) * 0x1p-21f;
+    const vec longest = length + error, bias = (slack * longest * longest - length * length) / 2;
+    vec terms[4] = {longest, error, along, (longest + magnitude(along)) * sqrtf(slack)};
+    if (is_query) terms[0] = error, terms[1] = longest;
+    if (how->distance) terms[2 + is_query] = bias, terms[3 - is_query] = splat(1);
     panel += n_words * step;
     store(panel + CK_SCALE * step, scale);
-    store(panel + CK_LENGTH * step, longest * scale);
-    store(panel + CK_ERROR * step, choose(is_bounded, (lost + slack * longest) * scale, splat(NAN)));
-    store(panel + CK_BIAS * step, how->distance ? (slack - 1) / 2 * sum * scale * scale : splat(0));
+    UNROLLED for (int i = 0; i < 4; i++) store(panel + (CK_TERMS + i) * step, terms[i]);
     if (is_query) {
         const vec total = fold_each(FOLD_SUM, codes);
         const vec start = choose(is_bounded & is_number(total), total, splat(0));
@@ -112,8 +131,8 @@ static void round_rows(const ck_screen *screen, const ck_rows *rows, const ck_ro
                        char *panels) {
     const int64_t panel_rows = how->is_query ? CK_QUERY_PANEL : screen->panel_rows;
     const int64_t bytes = ck_rounded_bytes(rows->n_cols, how->is_query);
-    const int64_t unit = how->is_query ? LANES : panel_rows; /* A panel of rows is read whole. */
-    for (int64_t first = 0; first < (rows->n_rows + unit - 1) / unit * unit; first += LANES) {
+    const int64_t n_lanes = (rows->n_rows + panel_rows - 1) / panel_rows * panel_rows;
+    for (int64_t first = 0; first < n_lanes; first += LANES) {
         char *panel = panels + (first - first % panel_rows) * bytes + first % panel_rows * 4;
         if (how->is_query) round_lanes(screen, rows, first, how, 1, panel, 4 * panel_rows);
         else round_lanes(screen, rows, first, how, 0, panel, 4 * panel_rows);

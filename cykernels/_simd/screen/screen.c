@@ -1,5 +1,7 @@
 /* The screen's microkernels for one target. targets.c offers those that the CPU can run. */
+#include "../exp.h"
 #include "../formats/formats.h"
+#include "../groups.h"
 #include "../shuffle.h"
 
 #ifndef CK_TARGET_generic /* Without an instruction for it, the screen would be no faster. */
@@ -9,7 +11,7 @@
 #include "survivors.h"
 
 #define SCREEN(name, which, tile_queries, max_code, row_offset, speedup)                       \
-    static void name(const ck_screening *job) { screen_panels(which, tile_queries, *job); }    \
+    static void name(const ck_screening *job) { list_survivors(which, tile_queries, *job); }   \
     const ck_screen ck_screen_##name = {#name, SCREEN_ROWS, max_code, row_offset, speedup,     \
                                         round_rows, name};
 #if defined(CK_TARGET_avx512)

@@ -6,7 +6,15 @@
 #define SCREEN_VECTORS 4
 #endif
 #define SCREEN_ROWS (SCREEN_VECTORS * LANES)
-#define MAX_TILE_QUERIES 6
+#define MAX_PANELS (CK_MAX_SCREENED_ROWS / SCREEN_ROWS)
+#define MAX_TILE 6 /* Queries or panels. */
+#define N_STREAMS 4
+
+#if SCREEN_ROWS == 64
+typedef uint64_t panel_bits;
+#else
+typedef uint16_t panel_bits;
+#endif
 
 typedef enum { MADDUBS, VNNI, SDOT } instruction;
 
@@ -39,9 +47,9 @@ INLINE ivec add_products(instruction which, ivec sum, const vec rows[2], const i
 #endif
 }
 
-INLINE ivec query_word(const char *query, int64_t word) {
+INLINE ivec query_word(const char *panel, int query, int64_t word) {
     int32_t bits;
-    memcpy(&bits, query + word * 4 * CK_QUERY_PANEL, sizeof bits);
+    memcpy(&bits, panel + 4 * (word * CK_QUERY_PANEL + query), sizeof bits);
     return splat_key(bits);
 }
 
@@ -49,64 +57,75 @@ INLINE vec row_words(const char *panel, int64_t word, int vector) {
     return load(panel + (word * SCREEN_VECTORS + vector) * VEC_BYTES);
 }
 
-/* Screens `count` queries from `first_query` on against the panel of rows from `first_row` on.
- * For each two words, the prefetch moves on by `ahead_step` bytes. */
-INLINE void screen_tile(instruction which, int count, const ck_screening *job, int64_t first_query,
-                        int64_t first_row, uintptr_t ahead, int64_t ahead_step) {
+/* Screens `n_queries` queries from `first_query` on against each of `n_panels` panels. It sets a
+ * bit for each pair that is ruled out. For each two words, a prefetch moves on by `ahead_step`. */
+INLINE void screen_tile(instruction which, int n_queries, int n_panels, const ck_screening *job,
+                        int64_t first_query, const int64_t panel_numbers[], uintptr_t ahead,
+                        int64_t ahead_step, panel_bits ruled_out[][MAX_PANELS]) {
     const int64_t n_words = ck_count_words(job->n_cols);
-    const char *x = job->queries + 4 * first_query;
-    const char *panel = job->panels + first_row * ck_rounded_bytes(job->n_cols, 0);
-    ivec sums[MAX_TILE_QUERIES][SCREEN_VECTORS];
-    UNROLLED for (int q = 0; q < count; q++)
-        UNROLLED for (int v = 0; v < SCREEN_VECTORS; v++) sums[q][v] = query_word(x + 4 * q, n_words + CK_START);
+    const char *x = job->queries + 4 * first_query, *panels[MAX_TILE];
+    ivec sums[MAX_TILE][SCREEN_VECTORS]; /* One of the two counts is 1, so q + p indexes these. */
+#define EACH(i, count) UNROLLED for (int i = 0; i < count; i++)
+    EACH(p, n_panels) {
+        panels[p] = job->panels + panel_numbers[p] * SCREEN_ROWS * ck_rounded_bytes(job->n_cols, 0);
+        EACH(q, n_queries) EACH(v, SCREEN_VECTORS) sums[q + p][v] = query_word(x, q, n_words + CK_START);
+    }
     for (int64_t word = 0; word < n_words; word += 2, ahead += ahead_step) {
-        vec rows[SCREEN_VECTORS][2];
-        /* A lone query waits for memory, and needs each line prefetched. */
-        for (int at = 0; at < (count > 1 ? 1 : 8 * SCREEN_ROWS); at += CACHE_LINE)
-            prefetch_far(NULL, ahead + at);
-        UNROLLED for (int v = 0; v < SCREEN_VECTORS; v++)
-            UNROLLED for (int i = 0; i < 2; i++) rows[v][i] = in_register(row_words(panel, word + i, v));
-        UNROLLED for (int q = 0; q < count; q++) {
-            const ivec query[2] = {query_word(x + 4 * q, word), query_word(x + 4 * q, word + 1)};
-            UNROLLED for (int v = 0; v < SCREEN_VECTORS; v++)
-                sums[q][v] = add_products(which, sums[q][v], rows[v], query);
+        if (n_queries > 1) prefetch_far(NULL, ahead);
+        EACH(p, n_panels) {
+            vec rows[SCREEN_VECTORS][2];
+            EACH(v, SCREEN_VECTORS) EACH(i, 2) rows[v][i] = in_register(row_words(panels[p], word + i, v));
+            EACH(q, n_queries) {
+                const ivec query[2] = {query_word(x, q, word), query_word(x, q, word + 1)};
+                EACH(v, SCREEN_VECTORS) sums[q + p][v] = add_products(which, sums[q + p][v], rows[v], query);
+            }
         }
     }
-#define OF_QUERY(number) (vec)query_word(x + 4 * q, n_words + number)
-#define OF_ROWS(number) row_words(panel, n_words + number, v)
-    mask ruled_out[MAX_TILE_QUERIES][SCREEN_VECTORS], all = is_number(splat(0));
-    UNROLLED for (int v = 0; v < SCREEN_VECTORS; v++) {
-        const vec row_floor = job->row_floors ? load(job->row_floors + first_row + v * LANES) : splat(INFINITY);
-        UNROLLED for (int q = 0; q < count; q++) {
-            vec bound = OF_QUERY(CK_BIAS) + OF_ROWS(CK_BIAS);
-            bound = mul_add(OF_QUERY(CK_LENGTH), OF_ROWS(CK_ERROR), bound);
-            bound = mul_add(OF_QUERY(CK_ERROR), OF_ROWS(CK_LENGTH), bound);
-            bound = mul_add(OF_QUERY(CK_SCALE) * OF_ROWS(CK_SCALE), __builtin_convertvector(sums[q][v], vec), bound);
-            all &= ruled_out[q][v] = less(bound, minimum(splat(job->floors[first_query + q]), row_floor));
+#define OF_QUERY(number) (vec)query_word(x, q, n_words + number)
+#define OF_ROWS(number) row_words(panels[p], n_words + number, v)
+    EACH(p, n_panels) EACH(q, n_queries) {
+        panel_bits bits = 0;
+        EACH(v, SCREEN_VECTORS) {
+            vec floor = splat(job->floors[first_query + q]), bound = OF_QUERY(CK_SCALE) * OF_ROWS(CK_SCALE);
+            bound *= __builtin_convertvector(sums[q + p][v], vec);
+            EACH(i, 4) bound = mul_add(OF_QUERY(CK_TERMS + i), OF_ROWS(CK_TERMS + i), bound);
+            if (job->row_floors)
+                floor = minimum(floor, load(job->row_floors + panel_numbers[p] * SCREEN_ROWS + v * LANES));
+            bits |= (panel_bits)mask_bits(less(bound, floor)) << v * LANES;
         }
-    }
-    if (all_lanes(all)) return;
-    UNROLLED for (int q = 0; q < count; q++) {
-        int64_t *places = job->places + (first_query + q) * job->n_rows, *found = job->counts + first_query + q;
-        uint64_t left = ~0ull >> (64 - least(job->n_rows - first_row, SCREEN_ROWS));
-        UNROLLED for (int v = 0; v < SCREEN_VECTORS; v++) left &= ~((uint64_t)mask_bits(ruled_out[q][v]) << v * LANES);
-        for (; left; left &= left - 1) places[(*found)++] = first_row + __builtin_ctzll(left);
+        ruled_out[first_query + q][panel_numbers[p]] = bits;
     }
 }
 
-/* A panel stays in L1 while all the queries pass, `count` at a time and then singly. */
-INLINE void screen_panels(instruction which, int count, const ck_screening job) {
-    const int64_t n_tiles = job.n_queries / count + job.n_queries % count;
+INLINE void list_survivors(instruction which, int tile_queries, const ck_screening job) {
     const int64_t n_panels = (job.n_rows + SCREEN_ROWS - 1) / SCREEN_ROWS;
-    const int64_t tile_bytes = job.ahead_bytes / (n_panels * n_tiles);
-    const int64_t step = tile_bytes / (ck_count_words(job.n_cols) / 2);
-    uintptr_t ahead = job.ahead;
-    memset(job.counts, 0, job.n_queries * sizeof *job.counts);
-    for (int64_t row = 0; row < job.n_rows; row += SCREEN_ROWS) {
-        int64_t query = 0;
-        for (; query + count <= job.n_queries; query += count, ahead += tile_bytes)
-            screen_tile(which, count, &job, query, row, ahead, step);
-        for (; query < job.n_queries; query++, ahead += tile_bytes)
-            screen_tile(which, 1, &job, query, row, ahead, step);
+    panel_bits ruled_out[CK_MAX_SCREENED_QUERIES][MAX_PANELS];
+    if (job.n_queries == 1) {
+        /* A lone query waits for memory, which delivers several streams faster than one. */
+        const int64_t part = (n_panels + N_STREAMS - 1) / N_STREAMS;
+        for (int64_t first = 0; first < part; first++) {
+            int64_t numbers[N_STREAMS];
+            EACH(p, N_STREAMS) numbers[p] = least(first + p * part, n_panels - 1);
+            screen_tile(which, 1, N_STREAMS, &job, 0, numbers, 0, 0, ruled_out);
+        }
+    } else {
+        const int64_t n_tiles = n_panels * ((job.n_queries + tile_queries - 1) / tile_queries);
+        const int64_t tile_bytes = job.ahead_bytes / n_tiles;
+        const int64_t step = tile_bytes / (ck_count_words(job.n_cols) / 2);
+        uintptr_t ahead = job.ahead;
+        for (int64_t number = 0; number < n_panels; number++) /* It stays in L1 for all queries. */
+            for (int64_t query = 0; query < job.n_queries; query += tile_queries, ahead += tile_bytes)
+                screen_tile(which, tile_queries, 1, &job, query, &number, ahead, step, ruled_out);
     }
+    int64_t count = 0;
+    for (int64_t query = 0; query < job.n_queries; query++) {
+        job.starts[query] = count;
+        for (int64_t first = 0; first < job.n_rows; first += 64) {
+            uint64_t bits;
+            memcpy(&bits, (char *)ruled_out[query] + first / 8, sizeof bits);
+            for (bits = ~bits & ~0ull >> (64 - least(job.n_rows - first, 64)); bits; bits &= bits - 1)
+                job.places[count++] = first + __builtin_ctzll(bits);
+        }
+    }
+    job.starts[job.n_queries] = count;
 }
