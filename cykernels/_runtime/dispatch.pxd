@@ -3,7 +3,7 @@ from libc.stdint cimport int64_t
 from cykernels._simd.api cimport Screen, Simd, Strided, Target, Tuning
 
 cdef const Target *target  # The SIMD target in use.
-cdef const Screen *screen  # One of its microkernels for the 8-bit screen, or NULL.
+cdef const Screen *screen  # Its microkernel for the 8-bit screen, or NULL.
 cdef Tuning *tuning
 
 

@@ -36,24 +36,17 @@ def use_target(name):
     if name not in names:
         raise ValueError(f"CYKERNELS_SIMD: {name!r} is not one of this CPU's targets, {names}")
     target = targets[<int>names.index(name)]
-    screen = target.screens[0]
-
-
-def available_screens():
-    """The target's microkernels for the screen that this CPU can run, best first."""
-    return [target.screens[i].name.decode() for i in range(2) if target.screens[i]]
+    screen = target.screen
 
 
 def current_screen():
     return screen.name.decode() if screen else None
 
 
-def use_screen(name):
-    """For tests and benchmarks. None turns the screen off."""
+def use_screen(bint on):
+    """For tests and benchmarks: search without the target's screen, or with it again."""
     global screen
-    screen = NULL
-    if name is not None:
-        screen = target.screens[<int>available_screens().index(name)]
+    screen = target.screen if on else NULL
 
 
 use_target(os.environ.get("CYKERNELS_SIMD") or current_target())

@@ -58,14 +58,15 @@ cdef object plan_screening(Screening *screening, Scoring *plan, RoundedTable kep
     # In nanoseconds, for a pair or a vector.
     cdef double slowness = 4 if plan.staged else 1
     cdef double rounding = slowness * (20 + 0.04 * size * n_cols)
-    cdef double saved = n_cols * (0.006 * size * (1.4 if plan.distance else 1) - 0.024 / screen.speedup)
-    saved -= 0.3 + (0 if is_kept else rounding / min(plan.queries.n_rows, MAX_BLOCK_QUERIES // 2))
+    cdef double product = 0.19 / simd_for(size).lanes * (1.4 if plan.distance else 1)
+    cdef double saved = n_cols * (product - screen.product_time)
+    saved -= 0.35 + (0 if is_kept else rounding / min(plan.queries.n_rows, MAX_BLOCK_QUERIES // 2))
     if is_kept:
         saved += 0.03 * (plan.row_bytes - rounded_bytes(n_cols, False)) / plan.queries.n_rows
     screening.max_share = min(saved / (slowness * (15 + 0.04 * size * n_cols)), 0.25)
     if is_stressed():
         screening.max_share = 0.5
-    elif saved < 0.002 * size * n_cols / 4 or (
+    elif saved < 0.1 * product * n_cols or (
         plan.n_rows - 3 * k / screening.max_share < 2 * rounding / saved
     ):
         return None
@@ -195,7 +196,7 @@ cdef void round_block(
         part.n_rows = min(plan.block_rows, scan.next_row - part.row)
         rows = load_rows_of(&part, 0, plan, _working)
         table.screen.round_rows(
-            table.screen, &rows, &how, panels + (part.row - scan.row) * rounded_bytes(plan.n_cols, False)
+            &rows, &how, panels + (part.row - scan.row) * rounded_bytes(plan.n_cols, False)
         )
         part.row += part.n_rows
 
@@ -259,7 +260,7 @@ cdef inline const char *rounded_group(
     panel += (scan.query - scan.first_query) // QUERY_GROUP * query_panel_bytes(plan)
     if scan.query >= state.end_rounded:
         x = as_rows(<const real *>plan.queries.data + scan.query * plan.n_cols, scan.n_queries, plan.n_cols)
-        table.screen.round_rows(table.screen, &x, &how, panel)
+        table.screen.round_rows(&x, &how, panel)
         state.end_rounded = scan.query + scan.n_queries
     return panel
 

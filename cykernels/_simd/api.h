@@ -185,7 +185,7 @@ typedef struct {
 typedef struct {
     const char *name;
     ck_simd f32, f64;
-    const ck_screen *screens[3]; /* Those that this CPU can run, best first, and then NULL. */
+    const ck_screen *screen; /* The best that this CPU can run with it, or NULL. */
 } ck_target;
 
 #define CK_MAX_TARGETS 3

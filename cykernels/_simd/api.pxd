@@ -237,14 +237,14 @@ cdef extern from "api.h" nogil:
     ctypedef struct Screen "ck_screen":
         const char *name
         int panel_rows
-        double speedup
-        void round_rows(const Screen *, const Rows *, const Rounding *, char *) nogil
+        double product_time
+        void round_rows(const Rows *, const Rounding *, char *) nogil
         void list_survivors(const ScreeningJob *) nogil
 
     ctypedef struct Target "ck_target":
         const char *name
         Simd f32, f64
-        const Screen *screens[3]
+        const Screen *screen
 
     ctypedef struct Tuning "ck_tuning":
         const char *name

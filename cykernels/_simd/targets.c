@@ -81,7 +81,7 @@ ck_tuning ck_active_tuning;
 
 ck_target ck_target_avx512 = {"avx512"}, ck_target_avx2 = {"avx2"}, ck_target_neon = {"neon"};
 ck_target ck_target_generic = {"generic"};
-extern const ck_screen ck_screen_avx512_vnni, ck_screen_avx512, ck_screen_avx2, ck_screen_neon_sdot;
+extern const ck_screen ck_screen_avx512, ck_screen_avx2, ck_screen_neon;
 
 int ck_find_targets(const ck_target **found) {
     int count = 0;
@@ -91,12 +91,11 @@ int ck_find_targets(const ck_target **found) {
     if (is_skylake_server()) ck_active_tuning = ck_tunings[SKYLAKE];
     if (has_avx512()) OFFER(avx512);
     if (has_avx2()) OFFER(avx2);
-    ck_target_avx512.screens[0] = &ck_screen_avx512_vnni;
-    ck_target_avx512.screens[has_vnni()] = &ck_screen_avx512;
-    ck_target_avx2.screens[0] = &ck_screen_avx2;
+    ck_target_avx2.screen = &ck_screen_avx2;
+    ck_target_avx512.screen = has_vnni() ? &ck_screen_avx512 : &ck_screen_avx2;
 #elif defined(__aarch64__)
     OFFER(neon);
-    if (has_sdot()) ck_target_neon.screens[0] = &ck_screen_neon_sdot;
+    if (has_sdot()) ck_target_neon.screen = &ck_screen_neon;
 #endif
     OFFER(generic);
     return count;

@@ -15,7 +15,7 @@ enum {
     CK_START = CK_TERMS + 4 /* Only a query has it. Its sums start there, to cancel the row offset. */
 };
 
-static inline int64_t ck_count_words(int64_t n_cols) { return (n_cols + 7) / 8 * 2; }
+static inline int64_t ck_count_words(int64_t n_cols) { return (n_cols + 3) / 4; }
 
 /* That each vector takes in a panel. */
 static inline int64_t ck_rounded_bytes(int64_t n_cols, int is_query) {
@@ -43,12 +43,11 @@ typedef struct {
     int64_t ahead_bytes;
 } ck_screening;
 
-/* One microkernel. Its codes lie in [-max_code, max_code], and a row's have `row_offset` added. */
-typedef struct ck_screen {
+/* One microkernel. What it rounds suits no other. */
+typedef struct {
     const char *name;
-    int panel_rows, max_code, row_offset;
-    double speedup; /* About how many times as fast as the float32 product it is. */
-    void (*round_rows)(const struct ck_screen *screen, const ck_rows *rows, const ck_rounding *how,
-                       char *panels);
+    int panel_rows;
+    double product_time; /* About how many nanoseconds it takes for each pair and column. */
+    void (*round_rows)(const ck_rows *rows, const ck_rounding *how, char *panels);
     void (*list_survivors)(const ck_screening *job);
 } ck_screen;

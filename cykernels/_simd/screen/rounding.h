@@ -51,6 +51,7 @@ INLINE float centre_row(ck_format format, const char *row, int64_t n_cols, const
 
 typedef struct {
     vec squares, lost_squares, codes;
+    float largest_sum; /* Of those that MAX_CODE_SUM limits. */
 } rounding_sums;
 
 /* Makes `n` words from 4 * n values. A word's values lie `n` apart, so no lane needs another's. */
@@ -68,14 +69,32 @@ INLINE void round_words(const float *values, int64_t n, vec per_unit, vec offset
 #define SQUARES(v) (mul_add(v[0], v[0], v[1] * v[1]) + mul_add(v[2], v[2], v[3] * v[3]))
     sums->squares += SQUARES(scaled), sums->lost_squares += SQUARES(lost);
     sums->codes += (codes[0] + codes[1]) + (codes[2] + codes[3]);
+    vec parts[4]; /* The positive and the negative codes of each half of the words. */
+    float totals[4];
+    UNROLLED for (int i = 0; i < 4; i++) {
+        const vec sign = splat(i % 2 ? -1 : 1);
+        parts[i] = maximum(sign * codes[i & 2], splat(0)) + maximum(sign * codes[(i & 2) + 1], splat(0));
+    }
+    four_horizontal_sums(parts, totals);
+    UNROLLED for (int i = 0; i < 4; i++)
+        sums->largest_sum = totals[i] > sums->largest_sum ? totals[i] : sums->largest_sum;
+}
+
+/* `size` becomes the largest code. The compiler drops the sums that its caller does not use. */
+INLINE rounding_sums round_row(const float *values, int64_t n_words, float size, int offset,
+                               char *words) {
+    rounding_sums sums = {0};
+    EACH_VECTOR(i, n, n_words, {
+        round_words(values + 4 * i, n, splat(MAX_CODE / size), splat(TO_INTEGER + offset), words + 4 * i, &sums);
+    });
+    return sums;
 }
 
 /* Rounds LANES rows from `first` on, into one lane each. `step` leads from word to word. */
-INLINE void round_lanes(const ck_screen *screen, const ck_rows *rows, int64_t first,
+INLINE void round_lanes(const ck_rows *rows, int64_t first,
                         const ck_rounding *how, int is_query, char *panel, int64_t step) {
     const int64_t n_cols = rows->n_cols, n_words = ck_count_words(n_cols);
     const int64_t row_bytes = (n_words + LANES - 1) / LANES * VEC_BYTES;
-    const vec offset = splat(TO_INTEGER + (is_query ? 0 : screen->row_offset));
     char *words = how->work;
     float *values = (float *)(words + LANES * row_bytes), sizes[LANES] = {0}, alongs[LANES] = {0};
     vec squares[LANES] = {0}, lost_squares[LANES] = {0}, codes[LANES] = {0};
@@ -83,11 +102,14 @@ INLINE void round_lanes(const ck_screen *screen, const ck_rows *rows, int64_t fi
     for (int64_t r = 0; r < least(LANES, rows->n_rows - first); r++) {
         const char *row = rows->addresses ? rows->addresses[first + r] : row_or_last(rows, first + r);
         sizes[r] = centre_row(rows->format, row, n_cols, how, values, alongs + r);
-        const vec per_unit = splat(screen->max_code) / maximum(splat(sizes[r]), splat(SMALLEST_ROUNDED));
-        rounding_sums sums = {0};
-        EACH_VECTOR(i, n, n_words, {
-            round_words(values + 4 * i, n, per_unit, offset, words + r * row_bytes + 4 * i, &sums);
-        });
+        sizes[r] = sizes[r] < SMALLEST_ROUNDED ? SMALLEST_ROUNDED : sizes[r];
+        char *own_words = words + r * row_bytes;
+        rounding_sums sums = round_row(values, n_words, sizes[r], is_query ? 0 : ROW_OFFSET, own_words);
+        if (MAX_CODE_SUM && is_query && sums.largest_sum > MAX_CODE_SUM) {
+            /* Rounding moves such a sum by at most 8, each time. */
+            sizes[r] *= (sums.largest_sum + 8) / (MAX_CODE_SUM - 8);
+            sums = round_row(values, n_words, sizes[r], 0, own_words);
+        }
         squares[r] = sums.squares, lost_squares[r] = sums.lost_squares;
         if (is_query) codes[r] = sums.codes;
     }
@@ -100,7 +122,7 @@ INLINE void round_lanes(const ck_screen *screen, const ck_rows *rows, int64_t fi
     }
 
     const vec size = load(sizes);
-    vec scale = maximum(size, splat(SMALLEST_ROUNDED)) / splat(screen->max_code);
+    vec scale = size / splat(MAX_CODE);
     vec along = how->distance ? splat(0) : load(alongs);
     vec length = square_root(fold_each(FOLD_SUM, squares)) * scale;
     vec error = (square_root(fold_each(FOLD_SUM, lost_squares)) + LEAST_ERROR * sqrtf(n_cols)) * scale;
@@ -123,18 +145,18 @@ INLINE void round_lanes(const ck_screen *screen, const ck_rows *rows, int64_t fi
     if (is_query) {
         const vec total = fold_each(FOLD_SUM, codes);
         const vec start = choose(is_bounded & is_number(total), total, splat(0));
-        store(panel + CK_START * step, (vec)(__builtin_convertvector(start, ivec) * -screen->row_offset));
+        store(panel + CK_START * step, (vec)(__builtin_convertvector(start, ivec) * -ROW_OFFSET));
     }
 }
 
-static void round_rows(const ck_screen *screen, const ck_rows *rows, const ck_rounding *how,
+static void round_rows(const ck_rows *rows, const ck_rounding *how,
                        char *panels) {
-    const int64_t panel_rows = how->is_query ? CK_QUERY_PANEL : screen->panel_rows;
+    const int64_t panel_rows = how->is_query ? CK_QUERY_PANEL : SCREEN_ROWS;
     const int64_t bytes = ck_rounded_bytes(rows->n_cols, how->is_query);
     const int64_t n_lanes = (rows->n_rows + panel_rows - 1) / panel_rows * panel_rows;
     for (int64_t first = 0; first < n_lanes; first += LANES) {
         char *panel = panels + (first - first % panel_rows) * bytes + first % panel_rows * 4;
-        if (how->is_query) round_lanes(screen, rows, first, how, 1, panel, 4 * panel_rows);
-        else round_lanes(screen, rows, first, how, 0, panel, 4 * panel_rows);
+        if (how->is_query) round_lanes(rows, first, how, 1, panel, 4 * panel_rows);
+        else round_lanes(rows, first, how, 0, panel, 4 * panel_rows);
     }
 }
