@@ -88,6 +88,6 @@ def test_the_perplexity_program(tmp_path):
 
 
 def test_the_search_program():
-    plain, ours, small = figures(run_program("search.py"), "hit rate")
+    plain, ours = figures(run_program("search.py"), "hit rate")
     assert plain > 0.3
-    assert [ours, small] == pytest.approx([plain, plain], abs=0.02)
+    assert ours == pytest.approx(plain, abs=0.005)

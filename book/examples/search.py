@@ -31,8 +31,11 @@ class WithCykernels:
     def pool(self, texts: list[list[int]], table: Array) -> Array:
         return ck.embedding_bag(texts, table, mode="mean")
 
+    def index(self, vectors: Array) -> ck.SearchIndex:
+        return ck.SearchIndex(vectors)
+
     def nearest(self, queries: Array, index: Any, k: int) -> Array:
-        return ck.search(queries, index, k).indices
+        return index.search(queries, k).indices
 
 
 class WithNumPy:
@@ -42,6 +45,9 @@ class WithNumPy:
         shares = np.repeat(1 / lengths.clip(1).astype(np.float32), lengths)
         starts = np.append(0, lengths.cumsum())
         return sparse.csr_array((shares, ids, starts), (len(texts), len(table))) @ table
+
+    def index(self, vectors: Array) -> Any:
+        return vectors
 
     def nearest(self, queries: Array, index: Array, k: int) -> Array:
         scores = queries @ index.T
@@ -76,7 +82,7 @@ def read_manual() -> Manual:
 
 
 def search(
-    ops: Ops, bits: int, files: dict[str, str], texts: list[str], asked: list[str], watch: Stopwatch
+    ops: Ops, files: dict[str, str], texts: list[str], asked: list[str], watch: Stopwatch
 ) -> Array:
     """For each query that is `asked`, the places of the ten nearest `texts`."""
     with safe_open(files["model.safetensors"], "numpy") as model:
@@ -87,13 +93,12 @@ def search(
     watch.lap("load and tokenise")
     vectors = ops.pool(tokens, table)
     vectors /= np.sqrt(np.vecdot(vectors, vectors)).clip(1e-12)[:, None]
-    index, queries = vectors[: len(texts)], vectors[len(texts) :]
-    stored = index if bits == 32 else ck.quantize(index, bits)
+    index, queries = ops.index(vectors[: len(texts)]), vectors[len(texts) :]
     watch.lap("index")
     # A service answers each query as it comes, and an evaluation has them all at once.
     for size, phase in [(1, "queries one at a time"), (BATCH, f"queries {BATCH} at a time")]:
         batches = (queries[start : start + size] for start in range(0, len(queries), size))
-        found = [ops.nearest(batch, stored, 10) for batch in batches]
+        found = [ops.nearest(batch, index, 10) for batch in batches]
         watch.lap(phase)
     return np.concatenate(found)
 
@@ -106,18 +111,17 @@ def main() -> None:
     manual = read_manual()
     owners = np.array(manual.owners)
 
-    def hit_rate(ops: Ops, bits: int, watch: Stopwatch) -> float:
-        found = search(ops, bits, files, manual.paragraphs, manual.summaries, watch)
+    def hit_rate(ops: Ops, watch: Stopwatch) -> float:
+        found = search(ops, files, manual.paragraphs, manual.summaries, watch)
         return float((owners[found] == np.arange(len(found))[:, None]).any(1).mean())
 
-    found = search(WithCykernels(), 8, files, manual.paragraphs, [options.query], Stopwatch())
+    found = search(WithCykernels(), files, manual.paragraphs, [options.query], Stopwatch())
     print(f"Nearest to {options.query!r}:")
     for place in found[0, :3]:
         print(f"  {manual.names[owners[place]]}: {manual.paragraphs[place][:70]}")
     variants = {
-        "NumPy, float32": partial(hit_rate, WithNumPy(), 32),
-        "cykernels, float32": partial(hit_rate, WithCykernels(), 32),
-        "cykernels, 8 bits": partial(hit_rate, WithCykernels(), 8),
+        "NumPy, float32": partial(hit_rate, WithNumPy()),
+        "cykernels, float32": partial(hit_rate, WithCykernels()),
     }
     note = f"There are {len(manual.summaries)} queries and {len(owners)} paragraphs."
     report("hit rate", race(variants, options.runs), note, options.record)
