@@ -1,5 +1,6 @@
 """Columns of vectors from Arrow, polars and pandas, as tables and as queries."""
 
+import pickle
 import tracemalloc
 from functools import partial
 
@@ -72,8 +73,10 @@ def calls(rng, rows):
         lambda table: ck.linear(x, table, ids=ids),
         lambda table: ck.linear_cross_entropy(x, table, ids[:, 0]),
         lambda table: ck.search(x, table, 5, metric="cosine"),
+        lambda table: ck.SearchIndex(table).search(x[0], 2),
         lambda table: ck.search(x[:2], table, 5, metric="euclidean", candidates=ids[0]),
         lambda table: ck.search(None, table, 2),
+        lambda table: pickle.loads(pickle.dumps(ck.SearchIndex(table))).search(x[0], 2),
         lambda table: ck.range_search(x, table, 9),
         lambda queries: ck.linear(queries, x),
         lambda queries: ck.search(queries, x, 2),
@@ -94,7 +97,7 @@ def test_a_column_gives_what_its_matrix_gives(rng, form, dtype):
 def test_chunks_on_every_target(rng, setting, dtype, width):
     rows = normal(rng, (300, width), dtype)
     column = in_chunks(fixed_size, rows)
-    for call in [*calls(rng, rows)[:9], partial(ck.embedding, [299, 0], dtype="f8")]:
+    for call in [*calls(rng, rows)[:10], partial(ck.embedding, [299, 0], dtype="f8")]:
         for got, want in zip(parts(call(column)), parts(call(rows)), strict=True):
             assert_same_bits(got, want)
 

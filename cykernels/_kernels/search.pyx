@@ -210,7 +210,9 @@ cdef int run_tasks(
     if n_lists == 1:
         return 0
     cdef int64_t *counters
-    for query in prange(n_queries, nogil=True, num_threads=team.n_threads, schedule="static"):
+    for query in prange(
+        n_queries, nogil=True, num_threads=team.n_threads if n_queries > 1 else 1, schedule="static"
+    ):
         own_mode, counters = swap_float_mode(team.float_mode), &buffers[threadid(), COUNTERS, 0]
         if plan.mirrored:
             write_sorted(

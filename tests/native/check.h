@@ -47,3 +47,4 @@ static inline int same(double a, double b) {
 
 typedef void test(const ck_simd *math);
 test exp_accuracy, log1p_accuracy, half_conversions, tails, output_head;
+void screen_bounds(const ck_simd *math, const ck_screen *screen);
