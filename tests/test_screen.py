@@ -70,7 +70,9 @@ KINDS = {
     "huge": lambda rng, x: x * 2.0**38,
     "every size": lambda rng, x: x * 2.0 ** rng.integers(-140, 120, (len(x), 1)),
     "specials": with_specials,
-    "a late cluster": lambda rng, x: np.where(np.arange(len(x))[:, None] % 900 < 150, 3 + x / 99, x),
+    "a late cluster": lambda rng, x: np.where(
+        np.arange(len(x))[:, None] % 900 < 150, 3 + x / 99, x
+    ),
     "sorted": lambda rng, x: x + np.linspace(9, 0, len(x))[:, None] ** 2 % 50,
 }
 
@@ -111,7 +113,9 @@ def test_every_kind_of_table(rng, stored, metric):
     for width in (16, 38, 200):
         x, table = normal(rng, (27, width)), stored_as(normal(rng, (700, width)) + 1, stored)
         want = check(ck.search, x, table, 2, metric=metric)
-        assert_same(ck.SearchIndex(table, metric).search(x, 2), ck.search(x, table, 2, metric=metric))
+        assert_same(
+            ck.SearchIndex(table, metric).search(x, 2), ck.search(x, table, 2, metric=metric)
+        )
         check(ck.range_search, x, table, float(np.median(want[0])), metric=metric)
 
 

@@ -121,3 +121,36 @@ class VectorColumn(Rounds):
 
     def time_search(self, form: str) -> None:
         self.call()
+
+
+class Index(Rounds):
+    param_names, params = ("queries", "metric"), ((1, 8, 256), METRICS)
+
+    def setup(self, n_queries: int, metric: str) -> None:
+        require("SearchIndex")
+        index = _cykernels().SearchIndex(_vectors(ROWS), metric)
+        self.call = partial(index.search, _vectors(n_queries), 10)
+
+    def time_search(self, n_queries: int, metric: str) -> None:
+        self.call()
+
+
+class HardTables(Rounds):
+    """Tables in which the screen rules out little. With it, each should take about as long."""
+
+    param_names = ("table", "screen")
+    params = (("ordinary", "near-duplicates", "one huge column"), ("on", "off"))
+
+    def setup(self, kind: str, screen: str) -> None:
+        require("SearchIndex")
+        x, table = _vectors(128).copy(), _vectors(ROWS).copy()
+        if kind == "near-duplicates":
+            table = table[np.arange(ROWS) % 2] + 1e-6 * table
+        elif kind == "one huge column":
+            table[:, 0] = np.where(np.arange(ROWS) % 2, 1e4, -1e4)
+            x[:, 0] = 0
+        import_module("cykernels._runtime.dispatch").use_screen(screen == "on")
+        self.call = partial(_cykernels().search, x, table, 10)
+
+    def time_search(self, kind: str, screen: str) -> None:
+        self.call()

@@ -4,6 +4,9 @@ A task offers each block's scores to its queries' candidates, and sorts those at
 table was cut into parts, a thread keeps its candidates from part to part, and the threads' sorted
 lists are then merged.
 
+Where it pays, a block goes through the screen of `_shared/screening.pyx`, and only the survivors
+are offered.
+
 If scores rise along the table, every row would become a candidate for a while. A task that sees
 this searches every 16th of its remaining rows first, and then skips the rows that score less than
 the k-th best of that sample. The sample is searched in the same way, from a sample of its own.
@@ -30,8 +33,8 @@ from cykernels._shared.candidates cimport (
 from cykernels._shared.metrics cimport finish_scores, score_group
 from cykernels._shared.neighbors cimport Filters, Search, check_search, filter_of
 from cykernels._shared.scoring cimport (
-    DOT, EUCLIDEAN, MAX_BLOCK_QUERIES, MIN_BLOCK_QUERIES, QUERY_GROUP, TASK_WORK, Scan, Scoring, as_rows, count_tasks,
-    plan_scoring, resume, rows_of, scan_of, split_tasks, start_scans,
+    DOT, EUCLIDEAN, MAX_BLOCK_QUERIES, MIN_BLOCK_QUERIES, QUERY_GROUP, TASK_WORK, Scan, Scoring,
+    as_rows, count_tasks, plan_scoring, resume, rows_of, scan_of, split_tasks, start_scans,
 )
 from cykernels._shared.screening cimport (
     Screening, ScreenState, next_screened_group, plan_screening, screen_group, start_screening,
@@ -55,9 +58,11 @@ cdef enum:
     PARTS_PER_THREAD = 2  # In a round.
 
 cdef enum:  # A thread's small buffers.
-    FIRST_SAMPLED_ROW  # Of its task. 0 until it takes samples.
-    OWN_LIST  # Which of a query's sorted lists it writes.
-    COUNTERS, PLACES, N_BUFFERS
+    TASK, COUNTERS, PLACES, N_BUFFERS
+
+cdef struct Task:
+    int64_t first_sampled_row  # 0 until it takes samples.
+    int64_t list  # Which of each query's sorted lists it writes.
 
 cdef struct Plan:
     Scoring scoring
@@ -233,37 +238,43 @@ cdef inline void search_parts(
 ) noexcept nogil:
     cdef Scan *scan = scan_of(&plan.scoring, thread)
     cdef ScreenState *state = state_of(&plan.screening, thread)
+    cdef Task *task = <Task *>&buffers[thread, TASK, 0]
     cdef real *scores = <real *>scan.scores
     cdef Candidates *best
-    cdef int64_t own = thread * plan.n_sets, query, at, own_list
+    cdef int64_t own = thread * plan.n_sets, query, i
     while next_screened_group(scan, state, &plan.screening, &plan.scoring, <real>0):
         if scan.row == scan.first_row and scan.query == scan.first_query:
-            buffers[thread, FIRST_SAMPLED_ROW, 0] = 0
-            if not scan.continues:
-                start_candidates(candidates, own, scan, plan, <real>0)
-                own_list = scan.part if plan.scoring.n_parts <= plan.scoring.n_scans else thread
-                buffers[thread, OWN_LIST, 0] = own_list
-            for query in range(scan.end_query - scan.first_query if scan.continues else 0):
-                candidates_of(candidates, own)[query].n_inserted = 0
-        best = candidates_of(candidates, own + (scan.row_step > 1))
+            start_task(task, candidates, thread, scan, plan, <real>0)
+        best = candidates_of(candidates, own + (scan.row_step > 1)) + scan.query - scan.first_query
         if not state or not state.is_screened:
-            offer_group(best + (scan.query - scan.first_query), scores, scan, plan)
+            offer_group(best, scores, scan, plan)
             if plan.mirrored and scan.row_step == 1:
                 mirror_group(scores, &buffers[thread, PLACES, 0], scan, plan)
-        elif not offer_survivors(best + (scan.query - scan.first_query), scan, state, plan, <real>0):
+        elif not offer_survivors(best, scan, state, plan, <real>0):
             continue
         if scan.next_row >= scan.end_row and scan.row_step == 1:
-            own_list = buffers[thread, OWN_LIST, 0]
-            for query in range(scan.query, scan.query + scan.n_queries):
-                at = query - plan.scoring.first_query
+            for i in range(scan.n_queries):
+                query = scan.query + i - plan.scoring.first_query
                 write_sorted(
-                    &best[query - scan.first_query], &values[at, own_list, 0],
-                    &indices[at, own_list, 0], &buffers[thread, COUNTERS, 0],
+                    best + i, &values[query, task.list, 0], &indices[query, task.list, 0],
+                    &buffers[thread, COUNTERS, 0],
                 )
         elif scan.query + scan.n_queries == scan.end_query:
-            steer_sampling(
-                candidates, own, &buffers[thread, FIRST_SAMPLED_ROW, 0], scan, plan, <real>0
-            )
+            steer_sampling(candidates, own, task, scan, plan, <real>0)
+
+
+cdef inline void start_task(
+    Task *task, int64_t[:, :, ::1] candidates, int thread, const Scan *scan, const Plan *plan,
+    real working,
+) noexcept nogil:
+    cdef int64_t i
+    task.first_sampled_row = 0
+    if scan.continues:
+        for i in range(scan.end_query - scan.first_query):
+            candidates_of(candidates, thread * plan.n_sets)[i].n_inserted = 0
+    else:
+        start_candidates(candidates, thread * plan.n_sets, scan, plan, working)
+        task.list = scan.part if plan.scoring.n_parts <= plan.scoring.n_scans else thread
 
 
 cdef inline void start_candidates(
@@ -284,7 +295,8 @@ cdef inline void offer_group(
     cdef int64_t i
     cdef unsigned done = 0  # A bit for each query.
     score_group(scan, scores, scoring)
-    if plan.k == 1 and scoring.metric in (DOT, EUCLIDEAN) and not filter_of(&plan.filters, 0, &filter):
+    cdef bint has_filter = filter_of(&plan.filters, scan.query, &filter) != NULL
+    if plan.k == 1 and scoring.metric in (DOT, EUCLIDEAN) and not has_filter:
         done = simd_for(sizeof(real)).offer_best(
             best, scores, scan.n_queries, scoring.block_rows, scan.n_rows, rows_of(scan),
             scoring.distance,
@@ -353,8 +365,8 @@ cdef inline void mirror_group(
 
 
 cdef inline void steer_sampling(
-    int64_t[:, :, ::1] candidates, int64_t own, int64_t *first_sampled_row, Scan *scan,
-    const Plan *plan, real working,
+    int64_t[:, :, ::1] candidates, int64_t own, Task *task, Scan *scan, const Plan *plan,
+    real working,
 ) noexcept nogil:
     """After a block, start on the samples or go on to the next finer one, if it is time to."""
     cdef Candidates *best = candidates_of(candidates, own)
@@ -367,11 +379,11 @@ cdef inline void steer_sampling(
             cut_to_k(&sampled[i], sizeof(real))
             simd_for(sizeof(real)).raise_bar(&best[i], &sampled[i])
             sampled[i].count, sampled[i].bar = 0, best[i].bar
-        scan.next_row, scan.row_step = first_sampled_row[0], scan.row_step // SAMPLE_STEP
-    elif not first_sampled_row[0] and can_sample(n_left, plan.k) and scores_rise(
+        scan.next_row, scan.row_step = task.first_sampled_row, scan.row_step // SAMPLE_STEP
+    elif not task.first_sampled_row and can_sample(n_left, plan.k) and scores_rise(
         best, n_queries, scan.next_row - scan.first_row
     ):
-        first_sampled_row[0] = scan.next_row
+        task.first_sampled_row = scan.next_row
         while can_sample(n_left // scan.row_step, plan.k):
             scan.row_step *= SAMPLE_STEP
         start_candidates(candidates, own + 1, scan, plan, working)

@@ -53,21 +53,24 @@ cdef tuple round_table(const real[:, ::1] query, Search job, RoundedTable *round
     cdef Team team = start_team(4 * plan.work, plan.n_rows)
     split_tasks(&plan, count_tasks(4 * plan.work, team.n_threads), team.n_threads, 1, plan.n_rows)
     _scans = start_scans(&plan, team)
-    cdef float[:, :, ::1] work = new_workspace(team.n_threads, 1, CK_ROUNDING_WORK(plan.n_cols) // 4, 4)
+    cdef float[:, :, ::1] work = new_workspace(
+        team.n_threads, 1, CK_ROUNDING_WORK(plan.n_cols) // 4, 4
+    )
     cdef int thread
     while resume(&plan):
         for thread in prange(team.n_threads, nogil=True, num_threads=team.n_threads):
             own_mode = swap_float_mode(team.float_mode)
-            round_parts(panels, <char *>&work[thread, 0, 0], scan_of(&plan, thread), rounded, &plan, <real>0)
+            round_parts(panels, <char *>&work[thread, 0, 0], thread, rounded, &plan, <real>0)
             swap_float_mode(own_mode)
     finish_team(team)
     return panels.base, centre
 
 
 cdef inline void round_parts(
-    byte[:, ::1] panels, char *work, Scan *scan, const RoundedTable *rounded, Scoring *plan,
+    byte[:, ::1] panels, char *work, int thread, const RoundedTable *rounded, Scoring *plan,
     real working,
 ) noexcept nogil:
+    cdef Scan *scan = scan_of(plan, thread)
     while find_rows(scan, plan):
         start_block(scan, plan.block_rows)
         round_block(scan, rounded, work, <char *>&panels[scan.row, 0], plan, working)

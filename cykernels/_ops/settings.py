@@ -10,9 +10,9 @@ from .._runtime import buffers, dispatch, threads
 _MOST_THREADS = 1024  # OpenMP ends the process when it cannot start a thread.
 _ANY, _COMPUTED = "any fixed-size dtype", f"{FLOAT_NAMES}; integers and bool as float64"
 _OPS = [
-    ("embedding lookup_table lookup_table_v2 index_sample", _ANY, "CPU"),
-    ("expand expand_as expand_as_v2", _ANY, "CPU"),
-    ("softmax log_softmax", _COMPUTED, "CPU"),
+    ("embedding lookup_table lookup_table_v2 index_sample", _ANY, "CPU, GPU"),
+    ("expand expand_as expand_as_v2", _ANY, "CPU, GPU"),
+    ("softmax log_softmax", _COMPUTED, "CPU, GPU"),
     ("logsumexp cross_entropy embedding_bag quantize", _COMPUTED, "CPU"),
     ("top_k", f"{FLOAT_NAMES}, integers and bool", "CPU"),
     ("linear search range_search linear_cross_entropy sample", _COMPUTED, "CPU"),

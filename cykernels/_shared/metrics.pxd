@@ -2,7 +2,7 @@
 #
 # Where a sum of squares has left the working type's range, the vector layer gives a scale that
 # brings it back, and the row is scored again with that.
-from libc.math cimport INFINITY, sqrt
+from libc.math cimport INFINITY, NAN, sqrt
 from libc.stdint cimport int64_t
 from libc.string cimport memset
 
@@ -21,7 +21,7 @@ cdef inline void score_group(Scan *scan, real *scores, const Scoring *plan) noex
     """Each query's scores start `block_rows` after those of the one before."""
     score(scan, scores, plan.block_rows, plan)
     if plan.metric == COSINE and scan.query == scan.block_query and scan.n_rows:
-        scan.has_scales = measure_rows(<real *>scan.inverse_norms, <real *>scan.scales, scan, plan)
+        scan.has_scales = measure_rows(scan, plan, <real>0)
 
 
 cdef inline bint finish_scores(
@@ -51,6 +51,47 @@ cdef inline bint finish_scores(
     return verdict >= 0
 
 
+cdef inline void score_listed_pairs(
+    const Scan *scan, const int64_t *rows, const int64_t *starts, const char **pair_queries,
+    real *values, const Scoring *plan,
+) noexcept nogil:
+    """The values of the group's query i for the rows from starts[i] up to starts[i + 1].
+
+    They have the bits that score_group() and finish_scores() give. `pair_queries` is a buffer.
+    """
+    simd = simd_for(sizeof(real))
+    cdef Scan block = scan[0], run  # As many rows as the buffers hold, and one query's among them.
+    cdef int64_t length = simd.arranged_length(plan.format, plan.n_cols), first, i, j
+    for i in range(scan.n_queries):
+        for j in range(starts[i], starts[i + 1]):
+            pair_queries[j] = plan.queries.data + (scan.query + i) * plan.queries.stride
+    block.ids, block.row = rows, 0
+    while block.row < starts[scan.n_queries]:
+        block.n_rows = min(plan.block_rows, starts[scan.n_queries] - block.row)
+        block.rows = load_rows_of(&block, 0, plan, <real>0)
+        if plan.packed:
+            simd.score_pairs(
+                pair_queries + block.row, &block.rows, plan.distance, &values[block.row]
+            )
+        if plan.metric == COSINE:
+            block.has_scales = measure_rows(&block, plan, <real>0)
+        run = block
+        for i in range(scan.n_queries):
+            run.row = max(starts[i], block.row)
+            run.n_rows = min(starts[i + 1], block.row + block.n_rows) - run.row
+            if run.n_rows <= 0:
+                continue
+            first = run.row - block.row
+            run.rows.addresses, run.rows.n_rows = block.rows.addresses + first, run.n_rows
+            run.inverse_norms = block.inverse_norms + first * sizeof(real)
+            run.scales = block.scales + first * sizeof(real)
+            if not plan.packed:
+                query = <const real *>plan.arranged + (scan.query + i) * length
+                simd.score_rows(query, 1, &run.rows, plan.distance, &values[run.row], 0)
+            finish_scores(scan.query + i, &values[run.row], NAN, &run, plan)
+        block.row += block.n_rows
+
+
 cdef inline ScaledSums rescore(
     int64_t place, const real *query, double scale, const Scan *scan, const Scoring *plan
 ) noexcept nogil:
@@ -68,14 +109,14 @@ cdef inline ScaledSums rescore(
     return sums
 
 
-cdef inline bint measure_rows(
-    real *inverse_norms, real *scales, const Scan *scan, const Scoring *plan
-) noexcept nogil:
+cdef inline bint measure_rows(const Scan *scan, const Scoring *plan, real _working) noexcept nogil:
     """Find 1 / the length of each row times its scale. Returns whether any row has a scale.
 
     The rows' lengths are their distances from the origin.
     """
     simd = simd_for(sizeof(real))
+    cdef real *inverse_norms = <real *>scan.inverse_norms
+    cdef real *scales = <real *>scan.scales
     cdef int64_t col = 0, i
     cdef Rows chunk = scan.rows
     cdef double squares

@@ -5,7 +5,7 @@ screen changes no result, and a task is free to decide for each block whether it
 pairs survive, the block is done again without it, and the next try waits for twice as many rows.
 """
 
-from libc.math cimport INFINITY, NAN, isfinite
+from libc.math cimport INFINITY, isfinite
 from libc.stdint cimport int64_t, uintptr_t
 from libc.string cimport memset
 
@@ -14,27 +14,34 @@ from cykernels._runtime.dispatch cimport screen, simd_for
 from cykernels._runtime.threads cimport Team, is_stressed
 from cykernels._runtime.workspace cimport Workspace, new_workspace
 from cykernels._shared.blocks cimport load_rows_of
-from cykernels._shared.metrics cimport finish_scores, measure_rows
+from cykernels._shared.metrics cimport score_listed_pairs
 from cykernels._shared.scoring cimport (
-    COSINE, MAX_BLOCK_QUERIES, MAX_PANEL_ROWS, QUERY_GROUP, Scan, Scoring, align_blocks, as_rows, count_block,
-    find_rows, load_chunk, rows_of, start_block,
+    COSINE, MAX_BLOCK_QUERIES, MAX_PANEL_ROWS, QUERY_GROUP, Scan, Scoring, align_blocks, as_rows,
+    count_block, find_rows, load_chunk, row_time, rows_of, start_block,
 )
 from cykernels._shared.tiles cimport ceil_div, dense_rows, round_up
 from cykernels._simd.api cimport (
-    CK_F64, CK_MAX_SCREENED_COLS, CK_MAX_SCREENED_ROWS, CK_QUERY_PANEL, CK_ROUNDING_WORK, Rounding, RowNumbers, Rows,
-    ScreeningJob, real, rounded_bytes, row_address, row_number,
+    CK_F64, CK_MAX_SCREENED_COLS, CK_MAX_SCREENED_ROWS, CK_QUERY_PANEL, CK_ROUNDING_WORK, Rounding,
+    RowNumbers, Rows, ScreeningJob, real, rounded_bytes, row_address, row_number,
 )
 
 
 cdef enum:
     MIN_SCREENED_COLS = 16  # score_pairs() needs a whole vector.
+    SURVIVORS_PER_RESULT = 3  # After n rows, about this times k / n of the next rows survive.
     BLOCK_BYTES = 96 << 10  # Of codes. The rows that they come from should stay in L2 too.
+    MAX_BLOCK_ROWS = 1024
     STREAMED_BLOCK_BYTES = 2 << 20  # Of an index, for a few queries.
+    STREAM_AHEAD = 2048  # How many bytes ahead those prefetch.
     N_CENTRE_ROWS = 32
-    STREAM_AHEAD = 2048  # How many bytes ahead a few queries prefetch an index's panels.
 
 cdef enum:  # A thread's buffers for the survivors of a group.
     ROWS, VALUES, PAIR_QUERIES, N_PAIR_BUFFERS
+
+cdef struct Costs:  # In nanoseconds.
+    double rounding  # A row or a query.
+    double saved  # For each pair that is screened.
+    double survivor
 
 
 cdef bint can_screen(int64_t n_cols) noexcept:
@@ -47,39 +54,27 @@ cdef object plan_screening(Screening *screening, Scoring *plan, RoundedTable kep
     Returns memory that the caller must keep while it screens.
     """
     memset(screening, 0, sizeof(Screening))
-    cdef int64_t n_cols = plan.n_cols, size = 8 if plan.queries.format == CK_F64 else 4
-    if not can_screen(n_cols) or plan.own_lists or plan.chunk_cols < n_cols:
+    if not can_screen(plan.n_cols) or plan.own_lists or plan.chunk_cols < plan.n_cols:
         return None
     cdef bint is_kept = kept.screen == screen and not plan.lists.ids
     # The error of a quantised row's direct product is not bounded by the row's length.
     if not plan.packed and (not is_kept or is_quantized(plan.table.dtype.format)):
         return None
-
-    # In nanoseconds, for a pair or a vector.
-    cdef double slowness = 4 if plan.staged else 1
-    cdef double rounding = slowness * (20 + 0.04 * size * n_cols)
-    cdef double product = 0.19 / simd_for(size).lanes * (1.4 if plan.distance else 1)
-    cdef double saved = n_cols * (product - screen.product_time)
-    saved -= 0.35 + (0 if is_kept else rounding / min(plan.queries.n_rows, MAX_BLOCK_QUERIES // 2))
-    if is_kept:
-        saved += 0.03 * (plan.row_bytes - rounded_bytes(n_cols, False)) / plan.queries.n_rows
-    screening.max_share = min(saved / (slowness * (15 + 0.04 * size * n_cols)), 0.25)
-    if is_stressed():
-        screening.max_share = 0.5
-    elif saved < 0.1 * product * n_cols or (
-        plan.n_rows - 3 * k / screening.max_share < 2 * rounding / saved
-    ):
+    cdef Costs costs = estimate_costs(plan, is_kept)
+    screening.max_share = 0.5 if is_stressed() else min(costs.saved / costs.survivor, 0.25)
+    cdef double n_unscreened = SURVIVORS_PER_RESULT * k / max(screening.max_share, 1e-3)
+    if not is_stressed() and max(plan.n_rows - n_unscreened, 0) * costs.saved < 2 * costs.rounding:
         return None
-    # After n rows, about 3 * k / n of the next survive.
-    screening.n_unscreened = round_up(<int64_t>(3 * k / screening.max_share), screen.panel_rows)
-    screening.block_rows = round_up(
-        min(BLOCK_BYTES // n_cols, CK_MAX_SCREENED_ROWS // 4) if plan.packed
-        else min(STREAMED_BLOCK_BYTES // n_cols, <int64_t>CK_MAX_SCREENED_ROWS), screen.panel_rows,
-    )
-    # A thread with its own part of the table starts without bars. One with its own queries must
-    # read and round the whole table.
-    screening.splits_queries = 3 * screening.n_unscreened * saved * plan.queries.n_rows > (
-        plan.n_rows * (0.03 * n_cols if is_kept else rounding)
+
+    screening.n_unscreened = round_up(<int64_t>n_unscreened, screen.panel_rows)
+    cdef int64_t n_rows = min(BLOCK_BYTES // plan.n_cols, <int64_t>MAX_BLOCK_ROWS)
+    if not plan.packed:
+        n_rows = min(STREAMED_BLOCK_BYTES // plan.n_cols, <int64_t>CK_MAX_SCREENED_ROWS)
+    screening.block_rows = round_up(n_rows, screen.panel_rows)
+    # A thread with its own part of the table starts without bars, which costs about three times
+    # its unscreened rows. One with its own queries must read the whole table, or round it.
+    screening.splits_queries = 3 * n_unscreened * costs.saved * plan.queries.n_rows > (
+        plan.n_rows * (row_time(plan.n_cols, False) if is_kept else costs.rounding)
     )
     align_blocks(plan, screen.panel_rows)
     if is_kept:
@@ -87,6 +82,22 @@ cdef object plan_screening(Screening *screening, Scoring *plan, RoundedTable kep
         return None
     screening.table.screen = screen
     return find_centre(plan, &screening.table)
+
+
+cdef Costs estimate_costs(const Scoring *plan, bint is_kept) noexcept:
+    """Measured with AVX2, on widths of 16 to 1536."""
+    cdef int64_t n_cols = plan.n_cols, size = 8 if plan.queries.format == CK_F64 else 4
+    cdef int64_t n_queries = min(plan.queries.n_rows, MAX_BLOCK_QUERIES // 2)  # In a task.
+    cdef double product = 0.19 / simd_for(size).lanes * (1.4 if plan.distance else 1)
+    cdef Costs costs
+    costs.rounding = costs.survivor = (20 + 0.04 * size * n_cols) * (4 if plan.staged else 1)
+    # The screen must save at least a tenth of the product, and its bounds take time too.
+    costs.saved = n_cols * (0.9 * product - screen.product_time) - 0.35
+    if is_kept:
+        costs.saved += row_time(plan.row_bytes - rounded_bytes(n_cols, False), False) / n_queries
+    else:
+        costs.saved -= costs.rounding / n_queries
+    return costs
 
 
 cdef object find_centre(const Scoring *plan, RoundedTable *table):
@@ -136,7 +147,8 @@ cdef object start_screening(Screening *screening, const Scoring *plan, Team team
     cdef ScreenState *state
     for thread in range(n_threads):
         state = <ScreenState *>memset(state_of(screening, thread), 0, sizeof(ScreenState))
-        state.rows, state.values = <int64_t *>pairs.buffer(thread, ROWS), pairs.buffer(thread, VALUES)
+        state.rows = <int64_t *>pairs.buffer(thread, ROWS)
+        state.values = pairs.buffer(thread, VALUES)
         state.pair_queries = <const char **>pairs.buffer(thread, PAIR_QUERIES)
         state.queries, state.panels = queries.buffer(thread, 0), panels.buffer(thread, 0)
         state.work, state.row_floors = work.buffer(thread, 0), <float *>work.buffer(thread, 1)
@@ -149,7 +161,28 @@ cdef bint next_screened_block(
     """As next_block(), but a block that is to be screened is rounded in place of being loaded."""
     if not find_rows(scan, plan):
         return False
-    cdef int64_t smallest = screening.table.screen.panel_rows, max_rows = plan.block_rows, i
+    choose_block(scan, state, screening, plan)
+    if not state.is_screened:
+        if scan.n_rows:
+            scan.col = 0
+            load_chunk(scan, plan, _working)
+        return True
+    if not screening.table.panels:
+        round_block(scan, &screening.table, state.work, state.panels, plan, _working)
+    cdef const real *bars = <const real *>screening.row_bars
+    cdef int64_t i
+    for i in range(round_up(scan.n_rows, screening.table.screen.panel_rows) if bars else 0):
+        state.row_floors[i] = INFINITY
+        if plan.end_query <= scan.row + i < scan.next_row:
+            state.row_floors[i] = floor_of(bars[scan.row + i], plan)
+    return True
+
+
+cdef inline void choose_block(
+    Scan *scan, ScreenState *state, const Screening *screening, const Scoring *plan
+) noexcept nogil:
+    """Start the next block, and decide whether to screen it. A sample of rows never is."""
+    cdef int64_t max_rows = plan.block_rows
     if not scan.n_rows:  # The task is new.
         state.end_redone = 0
         if not scan.continues:
@@ -171,17 +204,6 @@ cdef bint next_screened_block(
         state.n_seen += scan.n_rows
     elif is_redone:
         scan.query = scan.block_query = state.redo_query
-    if not state.is_screened:
-        if scan.n_rows:
-            scan.col = 0
-            load_chunk(scan, plan, _working)
-    elif not screening.table.panels:
-        round_block(scan, &screening.table, state.work, state.panels, plan, _working)
-    for i in range(round_up(scan.n_rows, smallest) if state.is_screened and screening.row_bars else 0):
-        state.row_floors[i] = INFINITY
-        if plan.end_query <= scan.row + i < scan.next_row:
-            state.row_floors[i] = floor_of((<const real *>screening.row_bars)[scan.row + i], plan)
-    return True
 
 
 cdef void round_block(
@@ -195,10 +217,9 @@ cdef void round_block(
     while part.row < scan.next_row:
         part.n_rows = min(plan.block_rows, scan.next_row - part.row)
         rows = load_rows_of(&part, 0, plan, _working)
-        table.screen.round_rows(
-            &rows, &how, panels + (part.row - scan.row) * rounded_bytes(plan.n_cols, False)
-        )
+        table.screen.round_rows(&rows, &how, panels)
         part.row += part.n_rows
+        panels += part.n_rows * rounded_bytes(plan.n_cols, False)
 
 
 cdef bint screen_group(
@@ -207,11 +228,12 @@ cdef bint screen_group(
 ) noexcept nogil:
     """Find the values of the pairs that may reach their query's bar, or their row's."""
     cdef const RoundedTable *table = &screening.table
+    cdef const char *queries = rounded_group(scan, state, table, plan, _working)
     cdef float floors[QUERY_GROUP]
-    cdef int64_t i, j
+    cdef int64_t i
     cdef ScreeningJob job = ScreeningJob(
-        rounded_group(scan, state, table, plan, _working), state.panels, scan.n_queries, scan.n_rows,
-        plan.n_cols, &floors[0], NULL, state.rows, &state.starts[0], 0, 0,
+        queries, state.panels, scan.n_queries, scan.n_rows, plan.n_cols, &floors[0], NULL,
+        state.rows, &state.starts[0], 0, 0,
     )
     if screening.row_bars:
         job.row_floors = state.row_floors
@@ -226,23 +248,19 @@ cdef bint screen_group(
     # A few queries for which all survive do not stop the screen, if many more are to come.
     cdef int64_t n_queries = min(scan.query + 2 * QUERY_GROUP, scan.end_query) - scan.first_query
     if state.n_survivors > screening.max_share * n_queries * scan.n_rows:
-        redo_block(scan, state, screening)
+        # Go back to the block's first row, for this group's queries and those after it.
+        state.redo_query, state.end_redone = scan.query, scan.next_row
+        state.next_try, state.n_rows = 2 * state.n_seen, first_rows(screening)
+        scan.next_row, scan.query, scan.n_queries = scan.row, scan.end_query, 0
         return False
     cdef RowNumbers block = rows_of(scan)
-    for i in range(scan.n_queries):
-        for j in range(state.starts[i], state.starts[i + 1]):
-            state.rows[j] = row_number(&block, state.rows[j])
-            state.pair_queries[j] = plan.queries.data + (scan.query + i) * plan.queries.stride
+    for i in range(state.starts[scan.n_queries]):
+        state.rows[i] = row_number(&block, state.rows[i])
     if state.starts[scan.n_queries]:
-        score_survivors(scan, state, <real *>state.values, plan)
+        score_listed_pairs(
+            scan, state.rows, state.starts, state.pair_queries, <real *>state.values, plan
+        )
     return True
-
-
-cdef inline void redo_block(Scan *scan, ScreenState *state, const Screening *screening) noexcept nogil:
-    """Go back to the block's first row, for this group's queries and those after it."""
-    state.redo_query, state.end_redone = scan.query, scan.next_row
-    state.next_try, state.n_rows = 2 * state.n_seen, first_rows(screening)
-    scan.next_row, scan.query, scan.n_queries = scan.row, scan.end_query, 0
 
 
 cdef inline int64_t first_rows(const Screening *screening) noexcept nogil:
@@ -254,13 +272,13 @@ cdef inline const char *rounded_group(
     real _working,
 ) noexcept nogil:
     """Each group of a task's queries is rounded when it is first screened."""
-    cdef char *panel = state.queries
+    cdef int64_t number = (scan.query - scan.first_query) // QUERY_GROUP
+    cdef char *panel = state.queries + number * query_panel_bytes(plan)
     cdef Rounding how = Rounding(True, False, plan.distance, table.centre, state.work)
-    cdef Rows x
-    panel += (scan.query - scan.first_query) // QUERY_GROUP * query_panel_bytes(plan)
+    cdef const real *first = <const real *>plan.queries.data + scan.query * plan.n_cols
+    cdef Rows queries = as_rows(first, scan.n_queries, plan.n_cols)
     if scan.query >= state.end_rounded:
-        x = as_rows(<const real *>plan.queries.data + scan.query * plan.n_cols, scan.n_queries, plan.n_cols)
-        table.screen.round_rows(&x, &how, panel)
+        table.screen.round_rows(&queries, &how, panel)
         state.end_rounded = scan.query + scan.n_queries
     return panel
 
@@ -268,7 +286,7 @@ cdef inline const char *rounded_group(
 cdef inline void choose_prefetches(
     ScreeningJob *job, const Scan *scan, const RoundedTable *table, const Scoring *plan
 ) noexcept nogil:
-    """Each query prefetches its share of the next block. A lone group has no time for that."""
+    """Each query prefetches its share of the next block. A lone group looks just ahead."""
     cdef int64_t n_bytes = 0, n_queries = scan.end_query - scan.first_query
     job.ahead = <uintptr_t>job.panels
     if table.panels:
@@ -279,40 +297,6 @@ cdef inline void choose_prefetches(
         job.ahead = <uintptr_t>row_address(&plan.table, scan.next_row)
     job.ahead += n_bytes // n_queries * (scan.query - scan.first_query)
     job.ahead_bytes = n_bytes // n_queries * scan.n_queries
-
-
-cdef inline void score_survivors(
-    const Scan *scan, const ScreenState *state, real *values, const Scoring *plan
-) noexcept nogil:
-    """They are taken as blocks of listed rows, in which each query has a run of its own."""
-    simd = simd_for(sizeof(real))
-    cdef Scan block = scan[0], run
-    cdef int64_t count = state.starts[scan.n_queries], first, i
-    block.ids, block.row = state.rows, 0
-    while block.row < count:
-        block.n_rows = min(plan.block_rows, count - block.row)
-        block.rows = load_rows_of(&block, 0, plan, <real>0)
-        if plan.packed:
-            simd.score_pairs(state.pair_queries + block.row, &block.rows, plan.distance, values + block.row)
-        if plan.metric == COSINE:
-            block.has_scales = measure_rows(<real *>block.inverse_norms, <real *>block.scales, &block, plan)
-        run = block
-        for i in range(scan.n_queries if plan.metric or not plan.packed else 0):
-            run.row = max(state.starts[i], block.row)
-            run.n_rows = min(state.starts[i + 1], block.row + block.n_rows) - run.row
-            if run.n_rows <= 0:
-                continue
-            first = run.row - block.row
-            run.rows.addresses, run.rows.n_rows = block.rows.addresses + first, run.n_rows
-            run.inverse_norms = block.inverse_norms + first * sizeof(real)
-            run.scales = block.scales + first * sizeof(real)
-            if not plan.packed:
-                simd.score_rows(
-                    <const real *>plan.arranged + (scan.query + i) * simd.arranged_length(plan.format, plan.n_cols),
-                    1, &run.rows, plan.distance, values + run.row, 0,
-                )
-            finish_scores(scan.query + i, values + run.row, NAN, &run, plan)
-        block.row += block.n_rows
 
 
 cdef inline float floor_of(double bar, const Scoring *plan) noexcept nogil:

@@ -17,12 +17,12 @@ static double uniform(void) { return rand() / (RAND_MAX / 2.0) - 1; }
 static void fill(kind which, int is_query, real *v, int64_t width) {
     const double size = which == ANY_SIZE ? ldexp(1, rand() % 110 - 62) : 1, sign = rand() % 2 * 2 - 1;
     for (int64_t i = 0; i < width; i++) {
-        const double turn = i % 3 ? 1 : -1;
+        const double turn = i % 4 != 1 ? 0 : i % 3 ? 1 : -1; /* Such a query rounds exactly. */
         v[i] = size * (uniform() + uniform());
         if (which == CONSTANT) v[i] = sign; /* The largest codes, whose sums could saturate. */
         if (which == SIGNS) v[i] = rand() % 2 ? 1 : -1;
         if (which == OFFSET) v[i] += 1e4;
-        /* Every value of a row loses nearly half a step, in the direction of the query. */
+        /* A row's values lose nearly half a step, in the direction of the query. */
         if (which == WORST_ROUNDING) v[i] = is_query ? turn : i ? rand() % 60 + 0.499 * turn : sign > 0 ? 63 : 127;
     }
     if (which == NOT_FINITE && rand() % 2) v[rand() % width] = sign > 0 ? NAN : sign * INFINITY;
