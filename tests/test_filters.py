@@ -7,6 +7,7 @@ from itertools import chain
 import numpy as np
 import pytest
 from arrays import STORED, fortran, normal, stored_as, strided, swapped
+from cases import rebuilt
 from harness import TARGETS, Setting, check, raises
 from numpy.testing import assert_array_equal
 from pytest import importorskip
@@ -62,6 +63,15 @@ def test_a_query_too_large_for_the_codes_loop(rng):
 def test_masks_that_keep_few_rows_and_many(rng, shape, share, layout):
     x, table = normal(rng, (3, 4, 64)), normal(rng, (3000, 64))
     check(search, x, table, 9, mask=layout(rng.random(shape) < share))
+
+
+@every_table
+@pytest.mark.parametrize("layout", [np.asarray, fortran])
+@pytest.mark.parametrize("queries", [1, 2, 13])
+def test_a_filter_for_all_queries_changes_no_value(rng, stored, layout, queries):
+    x = normal(rng, (queries, 70))
+    table = rebuilt(stored_as(normal(rng, (90, 70)), stored), layout)
+    assert_array_equal(search(x, table, 90, candidates=np.arange(90)), search(x, table, 90))
 
 
 @both_searches

@@ -52,8 +52,7 @@ cdef object plan_scoring(Scoring *plan, Rows x, StoredTable table, Metric metric
     plan.format, plan.row_bytes = table.dtype.format, row_bytes_of(&table)
     plan.staged = not reads_in_place(&table, x.format)
     plan.column_major = plan.staged and plan.format == x.format and not table.dtype.swapped and (
-        table.row_stride == size and not lists.ids
-        and metric != COSINE  # The lengths need contiguous rows.
+        table.row_stride == size and metric != COSINE  # The lengths need contiguous rows.
     )
     # Codes that have fused loops are staged as codes, so that strides change no score.
     if plan.staged and not (is_quantized(plan.format) and has_fused_loops(plan.format, x.format)):
@@ -275,7 +274,7 @@ cdef void load_chunk(Scan *scan, const Scoring *plan, real _working) noexcept no
     cdef int64_t col = scan.col
     cdef real *panels = <real *>scan.panels
     scan.col, scan.packed = min(col + plan.chunk_cols, plan.n_cols), plan.packed
-    if plan.column_major and scan.row_step == 1:
+    if plan.column_major and scan.row_step == 1 and not scan.ids:
         scan.rows.n_cols = scan.col - col
         first = plan.table.data + scan.row * plan.table.row_stride + col * plan.table.col_stride
         simd.pack_columns(first, scan.n_rows, scan.col - col, plan.table.col_stride, panels)

@@ -179,21 +179,20 @@ INLINE void score_groups(ck_format format, int distance, int scattered, int quer
                        int64_t scores_step) {                                                      \
         score_groups(format, distance, scattered, queries, count, x, *table, scores, scores_step); \
     }
-#define ROWS_VARIANTS(format, name)                                  \
-    ROWS_VARIANT(dot_one_##format, format, 0, 0, 1, 1)               \
-    ROWS_VARIANT(dot_pairs_##format, format, 0, 0, 2, n_queries)     \
-    ROWS_VARIANT(distances_##format, format, 1, 0, 1, n_queries)     \
-    ROWS_VARIANT(scattered_dots_##format, format, 0, 1, 1, n_queries) \
-    ROWS_VARIANT(scattered_distances_##format, format, 1, 1, 1, n_queries)
-FOR_TABLE_FORMATS(ROWS_VARIANTS)
+#define ROWS_VARIANTS(format, kind, scattered)                           \
+    ROWS_VARIANT(kind##_one_##format, format, 0, scattered, 1, 1)           \
+    ROWS_VARIANT(kind##_pairs_##format, format, 0, scattered, 2, n_queries) \
+    ROWS_VARIANT(kind##_distances_##format, format, 1, scattered, 1, n_queries)
+#define ALL_ROWS_VARIANTS(format, name) ROWS_VARIANTS(format, strided, 0) ROWS_VARIANTS(format, scattered, 1)
+FOR_TABLE_FORMATS(ALL_ROWS_VARIANTS)
 
 static void score_rows(const real *arranged, int64_t n_queries, const ck_rows *table, int distance,
                        real *scores, int64_t scores_step) {
-#define SCORE_ROWS_IF(stored, name)                                                             \
-    if (table->format == stored)                                                                \
-        (table->addresses ? (distance ? scattered_distances_##stored : scattered_dots_##stored) \
-         : distance       ? distances_##stored                                                  \
-         : n_queries > 1  ? dot_pairs_##stored                                                  \
-                          : dot_one_##stored)(arranged, n_queries, table, scores, scores_step);
+#define VARIANT_OF(kind, format) \
+    (distance ? kind##_distances_##format : n_queries > 1 ? kind##_pairs_##format : kind##_one_##format)
+#define SCORE_ROWS_IF(stored, name)                                                       \
+    if (table->format == stored)                                                          \
+        (table->addresses ? VARIANT_OF(scattered, stored) : VARIANT_OF(strided, stored))( \
+            arranged, n_queries, table, scores, scores_step);
     FOR_TABLE_FORMATS(SCORE_ROWS_IF)
 }
