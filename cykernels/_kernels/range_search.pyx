@@ -159,13 +159,13 @@ cdef inline int64_t list_hits(
     cdef Scoring *scoring = &plan.scoring
     cdef Scan *scan = scan_of(scoring, thread)
     cdef ScreenState *state = state_of(&plan.screening, thread)
-    cdef double floors[QUERY_GROUP]
+    cdef double bars[QUERY_GROUP]
     # A bar must be exceeded, and its square is rounded.
     cdef double bar = plan.floor * (1 + 1e-6 if plan.floor < 0 else 1) - 1e-300
     cdef int64_t n_hits = 0, i
     cdef real *values
     for i in range(QUERY_GROUP):
-        floors[i] = plan.floor
+        bars[i] = bar
     while n_hits < plan.buffered_hits:
         if not next_screened_group(scan, state, &plan.screening, scoring, working):
             return n_hits
@@ -180,7 +180,7 @@ cdef inline int64_t list_hits(
                         hits + n_hits * HIT_SIZE, scan.query + i, values, scan.n_rows,
                         rows_of(scan), places, plan,
                     )
-        elif screen_group(scan, state, floors, &plan.screening, scoring, working):
+        elif screen_group(scan, state, bars, &plan.screening, scoring, working):
             for i in range(scan.n_queries if state.starts[scan.n_queries] else 0):
                 first, end = state.starts[i], state.starts[i + 1]
                 n_hits += add_hits(

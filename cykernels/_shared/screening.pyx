@@ -226,7 +226,7 @@ cdef bint screen_group(
     Scan *scan, ScreenState *state, const double *bars, const Screening *screening,
     const Scoring *plan, real _working,
 ) noexcept nogil:
-    """Find the values of the pairs that may reach their query's bar, or their row's."""
+    """Find the values of the pairs that may exceed their query's bar, or their row's."""
     cdef const RoundedTable *table = &screening.table
     cdef const char *queries = rounded_group(scan, state, table, plan, _working)
     cdef float floors[QUERY_GROUP]
@@ -301,7 +301,11 @@ cdef inline void choose_prefetches(
 
 cdef inline float floor_of(double bar, const Scoring *plan) noexcept nogil:
     """A bar, which is NaN for none, in the units of the screen's bounds."""
-    return -INFINITY if bar != bar else -bar * bar / 2 if plan.distance else bar
+    if bar != bar:
+        return -INFINITY
+    if plan.distance:  # None is below 0.
+        return -bar * bar / 2 if bar < 0 else INFINITY
+    return bar
 
 
 cdef inline int64_t query_panel_bytes(const Scoring *plan) noexcept nogil:
