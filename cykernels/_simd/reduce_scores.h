@@ -8,7 +8,8 @@ static void add(real *values, const real *addends, int64_t count) {
 
 static void to_cosines(real *dots, const real *inverse_norms, int64_t count) {
     EACH_VECTOR(i, n, count, {
-        const vec cosine = load_n(dots + i, n, 0) * (inverse_norms ? load_n(inverse_norms + i, n, 0) : splat(1));
+        vec cosine = load_n(dots + i, n, 0);
+        if (inverse_norms) cosine *= load_n(inverse_norms + i, n, 0);
         store_n(dots + i, n, minimum(splat(1), maximum(splat(-1), cosine))); /* NaN stays. */
     });
 }

@@ -23,7 +23,8 @@ static void fill(kind which, int is_query, real *v, int64_t width) {
         if (which == SIGNS) v[i] = rand() % 2 ? 1 : -1;
         if (which == OFFSET) v[i] += 1e4;
         /* A row's values lose nearly half a step, in the direction of the query. */
-        if (which == WORST_ROUNDING) v[i] = is_query ? turn : i ? rand() % 60 + 0.499 * turn : sign > 0 ? 63 : 127;
+        if (which == WORST_ROUNDING)
+            v[i] = is_query ? turn : i ? rand() % 60 + 0.499 * turn : sign > 0 ? 63 : 127;
     }
     if (which == NOT_FINITE && rand() % 2) v[rand() % width] = sign > 0 ? NAN : sign * INFINITY;
 }
@@ -62,7 +63,8 @@ static void check_bounds(kind which, int metric, int64_t width, int64_t n_querie
     const char *pairs[2][ROWS];
     real by_pairs[ROWS];
     for (int64_t r = 0; r < ROWS; r++) pairs[0][r] = (char *)x[r % n_queries], pairs[1][r] = (char *)w[r];
-    math->score_pairs(pairs[0], &(ck_rows){NULL, ROWS, width, 0, REAL_FORMAT, 1, pairs[1]}, metric == DISTANCE, by_pairs);
+    const ck_rows scattered = {NULL, ROWS, width, 0, REAL_FORMAT, 1, pairs[1]};
+    math->score_pairs(pairs[0], &scattered, metric == DISTANCE, by_pairs);
 
     ck_rounding how = {0, metric == COSINE, metric == DISTANCE, direction, (char *)work};
     if (metric == DISTANCE) how.centre = point;
@@ -70,7 +72,8 @@ static void check_bounds(kind which, int metric, int64_t width, int64_t n_querie
     how.is_query = 1, how.normalizes = 0;
     screen->round_rows(&queries, &how, (char *)rounded[1]);
     float floors[QUERIES] = {0};
-    const ck_screening job = {(char *)rounded[1], (char *)rounded[0], n_queries, ROWS, width, floors, NULL, places, starts};
+    const ck_screening job = {(char *)rounded[1], (char *)rounded[0], n_queries, ROWS, width,
+                              floors, NULL, places, starts};
     for (int64_t r = 0; r < ROWS; r++) {
         CHECK(same(by_pairs[r], exact[r % n_queries][r]), "pairs of width %d", (int)width);
         const double divisor = metric == DISTANCE ? 2 : metric == COSINE ? length(w[r], width) : 1;

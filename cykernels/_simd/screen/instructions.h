@@ -1,7 +1,7 @@
 /* Each target's instruction for products of codes.
  *
  * add_products() adds the products of a word of each row with a word of a query to partial sums.
- * After at most LANES words, add_partial() adds those to the sums. Instructions that need a CPU
+ * After at most PARTIAL_WORDS words, add_partial() adds those to the sums. Instructions that need a CPU
  * feature are in assembly, which asks for no flag from any compiler.
  */
 
@@ -10,7 +10,8 @@
  * eight words. Rows have 7 bits, and a query is scaled so that the 16 codes that meet in one sum add
  * up to at most MAX_CODE_SUM, the positive ones and the negative ones: 127 * 258 < 2**15. */
 #define SCREEN_NAME "avx2"
-enum { SCREEN_VECTORS = 2, TILE_QUERIES = 4, MAX_CODE = 63, ROW_OFFSET = 64, MAX_CODE_SUM = 258 };
+enum { SCREEN_VECTORS = 2, TILE_QUERIES = 4, MAX_CODE = 63, ROW_OFFSET = 64 };
+enum { MAX_CODE_SUM = 258, PARTIAL_WORDS = LANES };
 #define PRODUCT_TIME 0.008
 
 INLINE ivec start_partial(ivec sums) { return splat_key(0); }
@@ -24,7 +25,8 @@ INLINE ivec add_partial(ivec sums, ivec partial) {
     return sums + (ivec)_mm256_madd_epi16((__m256i)partial, _mm256_set1_epi16(1));
 }
 #else
-enum { SCREEN_VECTORS = 4, TILE_QUERIES = 6, MAX_CODE = 127, MAX_CODE_SUM = 0 /* No limit. */ };
+enum { SCREEN_VECTORS = 4, TILE_QUERIES = 6, MAX_CODE = 127 };
+enum { MAX_CODE_SUM = 0, PARTIAL_WORDS = 0 }; /* Neither has a limit. */
 
 INLINE ivec start_partial(ivec sums) { return sums; }
 INLINE ivec add_partial(ivec sums, ivec partial) { return partial; }

@@ -18,35 +18,43 @@ INLINE void decode_row(ck_format format, const char *row, int64_t n_cols, float 
 
 INLINE float dot_product(const char *x, const float *y, int64_t count) {
     vec sums[GROUP] = {0};
-#define ADD_PRODUCTS(k, at, n) sums[k] = mul_add(load_n(x + 4 * (at), n, 0), load_n(y + at, n, 0), sums[k]);
-    EACH_GROUP(i, n, count, { IN_GROUP(k) ADD_PRODUCTS(k, i + k * LANES, LANES) }, { ADD_PRODUCTS(0, i, n) });
+#define ADD_PRODUCTS(k, at, n) \
+    { sums[k] = mul_add(load_n(x + 4 * (at), n, 0), load_n(y + at, n, 0), sums[k]); }
+    EACH_GROUP(i, n, count, { IN_GROUP(k) ADD_PRODUCTS(k, i + k * LANES, LANES) }, ADD_PRODUCTS(0, i, n));
     return horizontal_sum(group_sum(sums));
 }
 
-/* Writes a row less `along` times the centre as floats, and returns the size of the largest. For a
- * distance `along` is 1. Otherwise it is the row's component along the centre. */
+/* Writes x - factor * y, and returns the size of the largest. */
+INLINE float subtract(const char *x, float factor, const float *y, int64_t count, float *values) {
+    vec largest[GROUP] = {0};
+#define SUBTRACT(k, at, n)                                                                       \
+    {                                                                                            \
+        const vec v = mul_add(splat(-factor), load_n(y + at, n, 0), load_n(x + 4 * (at), n, 0)); \
+        store(values + at, v), largest[k] = maximum(largest[k], magnitude(v));                   \
+    }
+    EACH_GROUP(i, n, count, { IN_GROUP(k) SUBTRACT(k, i + k * LANES, LANES) }, SUBTRACT(0, i, n));
+    return horizontal_max(group_max(largest));
+}
+
+/* Writes a row as floats, with the centre taken out, and returns the size of the largest. Except for
+ * a distance, `along` gets the row's component along the centre. */
 INLINE float centre_row(ck_format format, const char *row, int64_t n_cols, const ck_rounding *how,
                         float *values, float *along) {
     const float *centre = how->centre;
+    float factor = 1;
 #define DECODE_IF(stored, name) if (format == stored) decode_row(stored, row, n_cols, values);
     CK_FUSED_FORMATS(DECODE_IF)
-    for (int64_t i = 0; i < (format == CK_F64 ? n_cols : 0); i++) {
-        double value;
-        memcpy(&value, row + i * sizeof value, sizeof value);
-        values[i] = how->distance ? value - ((const double *)how->centre)[i] : value;
+    if (format == CK_F64) { /* A point is subtracted before the digits are lost. */
+        for (int64_t i = 0; i < n_cols; i++) {
+            double value;
+            memcpy(&value, row + i * sizeof value, sizeof value);
+            values[i] = how->distance ? value - ((const double *)how->centre)[i] : value;
+        }
+        if (how->distance) centre = values, factor = 0;
     }
     if (format != CK_F32) row = (const char *)values;
-    *along = how->distance ? format != CK_F64 : dot_product(row, centre, n_cols);
-    const vec factor = splat(-*along);
-    if (how->distance && format == CK_F64) centre = values; /* It has been subtracted already. */
-    vec largest[GROUP] = {0};
-#define SUBTRACT(k, at, n)                                                                 \
-    {                                                                                      \
-        const vec v = mul_add(factor, load_n(centre + at, n, 0), load_n(row + 4 * (at), n, 0)); \
-        store(values + at, v), largest[k] = maximum(largest[k], magnitude(v));             \
-    }
-    EACH_GROUP(i, n, n_cols, { IN_GROUP(k) SUBTRACT(k, i + k * LANES, LANES) }, SUBTRACT(0, i, n));
-    return horizontal_max(group_max(largest));
+    if (!how->distance) factor = *along = dot_product(row, centre, n_cols);
+    return subtract(row, factor, centre, n_cols, values);
 }
 
 typedef struct {
@@ -72,8 +80,8 @@ INLINE void round_words(const float *values, int64_t n, vec per_unit, vec offset
     vec parts[4]; /* The positive and the negative codes of each half of the words. */
     float totals[4];
     UNROLLED for (int i = 0; i < 4; i++) {
-        const vec sign = splat(i % 2 ? -1 : 1);
-        parts[i] = maximum(sign * codes[i & 2], splat(0)) + maximum(sign * codes[(i & 2) + 1], splat(0));
+        const vec sign = splat(i % 2 ? -1 : 1), *half = codes + i / 2 * 2;
+        parts[i] = maximum(sign * half[0], splat(0)) + maximum(sign * half[1], splat(0));
     }
     four_horizontal_sums(parts, totals);
     UNROLLED for (int i = 0; i < 4; i++)
@@ -83,50 +91,21 @@ INLINE void round_words(const float *values, int64_t n, vec per_unit, vec offset
 /* `size` becomes the largest code. The compiler drops the sums that its caller does not use. */
 INLINE rounding_sums round_row(const float *values, int64_t n_words, float size, int offset,
                                char *words) {
+    const vec per_unit = splat(MAX_CODE / size);
     rounding_sums sums = {0};
     EACH_VECTOR(i, n, n_words, {
-        round_words(values + 4 * i, n, splat(MAX_CODE / size), splat(TO_INTEGER + offset), words + 4 * i, &sums);
+        round_words(values + 4 * i, n, per_unit, splat(TO_INTEGER + offset), words + 4 * i, &sums);
     });
     return sums;
 }
 
-/* Rounds LANES rows from `first` on, into one lane each. `step` leads from word to word. */
-INLINE void round_lanes(const ck_rows *rows, int64_t first,
-                        const ck_rounding *how, int is_query, char *panel, int64_t step) {
-    const int64_t n_cols = rows->n_cols, n_words = ck_count_words(n_cols);
-    const int64_t row_bytes = (n_words + LANES - 1) / LANES * VEC_BYTES;
-    char *words = how->work;
-    float *values = (float *)(words + LANES * row_bytes), sizes[LANES] = {0}, alongs[LANES] = {0};
-    vec squares[LANES] = {0}, lost_squares[LANES] = {0}, codes[LANES] = {0};
-    memset(values + n_cols, 0, 2 * VEC_BYTES);
-    for (int64_t r = 0; r < least(LANES, rows->n_rows - first); r++) {
-        const char *row = rows->addresses ? rows->addresses[first + r] : row_or_last(rows, first + r);
-        sizes[r] = centre_row(rows->format, row, n_cols, how, values, alongs + r);
-        sizes[r] = sizes[r] < SMALLEST_ROUNDED ? SMALLEST_ROUNDED : sizes[r];
-        char *own_words = words + r * row_bytes;
-        rounding_sums sums = round_row(values, n_words, sizes[r], is_query ? 0 : ROW_OFFSET, own_words);
-        if (MAX_CODE_SUM && is_query && sums.largest_sum > MAX_CODE_SUM) {
-            /* Rounding moves such a sum by at most 8, each time. */
-            sizes[r] *= (sums.largest_sum + 8) / (MAX_CODE_SUM - 8);
-            sums = round_row(values, n_words, sizes[r], 0, own_words);
-        }
-        squares[r] = sums.squares, lost_squares[r] = sums.lost_squares;
-        if (is_query) codes[r] = sums.codes;
-    }
-    for (int64_t word = 0; word < n_words; word += LANES) {
-        vec square[LANES];
-        UNROLLED for (int r = 0; r < LANES; r++) square[r] = load(words + r * row_bytes + 4 * word);
-        transpose(square);
-        UNROLLED for (int i = 0; i < LANES; i++)
-            if (word + i < n_words) store(panel + (word + i) * step, square[i]);
-    }
-
-    const vec size = load(sizes);
+/* Writes the scale and the terms of a vector in each lane. `length` and `error` are in steps of a
+ * code. A query has its terms in the order that pairs each with the right one of a row. */
+INLINE void write_terms(const ck_rounding *how, int64_t n_cols, vec size, vec along, vec length,
+                        vec error, char *numbers, int64_t step) {
     vec scale = size / splat(MAX_CODE);
-    vec along = how->distance ? splat(0) : load(alongs);
-    vec length = square_root(fold_each(FOLD_SUM, squares)) * scale;
-    vec error = (square_root(fold_each(FOLD_SUM, lost_squares)) + LEAST_ERROR * sqrtf(n_cols)) * scale;
     mask is_bounded = less(size + magnitude(along), splat(LARGEST_ROUNDED));
+    length *= scale, error = (error + LEAST_ERROR * sqrtf(n_cols)) * scale;
     if (how->normalizes) {
         const vec whole = square_root(length * length + along * along);
         is_bounded &= less(splat(SMALLEST_ROUNDED), whole);
@@ -135,28 +114,63 @@ INLINE void round_lanes(const ck_rows *rows, int64_t first,
     error = choose(is_bounded, error, splat(NAN)); /* No floor then rules the vector out. */
     /* The slack covers every rounding of floats, here and in the exact scores. */
     const float slack = (n_cols + 16) * 0x1p-21f;
-    const vec longest = length + error, bias = (slack * longest * longest - length * length) / 2;
+    const vec longest = length + error;
     vec terms[4] = {longest, error, along, (longest + magnitude(along)) * sqrtf(slack)};
-    if (is_query) terms[0] = error, terms[1] = longest;
-    if (how->distance) terms[2 + is_query] = bias, terms[3 - is_query] = splat(1);
-    panel += n_words * step;
-    store(panel + CK_SCALE * step, scale);
-    UNROLLED for (int i = 0; i < 4; i++) store(panel + (CK_TERMS + i) * step, terms[i]);
-    if (is_query) {
-        const vec total = fold_each(FOLD_SUM, codes);
-        const vec start = choose(is_bounded & is_number(total), total, splat(0));
-        store(panel + CK_START * step, (vec)(__builtin_convertvector(start, ivec) * -ROW_OFFSET));
+    if (how->distance) terms[2] = (slack * longest * longest - length * length) / 2, terms[3] = splat(1);
+    store(numbers + CK_SCALE * step, scale);
+    for (int i = 0; i < 4; i++) {
+        const int is_swapped = how->is_query && (i < 2 || how->distance);
+        store(numbers + (CK_TERMS + (i ^ is_swapped)) * step, terms[i]);
     }
 }
 
-static void round_rows(const ck_rows *rows, const ck_rounding *how,
-                       char *panels) {
+/* Rounds LANES rows from `first` on, into one lane each. `step` leads from word to word. */
+INLINE void round_lanes(const ck_rows *rows, int64_t first, const ck_rounding *how, char *panel,
+                        int64_t step) {
+    const int64_t n_cols = rows->n_cols, n_words = ck_count_words(n_cols);
+    const int64_t row_bytes = (n_words + LANES - 1) / LANES * VEC_BYTES;
+    float *values = (float *)(how->work + LANES * row_bytes);
+    float sizes[LANES] = {0}, alongs[LANES] = {0};
+    vec squares[LANES] = {0}, lost_squares[LANES] = {0};
+    int32_t starts[LANES] = {0};
+    memset(values + n_cols, 0, 2 * VEC_BYTES);
+    for (int64_t r = 0; r < least(LANES, rows->n_rows - first); r++) {
+        const char *row = rows->addresses ? rows->addresses[first + r] : row_or_last(rows, first + r);
+        char *words = how->work + r * row_bytes;
+        float size = centre_row(rows->format, row, n_cols, how, values, alongs + r);
+        size = size < SMALLEST_ROUNDED ? SMALLEST_ROUNDED : size;
+        rounding_sums sums;
+        if (how->is_query) {
+            sums = round_row(values, n_words, size, 0, words);
+            if (MAX_CODE_SUM && sums.largest_sum > MAX_CODE_SUM) {
+                /* Rounding moves such a sum by at most 8, each time. */
+                size *= (sums.largest_sum + 8) / (MAX_CODE_SUM - 8);
+                sums = round_row(values, n_words, size, 0, words);
+            }
+            const float total = horizontal_sum(sums.codes);
+            starts[r] = fabsf(total) <= MAX_CODE * n_cols ? -ROW_OFFSET * (int32_t)total : 0;
+        } else {
+            sums = round_row(values, n_words, size, ROW_OFFSET, words);
+        }
+        sizes[r] = size, squares[r] = sums.squares, lost_squares[r] = sums.lost_squares;
+    }
+    for (int64_t word = 0; word < n_words; word += LANES) {
+        vec square[LANES];
+        UNROLLED for (int r = 0; r < LANES; r++) square[r] = load(how->work + r * row_bytes + 4 * word);
+        transpose(square);
+        UNROLLED for (int i = 0; i < LANES; i++)
+            if (word + i < n_words) store(panel + (word + i) * step, square[i]);
+    }
+    panel += n_words * step;
+    write_terms(how, n_cols, load(sizes), load(alongs), square_root(fold_each(FOLD_SUM, squares)),
+                square_root(fold_each(FOLD_SUM, lost_squares)), panel, step);
+    if (how->is_query) store(panel + CK_START * step, load(starts));
+}
+
+static void round_rows(const ck_rows *rows, const ck_rounding *how, char *panels) {
     const int64_t panel_rows = how->is_query ? CK_QUERY_PANEL : SCREEN_ROWS;
     const int64_t bytes = ck_rounded_bytes(rows->n_cols, how->is_query);
-    const int64_t n_lanes = (rows->n_rows + panel_rows - 1) / panel_rows * panel_rows;
-    for (int64_t first = 0; first < n_lanes; first += LANES) {
-        char *panel = panels + (first - first % panel_rows) * bytes + first % panel_rows * 4;
-        if (how->is_query) round_lanes(rows, first, how, 1, panel, 4 * panel_rows);
-        else round_lanes(rows, first, how, 0, panel, 4 * panel_rows);
-    }
+    for (int64_t first = 0; first < rows->n_rows; first += panel_rows)
+        for (int64_t lane = 0; lane < panel_rows; lane += LANES)
+            round_lanes(rows, first + lane, how, panels + first * bytes + 4 * lane, 4 * panel_rows);
 }

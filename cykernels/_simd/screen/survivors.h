@@ -11,7 +11,7 @@ typedef uint16_t panel_bits;
 #endif
 _Static_assert(8 * sizeof(panel_bits) == SCREEN_ROWS, "a bit for each row");
 
-INLINE ivec query_word(const char *panel, int query, int64_t word) {
+INLINE ivec query_word(const char *panel, int64_t query, int64_t word) {
     int32_t bits;
     memcpy(&bits, panel + 4 * (word * CK_QUERY_PANEL + query), sizeof bits);
     return splat_key(bits);
@@ -21,47 +21,60 @@ INLINE vec row_words(const char *panel, int64_t word, int vector) {
     return load(panel + (word * SCREEN_VECTORS + vector) * VEC_BYTES);
 }
 
-/* Screens `n_queries` queries from `first_query` on against each of `n_panels` panels. It sets a
- * bit for each pair that is ruled out. For each two words, a prefetch moves on by `ahead_step`. */
-INLINE void screen_tile(int n_queries, int n_panels, const ck_screening *job,
-                        int64_t first_query, const int64_t panel_numbers[], uintptr_t ahead,
-                        int64_t ahead_step, panel_bits ruled_out[][MAX_PANELS]) {
-    const int64_t n_words = ck_count_words(job->n_cols);
-    const char *x = job->queries + 4 * first_query, *panels[MAX_TILE];
-    ivec sums[MAX_TILE][SCREEN_VECTORS]; /* One of the two counts is 1, so q + p indexes these. */
 #define EACH(i, count) UNROLLED for (int i = 0; i < count; i++)
-    EACH(p, n_panels) {
-        panels[p] = job->panels + panel_numbers[p] * SCREEN_ROWS * ck_rounded_bytes(job->n_cols, 0);
-        EACH(q, n_queries) EACH(v, SCREEN_VECTORS) sums[q + p][v] = query_word(x, q, n_words + CK_START);
+
+/* Finishes the bounds of a query and a panel. Returns a bit for each row that they rule out. */
+INLINE panel_bits rule_out(const ck_screening *job, int64_t query, int64_t number, const char *panel,
+                           const ivec sums[SCREEN_VECTORS]) {
+    const int64_t n_words = ck_count_words(job->n_cols);
+#define OF_QUERY(word) (vec)query_word(job->queries, query, n_words + word)
+#define OF_ROWS(word) row_words(panel, n_words + word, v)
+    panel_bits bits = 0;
+    EACH(v, SCREEN_VECTORS) {
+        vec bound = OF_QUERY(CK_SCALE) * OF_ROWS(CK_SCALE) * __builtin_convertvector(sums[v], vec);
+        EACH(i, 4) bound = mul_add(OF_QUERY(CK_TERMS + i), OF_ROWS(CK_TERMS + i), bound);
+        vec floor = splat(job->floors[query]);
+        if (job->row_floors)
+            floor = minimum(floor, load(job->row_floors + number * SCREEN_ROWS + v * LANES));
+        bits |= (panel_bits)mask_bits(less(bound, floor)) << v * LANES;
     }
-    EACH_VECTOR(first, count, n_words, {
-        ivec partial[MAX_TILE][SCREEN_VECTORS];
-        EACH(i, n_queries * n_panels) EACH(v, SCREEN_VECTORS) partial[i][v] = start_partial(sums[i][v]);
-        _Pragma("GCC unroll 8") for (int64_t word = first; word < first + count; word++) {
-            if (n_queries > 1 && (word - first) % 2 == 0) prefetch_far(NULL, ahead += ahead_step);
-            EACH(p, n_panels) {
-                vec rows[SCREEN_VECTORS];
-                EACH(v, SCREEN_VECTORS) rows[v] = in_register(row_words(panels[p], word, v));
-                EACH(q, n_queries) EACH(v, SCREEN_VECTORS)
-                    partial[q + p][v] = add_products(partial[q + p][v], rows[v], query_word(x, q, word));
-            }
-        }
-        EACH(i, n_queries * n_panels) EACH(v, SCREEN_VECTORS) sums[i][v] = add_partial(sums[i][v], partial[i][v]);
-    });
-#define OF_QUERY(number) (vec)query_word(x, q, n_words + number)
-#define OF_ROWS(number) row_words(panels[p], n_words + number, v)
-    EACH(p, n_panels) EACH(q, n_queries) {
-        panel_bits bits = 0;
-        EACH(v, SCREEN_VECTORS) {
-            vec floor = splat(job->floors[first_query + q]), bound = OF_QUERY(CK_SCALE) * OF_ROWS(CK_SCALE);
-            bound *= __builtin_convertvector(sums[q + p][v], vec);
-            EACH(i, 4) bound = mul_add(OF_QUERY(CK_TERMS + i), OF_ROWS(CK_TERMS + i), bound);
-            if (job->row_floors)
-                floor = minimum(floor, load(job->row_floors + panel_numbers[p] * SCREEN_ROWS + v * LANES));
-            bits |= (panel_bits)mask_bits(less(bound, floor)) << v * LANES;
-        }
-        ruled_out[first_query + q][panel_numbers[p]] = bits;
+    return bits;
+}
+
+/* Screens `n_queries` queries from `query` on against each of `n_panels` panels, with the sums in
+ * registers. For each two words, a prefetch moves on by `ahead_step` bytes. */
+INLINE void screen_tile(int n_queries, int n_panels, const ck_screening *job, int64_t query,
+                        const int64_t numbers[], uintptr_t ahead, int64_t ahead_step,
+                        panel_bits ruled_out[][MAX_PANELS]) {
+    const int64_t n_words = ck_count_words(job->n_cols);
+    const char *x = job->queries + 4 * query, *panels[MAX_TILE];
+    /* One of the two counts is 1, so q + p indexes these. */
+    ivec sums[MAX_TILE][SCREEN_VECTORS], partial[MAX_TILE][SCREEN_VECTORS];
+    vec rows[SCREEN_VECTORS];
+#define EACH_SUM EACH(p, n_panels) EACH(q, n_queries) EACH(v, SCREEN_VECTORS)
+    EACH(p, n_panels) panels[p] = job->panels + numbers[p] * SCREEN_ROWS * ck_rounded_bytes(job->n_cols, 0);
+    EACH_SUM sums[q + p][v] = query_word(x, q, n_words + CK_START);
+#define ADD_WORD(word)                                                                           \
+    {                                                                                            \
+        if (n_queries > 1 && (word) % 2 == 0) prefetch_far(NULL, ahead += ahead_step);           \
+        EACH_SUM {                                                                               \
+            if (!q) rows[v] = in_register(row_words(panels[p], word, v));                        \
+            partial[q + p][v] = add_products(partial[q + p][v], rows[v], query_word(x, q, word)); \
+        }                                                                                        \
     }
+    int64_t word = 0;
+    for (; PARTIAL_WORDS && word + PARTIAL_WORDS <= n_words; word += PARTIAL_WORDS) {
+        EACH_SUM partial[q + p][v] = start_partial(sums[q + p][v]);
+        EACH(i, PARTIAL_WORDS) ADD_WORD(word + i)
+        EACH_SUM sums[q + p][v] = add_partial(sums[q + p][v], partial[q + p][v]);
+    }
+    if (word < n_words) {
+        EACH_SUM partial[q + p][v] = start_partial(sums[q + p][v]);
+        for (; word < n_words; word++) ADD_WORD(word)
+        EACH_SUM sums[q + p][v] = add_partial(sums[q + p][v], partial[q + p][v]);
+    }
+    EACH(p, n_panels) EACH(q, n_queries)
+        ruled_out[query + q][numbers[p]] = rule_out(job, query + q, numbers[p], panels[p], sums[q + p]);
 }
 
 static void list_survivors(const ck_screening *shared) {
