@@ -54,7 +54,7 @@ VECTOR_FLAGS = [*FLAGS, *(["-O1", *CHECKS] if CHECKED else ["-O3", "-g0", "-fali
 LOOPS_IN_CYTHON = ("accumulation", "cross_entropy", "grouping", "index_sample", "sorting")
 # GCC would inline all of these modules' specialisations into one function, whose frame would nearly
 # fill a 32 KiB stack. They are compiled without that inlining.
-LARGE_FRAMES = ("softmax", "cross_entropy", "soft_cross_entropy")
+LARGE_FRAMES = ("softmax", "cross_entropy", "soft_cross_entropy", "search")
 # GCC for x86 otherwise clears each memoryview with `rep stos`, which slows small calls by 7%.
 PLAIN_STORES = ["-mstringop-strategy=libcall"]
 

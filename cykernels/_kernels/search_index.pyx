@@ -15,7 +15,7 @@ from cykernels._shared.scoring cimport (
 )
 from cykernels._shared.screening cimport RoundedTable, can_screen, find_centre, round_block
 from cykernels._shared.tiles cimport byte, round_up
-from cykernels._simd.api cimport CK_ROUNDING_WORK, real, rounded_bytes
+from cykernels._simd.api cimport real, rounded_bytes, screen_work_bytes
 
 import numpy as np
 
@@ -54,7 +54,7 @@ cdef tuple round_table(const real[:, ::1] query, Search job, RoundedTable *round
     split_tasks(&plan, count_tasks(4 * plan.work, team.n_threads), team.n_threads, 1, plan.n_rows)
     _scans = start_scans(&plan, team)
     cdef float[:, :, ::1] work = new_workspace(
-        team.n_threads, 1, CK_ROUNDING_WORK(plan.n_cols) // 4, 4
+        team.n_threads, 1, screen_work_bytes(plan.n_cols) // 4, 4
     )
     cdef int thread
     while resume(&plan):

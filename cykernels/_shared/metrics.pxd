@@ -14,7 +14,7 @@ from cykernels._simd.api cimport RowNumbers, Rows, ScaledSums, real, row_number
 
 
 cdef enum:
-    DECODED_COLS = 768  # At a time. It is a whole number of any format's blocks.
+    DECODED_COLS = 256  # At a time. It is a whole number of any format's blocks.
 
 
 cdef inline void score_group(Scan *scan, real *scores, const Scoring *plan) noexcept nogil:

@@ -21,8 +21,8 @@ from cykernels._shared.scoring cimport (
 )
 from cykernels._shared.tiles cimport ceil_div, dense_rows, round_up
 from cykernels._simd.api cimport (
-    CK_F64, CK_MAX_SCREENED_COLS, CK_MAX_SCREENED_ROWS, CK_QUERY_PANEL, CK_ROUNDING_WORK, Rounding,
-    RowNumbers, Rows, ScreeningJob, real, rounded_bytes, row_address, row_number,
+    CK_F64, CK_MAX_SCREENED_COLS, CK_MAX_SCREENED_ROWS, CK_QUERY_PANEL, Rounding, RowNumbers, Rows,
+    ScreeningJob, real, rounded_bytes, row_address, row_number, screen_work_bytes,
 )
 
 
@@ -139,7 +139,9 @@ cdef object start_screening(Screening *screening, const Scoring *plan, Team team
     cdef Workspace queries = new_workspace(
         n_threads, 1, ceil_div(plan.block_queries, QUERY_GROUP) * query_panel_bytes(plan) // 4, 4
     )
-    cdef Workspace work = new_workspace(n_threads, 2, max(CK_ROUNDING_WORK(n_cols) // 4, n_rows), 4)
+    cdef Workspace work = new_workspace(
+        n_threads, 2, max(screen_work_bytes(n_cols) // 4, n_rows), 4
+    )
     cdef Workspace panels = new_workspace(
         n_threads, 1, 1 if screening.table.panels else n_rows * rounded_bytes(n_cols, False) // 4, 4
     )
@@ -233,7 +235,7 @@ cdef bint screen_group(
     cdef int64_t i
     cdef ScreeningJob job = ScreeningJob(
         queries, state.panels, scan.n_queries, scan.n_rows, plan.n_cols, &floors[0], NULL,
-        state.rows, &state.starts[0], 0, 0,
+        state.rows, &state.starts[0], state.work, 0, 0,
     )
     if screening.row_bars:
         job.row_floors = state.row_floors

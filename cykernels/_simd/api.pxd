@@ -215,7 +215,7 @@ cdef extern from "api.h" nogil:
     # screen/api.h
     enum:
         CK_MAX_SCREENED_COLS, CK_MAX_SCREENED_ROWS, CK_QUERY_PANEL
-    int64_t CK_ROUNDING_WORK(int64_t n_cols)
+    int64_t screen_work_bytes "ck_screen_work_bytes"(int64_t n_cols)
     int64_t rounded_bytes "ck_rounded_bytes"(int64_t n_cols, bint is_query)
 
     ctypedef struct Rounding "ck_rounding":
@@ -231,6 +231,7 @@ cdef extern from "api.h" nogil:
         const float *row_floors
         int64_t *places
         int64_t *starts
+        char *work
         uintptr_t ahead
         int64_t ahead_bytes
 

@@ -73,7 +73,7 @@ static void check_bounds(kind which, int metric, int64_t width, int64_t n_querie
     screen->round_rows(&queries, &how, (char *)rounded[1]);
     float floors[QUERIES] = {0};
     const ck_screening job = {(char *)rounded[1], (char *)rounded[0], n_queries, ROWS, width,
-                              floors, NULL, places, starts};
+                              floors, NULL, places, starts, (char *)work};
     for (int64_t r = 0; r < ROWS; r++) {
         CHECK(same(by_pairs[r], exact[r % n_queries][r]), "pairs of width %d", (int)width);
         const double divisor = metric == DISTANCE ? 2 : metric == COSINE ? length(w[r], width) : 1;

@@ -22,6 +22,11 @@ static inline int64_t ck_rounded_bytes(int64_t n_cols, int is_query) {
     return 4 * (ck_count_words(n_cols) + CK_START + is_query);
 }
 
+/* The room that `work` needs, in both structs below. */
+static inline int64_t ck_screen_work_bytes(int64_t n_cols) {
+    return 20 * (n_cols + 64) + CK_MAX_SCREENED_QUERIES * CK_MAX_SCREENED_ROWS / 8;
+}
+
 typedef struct {
     int is_query;
     int normalizes;     /* Rounds each vector as if it had length 1. */
@@ -29,9 +34,8 @@ typedef struct {
     /* What the vectors have in common, which is taken out first. For a distance it is a point, in the
      * rows' working type. Otherwise it is a direction: floats of length 1, or zeros. */
     const void *centre;
-    char *work;         /* Has room for CK_ROUNDING_WORK bytes. */
+    char *work;
 } ck_rounding;
-#define CK_ROUNDING_WORK(n_cols) (20 * ((n_cols) + 64))
 
 typedef struct {
     const char *queries, *panels;
@@ -39,7 +43,8 @@ typedef struct {
     /* A pair survives unless its bound is below the query's floor and, if given, the row's. */
     const float *floors, *row_floors; /* There are CK_MAX_SCREENED_QUERIES of the first. */
     int64_t *places, *starts; /* Query q gets the places from starts[q] up to starts[q + 1]. */
-    uintptr_t ahead;          /* Memory to prefetch meanwhile. */
+    char *work;
+    uintptr_t ahead; /* Memory to prefetch meanwhile. */
     int64_t ahead_bytes;
 } ck_screening;
 

@@ -80,7 +80,7 @@ INLINE void screen_tile(int n_queries, int n_panels, const ck_screening *job, in
 static void list_survivors(const ck_screening *shared) {
     const ck_screening job = *shared; /* No store can change this copy. */
     const int64_t n_panels = (job.n_rows + SCREEN_ROWS - 1) / SCREEN_ROWS;
-    panel_bits ruled_out[CK_MAX_SCREENED_QUERIES][MAX_PANELS];
+    panel_bits (*ruled_out)[MAX_PANELS] = (void *)job.work;
     if (job.n_queries == 1) {
         /* A lone query waits for memory, which delivers several streams faster than one. */
         const int64_t part = (n_panels + N_STREAMS - 1) / N_STREAMS;
