@@ -23,7 +23,8 @@ import cykernels as ck
 )
 def test_a_long_call_stops_before_its_end(call, threads):
     printed = python(f"""
-        import _thread, threading, numpy as np, cykernels as ck
+        import _thread, signal, threading, numpy as np, cykernels as ck
+        signal.signal(signal.SIGINT, signal.default_int_handler)  # A background job ignores it.
         ck.set_num_threads({threads})
         x, out = np.ones((16_384, 1024), np.float32), np.zeros((16_384, 16_384), np.float32)
         table = lambda rows: np.broadcast_to(x[0], (rows, 1024))
