@@ -13,6 +13,7 @@ from typing import Any
 import numpy as np
 from numpy.typing import ArrayLike, DTypeLike, NDArray
 
+from . import _block_reference
 from ._ops.top_k import TopK
 
 __all__ = [
@@ -480,14 +481,16 @@ def embedding_bag(
     return np.asarray(pooled, dtype)
 
 
-def quantize(weight: ArrayLike, bits: int = 8) -> _Array:
-    """Pack each row as its codes, a scale and a bias: the ``data`` of a ``QuantizedTable``.
+def quantize(weight: ArrayLike, bits: int = 8, *, format: str | None = None) -> _Array:
+    """Return the ``data`` of a ``QuantizedTable``. A row-wise row is codes, a scale and a bias.
 
-    The format is defined by float32 arithmetic, so this function alone does not use float64.
+    The formats are defined by float32 arithmetic, so this function alone does not use float64.
     """
-    w = np.ascontiguousarray(weight, np.float32)
+    w, format = np.ascontiguousarray(weight, np.float32), format or f"rowwise{bits}"
+    if format in _block_reference.BLOCKS:
+        return _block_reference.encode(w, format)
     low, high = w.min(axis=1, keepdims=True), w.max(axis=1, keepdims=True)
-    if bits == 8:
+    if format == "rowwise8":
         scale, bias = (high - low) / 255, low
         codes = np.rint((w - bias) * (255 / (high - low + 1e-8))).astype(np.uint8)
     else:
@@ -499,10 +502,12 @@ def quantize(weight: ArrayLike, bits: int = 8) -> _Array:
     return np.hstack([codes, scale.view(np.uint8), bias.view(np.uint8)])
 
 
-def dequantize(data: ArrayLike, bits: int = 8) -> _Array:
+def dequantize(data: ArrayLike, bits: int = 8, *, format: str | None = None) -> _Array:
     """Unpack what `quantize` made: code * scale + bias."""
-    data = np.asarray(data)
-    if bits == 8:
+    data, format = np.asarray(data), format or f"rowwise{bits}"
+    if format in _block_reference.BLOCKS:
+        return _float64(np.add(*_block_reference.decode(data, format)))
+    if format == "rowwise8":
         codes, tail = data[:, :-8], data[:, -8:].copy().view(np.float32)
     else:
         pairs, tail = data[:, :-4], data[:, -4:].copy().view(np.float16)

@@ -8,11 +8,14 @@ import sys
 import numpy as np
 from ml_dtypes import bfloat16
 
-from cykernels import quantize
+from cykernels import QuantizedTable, quantize
+from cykernels._block_reference import BLOCKS
 
 FLOATS = [np.dtype(t) for t in (np.float16, bfloat16, np.float32, np.float64)]
 INTEGERS = [np.dtype(t) for t in ("i1", "u1", "i2", "u2", "i4", "u4", "i8", "u8")]
 STORED = [*FLOATS, "8 bits", "4 bits"]  # The types of a table.
+K_FORMATS = ["Q4_K", "Q5_K", "Q6_K"]
+BLOCK_FORMATS = ["Q8_0", "Q4_0", "Q4_1", "Q5_0", *K_FORMATS]
 # Every element size with a fast path, and some without.
 MOVABLE = [*FLOATS, *map(np.dtype, ("?", "i1", "i8", "c8", "c16", "S3", "U5", "M8[s]", "i2,f4"))]
 
@@ -33,6 +36,17 @@ def normal(rng, shape, dtype=np.float32, spread=1.0):
 def stored_as(table, stored):
     """Return a table in one of the `STORED` types."""
     return quantize(table, int(stored[0])) if isinstance(stored, str) else table.astype(stored)
+
+
+def random_blocks(rng, shape, format):
+    """Return a table of random bytes, but for scales of either sign that keep its values near 1."""
+    n_values, fields = BLOCKS[format]
+    size = np.dtype(fields).itemsize
+    data = rng.integers(0, 256, (shape[0], shape[1] // n_values * size), np.uint8)
+    blocks, spread = data.reshape(-1).view(fields), 0.05 if n_values == 32 else 5e-4
+    for name in [name for name, kind, _ in fields if kind == "f2"]:
+        blocks[name] = normal(rng, blocks[name].shape, spread=spread)
+    return QuantizedTable(data, format=format)
 
 
 def noise(rng, shape, dtype):

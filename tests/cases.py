@@ -7,6 +7,9 @@ from dataclasses import dataclass, replace
 
 import numpy as np
 from arrays import (
+    BLOCK_FORMATS,
+    K_FORMATS,
+    random_blocks,
     BROADCAST_LAYOUTS,
     EDGES,
     FLOATS,
@@ -76,7 +79,7 @@ def rebuilt(value, layout):
     if isinstance(value, LoDTensor):
         return LoDTensor(layout(value.data), value.lod)
     if isinstance(value, QuantizedTable):
-        return QuantizedTable(layout(value.data), value.bits)
+        return QuantizedTable(layout(value.data), format=value.format)
     return layout(value) if isinstance(value, np.ndarray) else value
 
 
@@ -167,7 +170,16 @@ class Draw:
     def padding(self, rows):
         return self.some(padding_idx=self.between(-rows, rows - 1))
 
+    def block_format(self, width):
+        """Return one, and a width near the given one that fits it."""
+        format = self.choice(BLOCK_FORMATS)
+        n_values = 256 if format in K_FORMATS else 32
+        return format, (width // n_values + 1) * n_values
+
     def quantized(self, rows, width):
+        if self.chance(0.5):
+            format, width = self.block_format(width)
+            return random_blocks(self.rng, (rows, width), format)
         bits = self.choice([8, 4])
         weight = normal(self.rng, (rows, max(width + width % (8 // bits), 2)))
         return QuantizedTable(reference.quantize(weight, bits), bits)
@@ -399,6 +411,9 @@ def _embedding_bag(d, name):
 
 
 def _quantize(d, name):
+    if d.chance(0.5):
+        format, width = d.block_format(d.length())
+        return Case(name, {"weight": d.numbers((d.count(9), width), specials=()), "format": format})
     bits, width = d.choice([8, 4]), max(d.length(), 2)
     shape = d.count(9), width + width % (8 // bits)
     return Case(name, {"weight": d.numbers(shape, specials=()), "bits": bits})

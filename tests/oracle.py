@@ -11,9 +11,9 @@ from typing import NamedTuple
 
 import ml_dtypes
 import numpy as np
-from arrays import FLOATS, Tensor
+from arrays import FLOATS, K_FORMATS, Tensor
 
-from cykernels import LoDTensor, QuantizedTable, reference
+from cykernels import LoDTensor, QuantizedTable, _block_reference, reference
 
 FLOAT32, FLOAT64 = FLOATS[2:]
 INT64 = np.dtype(np.int64)
@@ -147,7 +147,7 @@ def _moved(function, *args, **kwargs):
 def _table(weight):
     """Return a table's values, their sizes before any cancellation, and the dtype it gives."""
     if isinstance(weight, QuantizedTable):
-        values = reference.dequantize(weight.data, weight.bits)
+        values = reference.dequantize(weight.data, format=weight.format)
         return values, abs(values) + abs(values).max(axis=1, keepdims=True, initial=0), FLOAT32
     return weight, _size(weight), _float_type(weight)
 
@@ -256,9 +256,16 @@ def _top_k(function, x, k, axis=-1, largest=True):
     return [Want(values, _native(x), tolerance), Want(indices, np.dtype(np.int64))]
 
 
+def _has_blocks(weight):
+    return isinstance(weight, QuantizedTable) and weight.bits is None
+
+
 def _operands(x, weight):
     """Return x as the table's precision holds it, the table, its terms' sizes, and that dtype."""
-    if isinstance(weight, QuantizedTable):
+    if _has_blocks(weight):
+        products, bias = _block_reference.decode(weight.data, weight.format)
+        values, sizes, dtype = products + bias, abs(products) + abs(bias), FLOAT32
+    elif isinstance(weight, QuantizedTable):
         values, data = reference.dequantize(weight.data, weight.bits), weight.data.copy()
         data[:, : -weight.bits] = 0  # A row ends in `bits` bytes of scale and bias.
         bias = reference.dequantize(data, weight.bits)
@@ -278,6 +285,9 @@ def _linear(function, x, weight, bias=None, *, ids=None):
     x, values, sizes, dtype = _operands(x, weight)
     bias = None if bias is None else np.asarray(bias).astype(dtype)
     y, errors = function(x, values, bias, ids=ids), _product_error(x, sizes, dtype)
+    if _has_blocks(weight):  # The queries may be rounded.
+        largest = _size(x).reshape(*x.shape[:-1], x.shape[-1] // 32, 32).max(-1).repeat(32, -1)
+        errors += reference.linear(largest / 65534, abs(values))
     if ids is not None:
         errors = reference.index_sample(errors, np.broadcast_to(ids, y.shape))
     return [Want(y, dtype, errors + _limits(dtype).eps * _size(y))]
@@ -392,8 +402,17 @@ def _sample(function, logits, *, mask=None, rng=None, **options):
     return [Want(ids, INT64, None, drawn_but_for_rounding)]
 
 
-def _quantize(function, weight, bits=8):
-    return [Want(function(weight, bits), np.dtype(np.uint8))]
+def _quantize(function, weight, bits=8, *, format=None):
+    data = function(weight, bits, format=format)
+
+    def is_as_close(got):
+        blocks = np.asarray(weight, np.float32).reshape(-1, 256)
+        decoded = [reference.dequantize(each, format=format) for each in (got, data)]
+        ours, plain = (np.linalg.norm(each.reshape(-1, 256) - blocks, axis=1) for each in decoded)
+        rounding = 2.0**-10 * np.linalg.norm(_size(blocks), axis=1)  # Of the float16 factors.
+        return np.full(got.shape, np.all(ours <= 1.05 * plain + rounding))
+
+    return [Want(data, np.dtype(np.uint8), None, is_as_close if format in K_FORMATS else None)]
 
 
 def _bag_arguments(ids, offsets, options):

@@ -1,4 +1,4 @@
-"""quantize, QuantizedTable, and lookups in a quantised table."""
+"""The row-wise formats: quantize, and lookups in its tables."""
 
 from pathlib import Path
 
@@ -123,19 +123,3 @@ def test_bad_shape_or_bits(shape, bits):
 def test_bad_table_layout(error, shape, dtype, bits):
     with raises(error, "QuantizedTable"):
         QuantizedTable(np.zeros(shape, dtype), bits)
-
-
-@every_depth
-@pytest.mark.parametrize("rows", [slice(2, 5), slice(None, None, -2), slice(9, None)], ids=str)
-def test_a_slice_is_a_table_on_the_same_bytes(rng, bits, rows):
-    table = quantize(normal(rng, (7, 10)), bits)
-    part = table[rows]
-    assert (len(table), len(part), part.bits) == (7, len(range(7)[rows]), bits)
-    assert np.shares_memory(part.data, table.data) == bool(len(part))
-    assert_array_equal(part.dequantize(), table.dequantize()[rows], strict=True)
-
-
-@pytest.mark.parametrize("index", [0, [0, 1], (slice(None), slice(2))], ids=str)
-def test_only_rows_can_be_sliced(index):
-    with raises(TypeError, "QuantizedTable", "slice of the rows"):
-        quantize(np.eye(4))[index]

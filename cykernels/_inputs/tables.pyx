@@ -91,10 +91,11 @@ cpdef cnp.ndarray require_quantized(op, cnp.ndarray data, format):
     if data.ndim != 2 or data.shape[1] < traits.trailer_bytes or (
         (data.shape[1] - traits.trailer_bytes) % traits.block_bytes
     ):
+        row = f"whole blocks of {traits.block_bytes} bytes"
+        if traits.trailer_bytes:
+            row = f"codes and then {traits.trailer_bytes} bytes of scale and bias"
         raise ValueError(
-            f"{op}: data has shape {shape_of(data)}; it must be 2-D, with rows of whole "
-            f"{traits.block_bytes}-byte blocks that end in {traits.trailer_bytes} bytes of scale "
-            "and bias"
+            f"{op}: data has shape {shape_of(data)}; it must be 2-D, and a row of {format} is {row}"
         )
     return data
 

@@ -12,12 +12,13 @@ from cykernels._inputs.tables cimport Table
 from cykernels._inputs.views cimport flat_view, matrix_view, typed
 from cykernels._runtime.dispatch cimport simd_for
 from cykernels._runtime.threads cimport Team, finish_team, start_team, swap_float_mode
+from cykernels._runtime.workspace cimport Workspace, new_workspace
 from cykernels._shared.lists cimport Lists, describe_lists
 from cykernels._shared.scoring cimport (
     DOT, MAX_BLOCK_QUERIES, Scan, Scoring, as_rows, count_tasks, next_group, plan_scoring, resume,
-    scan_of, score, split_tasks, start_scans,
+    scan_of, score, split_tasks, start_scans, suits_rounding, use_rounded,
 )
-from cykernels._simd.api cimport StoredTable, real
+from cykernels._simd.api cimport Format, StoredTable, real
 
 from cykernels._inputs.arguments import FLOAT64
 from cykernels._inputs.row_lists import lists_from_array
@@ -51,6 +52,10 @@ cdef int score_table(
 ) except -1:
     cdef Scoring plan
     _queries = plan_scoring(&plan, as_rows(&x[0, 0], x.shape[0], x.shape[1]), table, DOT, lists)
+    if real is float and suits_rounding(&plan):
+        rounded = round_queries(x, table.dtype.format)
+        if rounded is not None:
+            use_rounded(&plan, <float *>rounded.data)
     cdef Team team = start_team(plan.work, out.shape[0] * out.shape[1])
     cdef int64_t n_tasks = count_tasks(plan.work, team.n_threads)
     split_tasks(&plan, n_tasks, team.n_threads, MAX_BLOCK_QUERIES, plan.n_rows)
@@ -66,6 +71,27 @@ cdef int score_table(
             swap_float_mode(own_mode)
     finish_team(team)
     return 0
+
+
+cdef Workspace round_queries(const float[:, ::1] x, Format format):
+    """The queries in 16-bit integers, or None if one cannot be rounded. A task is a query."""
+    simd = simd_for(4)
+    cdef int64_t i, n_queries = x.shape[0], n_cols = x.shape[1]
+    cdef int64_t length = simd.rounded_length(format, n_cols)
+    cdef Workspace space = new_workspace(1, 1, n_queries * length, 4)
+    cdef float *rounded = <float *>space.data
+    cdef Team team = start_team(0.3 * n_queries * n_cols, n_queries)
+    cdef int failed = False
+    if team.is_brief:
+        for i in range(n_queries):
+            failed |= not simd.round_query(&x[i, 0], n_cols, format, rounded + i * length)
+        return None if failed else space
+    for i in prange(n_queries, nogil=True, num_threads=team.n_threads, schedule="static"):
+        own_mode = swap_float_mode(team.float_mode)
+        failed |= not simd.round_query(&x[i, 0], n_cols, format, rounded + i * length)
+        swap_float_mode(own_mode)
+    finish_team(team)
+    return None if failed else space
 
 
 cdef inline void write_scores(

@@ -34,10 +34,13 @@ def quantize(weight, format_name):
     table = source.stored
     cdef Format format = FORMATS[format_name]
     traits = traits_of(format)
-    cdef int64_t width = table.n_cols, bits = 8 * traits.block_bytes // traits.block_values
+    cdef int64_t width = table.n_cols
     if width % traits.block_values:
-        rule = "even" if traits.block_values == 2 else f"a multiple of {traits.block_values}"
-        raise ValueError(f"{op}: weight has width {width}; with bits={bits} it must be {rule}")
+        fitting = [name for name, i in FORMATS.items() if width % traits_of(i).block_values == 0]
+        raise ValueError(
+            f"{op}: weight has width {width}, and {format_name} needs a multiple of "
+            f"{traits.block_values}; the formats that fit are {', '.join(fitting)}"
+        )
     shape = table.n_rows, bytes_of_blocks(format, width) + traits.trailer_bytes
     data = result_for(op, None, shape, np.dtype(np.uint8))
     if not source.data.size:
@@ -50,7 +53,7 @@ def quantize(weight, format_name):
         encode_rows(matrix_view(rows), format, data[start:end], refused)
         if refused.any():
             raise ValueError(
-                f"{op}: row {start + refused.argmax()} of weight cannot be stored in {bits} bits; "
+                f"{op}: row {start + refused.argmax()} of weight cannot be stored as {format_name}; "
                 f"its values must be finite, and {traits.limits.decode()}"
             )
         PyErr_CheckSignals()
@@ -62,7 +65,8 @@ cdef int encode_rows(
 ) except -1:
     """A task is a row. `refused` marks those that the format cannot hold."""
     cdef int64_t row, n_rows = table.shape[0], width = table.shape[1]
-    cdef Team team = start_team(n_rows * (30 + 0.5 * width), n_rows)
+    cdef double value_time = 5 if traits_of(format).block_values == 256 else 0.5  # These search.
+    cdef Team team = start_team(n_rows * (30 + value_time * width), n_rows)
     cdef float[:, :, ::1] buffers = new_workspace(team.n_threads, 1, width, 4)
     for row in prange(
         n_rows, nogil=True, num_threads=team.n_threads, schedule="dynamic", chunksize=team.chunksize

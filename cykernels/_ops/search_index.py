@@ -46,7 +46,7 @@ class SearchIndex:
         op = "SearchIndex"
         self._stored: list[Any]  # The table, or its chunks.
         if isinstance(weight, QuantizedTable):
-            self._stored = [QuantizedTable(_unchanging(weight.data), weight.bits)]
+            self._stored = [QuantizedTable(_unchanging(weight.data), format=weight.format)]
         elif chunks := vector_chunks(op, "weight", weight):
             self._stored = [_unchanging(chunk) for chunk in chunks]
         else:

@@ -49,6 +49,7 @@ cdef struct Scan:
     char *panels
     char *scores  # For a group.
     char *arranged  # Unless the plan has all queries arranged.
+    char *unpacked  # For score_rounded().
     char *sums  # For a block of several chunks.
     char *inverse_norms
     char *scales
@@ -60,6 +61,7 @@ cdef struct Scoring:
     Lists lists
     Metric metric
     char *arranged  # The queries as score_rows() takes them.
+    const float *rounded  # The queries as score_rounded() takes them, or NULL.
     char *origin  # For the cosine, a query of zeros in that form.
     int64_t n_rows  # Of the table or, on average, of a list.
     int64_t n_cols, row_bytes
@@ -81,6 +83,8 @@ cdef struct Scoring:
     bint paused
 
 cdef object plan_scoring(Scoring *plan, Rows x, StoredTable table, Metric metric, Lists lists)
+cdef bint suits_rounding(const Scoring *plan) noexcept
+cdef void use_rounded(Scoring *plan, const float *rounded) noexcept
 cdef void split_tasks(
     Scoring *plan, int64_t n_tasks, int64_t n_threads, int64_t max_queries, int64_t max_parts
 ) noexcept

@@ -12,7 +12,9 @@ from cykernels._runtime.workspace cimport Workspace, new_workspace
 from cykernels._shared.blocks cimport load_rows_of
 from cykernels._shared.lists cimport Lists, list_of
 from cykernels._shared.tiles cimport ceil_div, round_up
-from cykernels._simd.api cimport CK_F64, CK_ROWS_AHEAD, Rows, StoredTable, has_fused_loops, real
+from cykernels._simd.api cimport (
+    CK_F64, CK_ROWS_AHEAD, CK_UNPACKED_BYTES, Rows, StoredTable, has_fused_loops, real, traits_of,
+)
 
 
 cdef extern from * nogil:
@@ -31,6 +33,7 @@ cdef enum:
     # Beyond these, rows are cut into chunks.
     MAX_PANEL_BYTES = 1 << 20
     MAX_ARRANGED_BYTES = 2 << 20  # Of the queries, or of the fewest rows that are staged.
+    MAX_ROUNDED_COLS = 1 << 15  # Rounded queries are never cut into chunks.
 
 cdef enum:  # A thread's buffers for a block of rows.
     STAGED_ROWS, PANELS, ARRANGED
@@ -101,6 +104,30 @@ cdef object plan_scoring(Scoring *plan, Rows x, StoredTable table, Metric metric
     return arranged
 
 
+cdef bint suits_rounding(const Scoring *plan) noexcept:
+    """Whether the table has a block format, and rounded queries would be faster than floats."""
+    if not traits_of(plan.table.dtype.format).sub_block_values or plan.own_lists:
+        return False
+    return plan.n_cols <= MAX_ROUNDED_COLS and (
+        plan.queries.n_rows < MIN_BLOCK_QUERIES or simd_for(4).rounds_many_queries
+    )
+
+
+cdef void use_rounded(Scoring *plan, const float *rounded) noexcept:
+    """Change a plan that has no tasks yet, to multiply the table's codes with these queries."""
+    cdef int64_t n_queries = plan.queries.n_rows, n_bytes = CACHED_BLOCK_BYTES
+    plan.rounded, plan.packed, plan.chunk_cols = rounded, False, plan.n_cols
+    plan.format, plan.row_bytes = plan.table.dtype.format, row_bytes_of(&plan.table)
+    plan.staged = plan.table.col_stride != 1
+    if n_queries <= QUERY_GROUP and not plan.staged:
+        n_bytes = STREAMED_BLOCK_BYTES
+    plan.block_rows = min(n_bytes // plan.row_bytes + 1, <int64_t>MAX_PACKED_ROWS)
+    plan.block_rows = round_up(plan.block_rows, MAX_PANEL_ROWS)
+    plan.work = plan.n_rows * (
+        row_time(plan.row_bytes, plan.staged) + n_queries * product_time(plan.n_cols, 3)
+    )
+
+
 cdef void align_blocks(Scoring *plan, int64_t panel_rows) noexcept:
     """Start every block at a whole panel of the table, as the screen needs."""
     plan.is_screened, plan.block_rows = True, round_up(plan.block_rows, panel_rows)
@@ -121,10 +148,10 @@ cdef void split_tasks(
     if n_blocks > n_threads:
         n_blocks = round_up(n_blocks, n_threads)
     plan.part_rows = ceil_div(n_rows, min(ceil_div(n_tasks, n_blocks), max_parts))
-    is_in_panels = plan.packed or plan.is_screened
+    is_in_panels = plan.packed or plan.is_screened or plan.rounded
     plan.part_rows = round_up(plan.part_rows, MAX_PANEL_ROWS if is_in_panels else ROWS_UNIT)
     plan.n_parts = ceil_div(n_rows, plan.part_rows)
-    if plan.packed and n_blocks * plan.n_parts < n_threads:
+    if (plan.packed or plan.rounded) and n_blocks * plan.n_parts < n_threads:
         n_blocks = max(
             n_blocks, min(ceil_div(n_threads, plan.n_parts), ceil_div(n_queries, MIN_BLOCK_QUERIES))
         )
@@ -139,7 +166,7 @@ cdef object start_scans(Scoring *plan, Team team):
     cdef int64_t group_size = min(QUERY_GROUP, plan.block_queries) * plan.block_rows
     cdef bint is_chunked = plan.chunk_cols < plan.n_cols
     cdef bint arranges = is_chunked or plan.own_lists
-    cdef Workspace blocks = None, sums = None, per_row = None, origin = None
+    cdef Workspace blocks = None, sums = None, per_row = None, origin = None, unpacked = None
     if plan.metric == COSINE:
         length = simd_for(size).arranged_length(plan.format, plan.chunk_cols)
         origin = new_workspace(1, 1, length, size)
@@ -154,6 +181,8 @@ cdef object start_scans(Scoring *plan, Team team):
         )
     if is_chunked:
         sums = new_workspace(team.n_threads, 1, plan.block_queries * plan.block_rows, size)
+    if plan.rounded:
+        unpacked = new_workspace(team.n_threads, 1, CK_UNPACKED_BYTES // 4, 4)
     cdef Workspace scans = new_workspace(
         team.n_threads, 2, max(group_size, <int64_t>sizeof(Scan) // 4), size
     )
@@ -170,11 +199,13 @@ cdef object start_scans(Scoring *plan, Team team):
             scan.arranged = blocks.buffer(thread, ARRANGED)
         if is_chunked:
             scan.sums = sums.buffer(thread, 0)
+        if plan.rounded:
+            scan.unpacked = unpacked.buffer(thread, 0)
         if per_row is not None:
             scan.addresses = <const char **>per_row.buffer(thread, ADDRESSES)
             scan.inverse_norms = per_row.buffer(thread, INVERSE_NORMS)
             scan.scales = per_row.buffer(thread, SCALES)
-    return scans, blocks, sums, per_row, origin
+    return scans, blocks, sums, per_row, origin, unpacked
 
 
 cdef bint resume(Scoring *plan) except -1:
@@ -317,6 +348,12 @@ cdef inline void score_chunk(
     const Scoring *plan,
 ) noexcept nogil:
     simd = simd_for(sizeof(real))
+    if plan.rounded:
+        simd.score_rounded(
+            plan.rounded + query * simd.rounded_length(plan.format, plan.n_cols), n_queries,
+            &scan.rows, scan.unpacked, <float *>scores, step,
+        )
+        return
     if not scan.packed:
         simd.score_rows(
             scan.arranged if scan.arranged else plan.arranged, n_queries, &scan.rows, plan.distance,

@@ -10,6 +10,8 @@
 
 #define CK_INSERTION_MAX_K 16
 #define CK_MAX_RANKED 4096
+#define CK_MAX_ROUNDED_QUERIES 12
+#define CK_UNPACKED_BYTES (24 << 10)
 #define CK_MAGNIFICATION 0x1p64
 #define CK_IN_CACHE_TABLE_BYTES (512 << 10) /* Such a table needs no prefetching: bags in 1000 x 64. */
 
@@ -167,6 +169,7 @@ typedef struct {
  * integer of its size. Callers see pointers to either as pointers to void. */
 typedef struct {
     int lanes, panel_rows;
+    int rounds_many_queries; /* Whether integer products beat packed floats for any number. */
     int can_stream; /* Whether the target has stores that bypass the cache. */
 #define real void
 #define key void
@@ -174,6 +177,7 @@ typedef struct {
 #include "arithmetic_api.h"
 #include "copies_api.h"
 #include "head_api.h"
+#include "integer_products/api.h" /* Only in float32. */
 #include "products/api.h"
 #undef FUNCTION
 #undef key

@@ -13,7 +13,7 @@ ctypedef fused key:  # An integer that compares as the value that it stands for.
 cdef extern from "api.h" nogil:
     enum:
         CK_MAX_TARGETS, CK_N_TUNINGS, CK_INSERTION_MAX_K, CK_MAX_RANKED, CK_IN_CACHE_TABLE_BYTES
-        CK_SORTED_CANDIDATES, CK_CANDIDATES_SLACK, CK_ROWS_AHEAD
+        CK_SORTED_CANDIDATES, CK_CANDIDATES_SLACK, CK_ROWS_AHEAD, CK_UNPACKED_BYTES
         CK_SAMPLING_SLACK, CK_BAD_LOGIT, CK_NOTHING_TO_DRAW
 
     const double CK_MAGNIFICATION
@@ -27,6 +27,7 @@ cdef extern from "api.h" nogil:
         const char *name
         int block_values, block_bytes, trailer_bytes
         const char *limits
+        int sub_block_values
 
     const Traits *traits_of "ck_traits_of"(int format)
     bint has_fused_loops "ck_has_fused_loops"(Format format, Format working)
@@ -211,6 +212,12 @@ cdef extern from "api.h" nogil:
             const Rows *, const void *, int64_t, bint, uintptr_t, int64_t, void *, int64_t
         ) nogil
         void score_pairs(const char **, const Rows *, bint, void *) nogil
+
+        # integer_products/api.h
+        bint rounds_many_queries
+        int64_t rounded_length(Format, int64_t) nogil
+        bint round_query(const float *, int64_t, Format, float *) nogil
+        void score_rounded(const float *, int64_t, const Rows *, char *, float *, int64_t) nogil
 
     # screen/api.h
     enum:

@@ -1,7 +1,6 @@
 /* The functions that compute, for one target and one working type. */
 #include "conversions.h"
 #include "exp.h"
-#include "shuffle.h"
 
 #include "blocks.h"
 #include "subnormals.h"

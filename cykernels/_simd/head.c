@@ -2,7 +2,6 @@
 #include "exp.h"
 #include "formats/formats.h"
 #include "groups.h"
-#include "shuffle.h"
 
 #include "products/table_rows.h"
 #include "products/panels.h"

@@ -45,6 +45,10 @@ static inline int same(double a, double b) {
     return isnan(a) ? isnan(b) : a == b && !signbit(a) == !signbit(b);
 }
 
+/* An array is valid until the next start, which also says at which end arrays get their fence. */
+void start_fences(int at_end);
+void *fenced(int64_t bytes);
+
 typedef void test(const ck_simd *math);
-test exp_accuracy, log1p_accuracy, half_conversions, tails, output_head;
+test exp_accuracy, log1p_accuracy, half_conversions, tails, output_head, block_formats;
 void screen_bounds(const ck_simd *math, const ck_screen *screen);

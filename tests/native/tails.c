@@ -1,26 +1,13 @@
 /* Every length around the vector widths, in arrays that touch an inaccessible page. The values
  * are small whole numbers, so that results are exact in every format and order of summation. */
 #include <stdlib.h>
-#include <sys/mman.h>
 
 #include "check.h"
 
-enum { LONGEST = 150, ROWS = 3, MOST_ARRAYS = 8, ROOM = 1 << 16 /* The largest size of a page. */ };
+enum { LONGEST = 150, ROWS = 3 };
 
 static const ck_simd *math;
-static int fence_at_end, arrays_in_use;
-
-/* Valid until the next check starts. */
-static void *fenced(int64_t bytes) {
-    static char *rooms[MOST_ARRAYS];
-    if (arrays_in_use == MOST_ARRAYS) abort();
-    char **room = &rooms[arrays_in_use++];
-    if (!*room) {
-        *room = (char *)mmap(NULL, 3 * ROOM, PROT_NONE, MAP_PRIVATE | MAP_ANONYMOUS, -1, 0) + ROOM;
-        if (mprotect(*room, ROOM, PROT_READ | PROT_WRITE)) abort();
-    }
-    return memset(fence_at_end ? *room + ROOM - bytes : *room, 0x5a, bytes);
-}
+static int fence_at_end;
 
 static char *random_bytes(int64_t bytes) {
     char *data = fenced(bytes);
@@ -153,7 +140,7 @@ static void check_top_k(int64_t n) {
 static void check_copies(int64_t n) {
     for (int64_t size = 1; size <= 17; size++)
         for (int64_t step = 0; step <= 2 * size; step += size) { /* Broadcast, adjacent, strided. */
-            arrays_in_use = 0;
+            start_fences(fence_at_end);
             const int64_t span = (n - 1) * step + size;
             const ck_strided src = {random_bytes(span), 0, step}, dst = {fenced(n * size), 0, size};
             math->copy(dst, src, 1, n, size, n % 2);
@@ -188,7 +175,7 @@ void tails(const ck_simd *tested_math) {
     for (fence_at_end = 0; fence_at_end < 2; fence_at_end++)
         for (int64_t n = 1; n <= LONGEST; n++)
             for (int i = 0; i < COUNT(checks) && !failures; i++) {
-                arrays_in_use = 0;
+                start_fences(fence_at_end);
                 checks[i](n);
             }
 }

@@ -1,6 +1,8 @@
 /* Every format behind one set of functions. Given a constant `format`, each is that format's code. */
 #include "../vec/vec.h"
 
+#include "../shuffle.h"
+
 INLINE int is_quantized(ck_format format) { return format > CK_OPAQUE; }
 
 INLINE int64_t bytes_of(ck_format format, int64_t count) {
@@ -17,6 +19,18 @@ INLINE void read_scale_and_bias(ck_format format, const char *trailer, vec *scal
 #include "rowwise.h"
 #include "rowwise4.h"
 #include "rowwise8.h"
+
+#include "gguf.h"
+#include "k_encoding.h"
+#include "q4_0.h"
+#include "q4_1.h"
+#include "q4_k.h"
+#include "q5_0.h"
+#include "q5_k.h"
+#include "q6_k.h"
+#include "q8_0.h"
+CK_BLOCK_FORMATS(DEFINE_ROW_FUNCTIONS)
+
 #define FOR_TABLE_FORMATS(X) X(CK_F32, float32) CK_FUSED_FORMATS(X)
 #else
 #define FOR_TABLE_FORMATS(X) X(CK_F64, float64)

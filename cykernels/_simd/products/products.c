@@ -1,6 +1,5 @@
 /* The products' microkernels, for one target or CPU feature and one working type. */
 #include "../formats/formats.h"
-#include "../shuffle.h"
 
 #include "table_rows.h"
 

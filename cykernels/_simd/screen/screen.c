@@ -2,7 +2,6 @@
 #include "../exp.h"
 #include "../formats/formats.h"
 #include "../groups.h"
-#include "../shuffle.h"
 
 #ifndef CK_TARGET_generic /* Without an instruction for it, the screen would be no faster. */
 #include "../products/table_rows.h"

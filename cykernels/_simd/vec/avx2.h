@@ -54,6 +54,11 @@ INLINE ivec load_u8(const void *p) { return (ivec)_mm256_cvtepu8_epi32(_mm_loadl
 INLINE ivec load_u16(const void *p) { return (ivec)_mm256_cvtepu16_epi32(_mm_loadu_si128(p)); }
 INLINE vec load_f16(const void *p) { return _mm256_cvtph_ps(_mm_loadu_si128(p)); }
 
+/* Sixteen bytes from every fourth row. */
+INLINE uvec load_every_fourth(const char *const *rows, int64_t at) {
+    return (uvec)_mm256_loadu2_m128i((const void *)(rows[4] + at), (const void *)(rows[0] + at));
+}
+
 INLINE void store_u16(void *p, ivec v) {
     __m128i low = _mm256_castsi256_si128((__m256i)v), high = _mm256_extracti128_si256((__m256i)v, 1);
     _mm_storeu_si128(p, _mm_packus_epi32(low, high));

@@ -89,6 +89,14 @@ INLINE ivec load_nibbles(const void *p) {
     return (ivec)_mm512_cvtepu8_epi32(_mm_unpacklo_epi8(pairs, _mm_srli_epi16(pairs, 4))) & 15;
 }
 
+/* Sixteen bytes from every fourth row. */
+INLINE uvec load_every_fourth(const char *const *rows, int64_t at) {
+    __m512i v = _mm512_castsi128_si512(_mm_loadu_si128((const void *)(rows[0] + at)));
+    v = _mm512_inserti32x4(v, _mm_loadu_si128((const void *)(rows[4] + at)), 1);
+    v = _mm512_inserti32x4(v, _mm_loadu_si128((const void *)(rows[8] + at)), 2);
+    return (uvec)_mm512_inserti32x4(v, _mm_loadu_si128((const void *)(rows[12] + at)), 3);
+}
+
 INLINE void store_u16(void *p, ivec v) { _mm256_storeu_si256(p, _mm512_cvtepi32_epi16((__m512i)v)); }
 
 INLINE void store_f16(void *p, vec v) {

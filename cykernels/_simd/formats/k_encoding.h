@@ -1,0 +1,124 @@
+/* Chooses the scales, biases and codes of a block in a K format, to make the squared error small.
+ *
+ * Each sub-block gets a lane. Its scale and bias are first fitted freely, and then rounded to multiples
+ * of the block's factors. No operation is fused, so every target writes the same bytes.
+ */
+
+enum { MAX_SUB_BLOCKS = 16 };
+
+typedef struct {
+    float scale_factor, bias_factor;
+    float scales[MAX_SUB_BLOCKS], biases[MAX_SUB_BLOCKS]; /* Multiples of the first, and of minus the second. */
+    uint8_t codes[CK_MAX_BLOCK_VALUES];
+} k_fit;
+
+/* Value i of each is at x[i * MAX_SUB_BLOCKS]. Codes run from `bottom` to `top`. If `bottom` is 0, the
+ * format has biases, which cannot be positive. */
+typedef struct {
+    const float *x;
+    int count;
+    float bottom, top;
+} sub_blocks;
+
+typedef struct {
+    vec scale, bias, error;
+} line;
+
+INLINE vec round_within(vec x, float bottom, float top) {
+    return minimum(maximum(x, splat(bottom)), splat(top)) + 0x1.8p23f - 0x1.8p23f;
+}
+
+INLINE vec divide_or_zero(vec a, vec b) {
+    return zero_where(less(magnitude(b), splat(0x1p-64f)), a / b);
+}
+
+INLINE line better_line(line best, line other) {
+    const mask wins = less(other.error, best.error);
+    return (line){choose(wins, other.scale, best.scale), choose(wins, other.bias, best.bias),
+                  choose(wins, other.error, best.error)};
+}
+
+/* Rounds the values to a scale and a bias. Returns those with their error or, if `refits`, the
+ * least-squares line through the same codes. */
+INLINE line try_line(sub_blocks s, vec scale, vec bias, int refits) {
+    const vec per_unit = divide_or_zero(splat(1), scale);
+    vec codes = {0}, squares = {0}, residuals = {0}, products = {0}, error = {0};
+    for (int i = 0; i < s.count; i++) {
+        const vec x = load(s.x + i * MAX_SUB_BLOCKS) - bias;
+        const vec code = round_within(x * per_unit, s.bottom, s.top), residual = x - code * scale;
+        codes += code, squares += code * code, products += code * residual;
+        residuals += residual, error += residual * residual;
+    }
+    if (!refits) return (line){scale, bias, error};
+    /* Fitting the residuals, which are small, keeps the new error free of cancellation. */
+    const float n = s.count;
+    vec shift = divide_or_zero(squares * residuals - codes * products, n * squares - codes * codes);
+    shift = s.bottom ? splat(0) : minimum(shift, -bias);
+    const vec stretch = divide_or_zero(products - shift * codes, squares);
+    error += shift * (n * shift - 2 * residuals) - stretch * stretch * squares;
+    return (line){scale + stretch, bias + shift, error};
+}
+
+/* Tries grids that are a little finer and coarser than the one that just spans the values. */
+INLINE line fit_freely(sub_blocks s) {
+    vec low = splat(0), high = load(s.x);
+    for (int i = 0; i < s.count; i++) {
+        const vec x = load(s.x + i * MAX_SUB_BLOCKS);
+        low = choose(less(x, low), x, low), high = choose(less(high, x), x, high);
+    }
+    const vec span = s.bottom ? choose(less(-low, high), -high, -low) : high - low;
+    const vec bias = s.bottom ? splat(0) : low;
+    const float steps = s.bottom ? -s.bottom : s.top;
+    line best = try_line(s, span / steps, bias, 0);
+    for (int i = -8; i <= 8; i++) best = better_line(best, try_line(s, span / (steps + i / 8.0f), bias, 1));
+    return best;
+}
+
+/* Tries the multiples of the factors around a free fit. Returns the best multiples. */
+INLINE line fit_multiples(sub_blocks s, const k_fit *fit, vec scale, vec bias) {
+    const vec scales = divide_or_zero(scale, splat(fit->scale_factor));
+    const vec biases = divide_or_zero(-bias, splat(fit->bias_factor));
+    const int bias_reach = s.bottom ? 0 : 1;
+    line best = {splat(0), splat(0), splat(INFINITY)};
+    for (int i = -1; i <= 1; i++)
+        for (int j = -bias_reach; j <= bias_reach; j++) {
+            const vec a = round_within(scales + (float)i, s.bottom ? -128 : 0, s.bottom ? 127 : 63);
+            const vec b = round_within(biases + (float)j, 0, 63);
+            const vec error = try_line(s, a * fit->scale_factor, -b * fit->bias_factor, 0).error;
+            best = better_line(best, (line){a, b, error});
+        }
+    return best;
+}
+
+/* The float16 nearest to `x`, but no smaller: a subnormal one could otherwise clip the largest values. */
+INLINE float half_beyond(float x) {
+    const uint16_t half = to_f16(x);
+    return from_f16(half + (fabsf(from_f16(half)) < fabsf(x)));
+}
+
+/* Sub-blocks of 16 values have a zero point, and those of 32 have a bias. */
+NOINLINE __attribute__((unused)) void fit_k_block(const float *values, int count, int top, k_fit *fit) {
+    const int n_sub_blocks = CK_MAX_BLOCK_VALUES / count, zero_point = count == 16 ? 32 : 0;
+    float x[32][MAX_SUB_BLOCKS] = {0};
+    for (int j = 0; j < n_sub_blocks; j++)
+        for (int i = 0; i < count; i++) x[i][j] = values[j * count + i];
+    for (int j = 0; j < n_sub_blocks; j += LANES) {
+        const line free = fit_freely((sub_blocks){*x + j, count, -zero_point, top - zero_point});
+        store(fit->scales + j, free.scale), store(fit->biases + j, free.bias);
+    }
+    fit->scale_factor = half_beyond(find_extreme(fit->scales, n_sub_blocks) / (zero_point ? -128 : 63));
+    fit->bias_factor = half_beyond(fabsf(find_extreme(fit->biases, n_sub_blocks)) / 63);
+    for (int j = 0; j < n_sub_blocks; j += LANES) {
+        const sub_blocks s = {*x + j, count, -zero_point, top - zero_point};
+        const line best = fit_multiples(s, fit, load(fit->scales + j), load(fit->biases + j));
+        store(fit->scales + j, best.scale), store(fit->biases + j, best.bias);
+    }
+    for (int j = 0; j < n_sub_blocks; j++) {
+        const vec per_unit = divide_or_zero(splat(1), splat(fit->scales[j] * fit->scale_factor));
+        for (int i = j * count; i < (j + 1) * count; i += LANES) {
+            const vec shifted = load(values + i) + fit->biases[j] * fit->bias_factor;
+            const ivec codes = __builtin_convertvector(round_within(shifted * per_unit, -zero_point, top - zero_point), ivec);
+            for (int lane = 0; lane < LANES; lane++) fit->codes[i + lane] = codes[lane] + zero_point;
+        }
+    }
+}

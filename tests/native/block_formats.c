@@ -1,0 +1,68 @@
+/* GGUF's block formats, in arrays that touch an inaccessible page. Decoding and the integer products
+ * read a block in different ways, so each checks the other, and the encoder checks the first. */
+#include <stdlib.h>
+
+#include "check.h"
+
+enum { MOST_ROWS = 37, WIDEST = 768, MOST_QUERIES = CK_MAX_ROUNDED_QUERIES };
+
+static const ck_simd *math;
+static float weights[MOST_ROWS][WIDEST], decoded[MOST_ROWS][WIDEST];
+
+static float random_number(void) { return (rand() % 2001 - 1000) / 1000.0f; }
+
+static void check_products(const ck_rows *table, int64_t n_queries) {
+    static float x[MOST_QUERIES][WIDEST];
+    static _Alignas(64) char work[CK_UNPACKED_BYTES];
+    const int64_t length = math->rounded_length(table->format, table->n_cols);
+    float *rounded = fenced(4 * n_queries * length), *scores = fenced(4 * n_queries * table->n_rows);
+    for (int64_t q = 0; q < n_queries; q++) {
+        for (int64_t i = 0; i < table->n_cols; i++) x[q][i] = random_number();
+        CHECK(math->round_query(x[q], table->n_cols, table->format, rounded + q * length), "refused");
+    }
+    math->score_rounded(rounded, n_queries, table, work, scores, table->n_rows);
+    for (int64_t q = 0; q < n_queries; q++)
+        for (int64_t r = 0; r < table->n_rows; r++) {
+            double want = 0, size = 0;
+            for (int64_t i = 0; i < table->n_cols; i++)
+                want += (double)x[q][i] * decoded[r][i], size += fabs(decoded[r][i]);
+            CHECK(fabs(scores[q * table->n_rows + r] - want) <= size / 60000, "%s, %d queries",
+                  CK_TRAITS[table->format].name, (int)n_queries);
+        }
+    x[0][rand() % table->n_cols] = rand() % 2 ? NAN : INFINITY;
+    CHECK(!math->round_query(x[0], table->n_cols, table->format, rounded), "not finite");
+}
+
+/* Adds the stored bytes to `checksum`. */
+static void check_table(ck_format format, int64_t n_rows, int64_t width, int n_queries, uint32_t *checksum) {
+    const ck_traits traits = CK_TRAITS[format];
+    const int64_t row_bytes = width / traits.block_values * traits.block_bytes;
+    char *data = fenced(n_rows * row_bytes);
+    for (int64_t r = 0; r < n_rows; r++) {
+        for (int64_t i = 0; i < width; i++) weights[r][i] = random_number() * (i / 32 % 3 + 1) / 3;
+        CHECK(!math->encode_row(weights[r], width, format, data + r * row_bytes), "%s", traits.name);
+    }
+    for (int64_t i = 0; i < n_rows * row_bytes; i++) *checksum = *checksum * 31 + (uint8_t)data[i];
+    const ck_table stored = {data, n_rows, width, row_bytes, 1, {format, 1}};
+    math->decode_rows(&stored, NULL, NULL, 0, (ck_tile){(char *)decoded, n_rows, width, sizeof *decoded, CK_F32});
+    const double step = 2.0 / (1 << (traits.name[1] - '0'));
+    for (int64_t r = 0; r < n_rows; r++)
+        for (int64_t i = 0; i < width; i++)
+            CHECK(fabs(decoded[r][i] - weights[r][i]) < 2 * step, "%s, value %d", traits.name, (int)i);
+    check_products(&(ck_rows){data, n_rows, width, row_bytes, format}, n_queries);
+}
+
+void block_formats(const ck_simd *tested) {
+    static uint32_t first_checksum;
+    uint32_t checksum = 0;
+    if (CK_BITS == 64) return;
+    math = tested, srand(0);
+    for (ck_format format = CK_Q8_0; format <= CK_Q6_K; format++)
+        for (int i = 0; i < 2 * MOST_QUERIES; i++) {
+            const int block = CK_TRAITS[format].block_values;
+            start_fences(i % 2);
+            check_table(format, 1 + rand() % MOST_ROWS, block * (1 + rand() % (WIDEST / block)), 1 + i / 2, &checksum);
+        }
+    if (!first_checksum) first_checksum = checksum;
+    CHECK(checksum == first_checksum, "targets write different bytes");
+}
