@@ -37,7 +37,7 @@ MACHINE_ALIASES = {"amd64": "x86_64", "aarch64": "arm64"}
 # What is compiled for each target: a file, and the bits of its working type.
 VECTOR_UNITS = [("arithmetic.c", 32), ("arithmetic.c", 64), ("head.c", 32), ("head.c", 64)]
 VECTOR_UNITS += [("products/products.c", 32), ("products/products.c", 64), ("copies.c", 32)]
-VECTOR_UNITS += [("screen/screen.c", 32), ("integer_products/integer_products.c", 32)]
+VECTOR_UNITS += [("screen/screen.c", 32), ("block_products/block_products.c", 32)]
 
 # Each rounding is written out, so the compiler must fuse nothing.
 FLAGS = ["-ffp-contract=off", "-fno-math-errno", "-fno-strict-aliasing", "-fvisibility=hidden"]

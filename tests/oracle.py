@@ -162,6 +162,14 @@ def _embedding(function, ids, weight, padding_idx=None, *, dtype=None):
     return [_rounded(function(ids, values, padding_idx), dtype, FLOAT32, tolerance)]
 
 
+def _lookup_table(function, ids, weight, padding_idx=-1):
+    if not isinstance(weight, QuantizedTable):
+        return _moved(function, ids, weight, padding_idx)
+    values, sizes, _ = _table(weight)
+    tolerance = 2 * _limits(FLOAT32).eps * function(ids, sizes, padding_idx)
+    return [Want(function(ids, values, padding_idx), FLOAT32, tolerance)]
+
+
 def _softmax(function, x, axis=-1, *, scale=1.0, mask=None, causal=False, clip=None, dtype=None):
     dtype = _float_type(x) if dtype is None else np.dtype(dtype)
     working = _working_type(_float_type(x), dtype)
@@ -495,8 +503,8 @@ def _bag_update(function, weight, grad, ids, offsets=None, *, scale, **options):
 
 _RULES = {
     "embedding": _embedding,
-    "lookup_table": _moved,
-    "lookup_table_v2": _moved,
+    "lookup_table": _lookup_table,
+    "lookup_table_v2": _lookup_table,
     "index_sample": _moved,
     "expand": _moved,
     "expand_as": _moved,

@@ -100,11 +100,12 @@ def test_lookups_and_bags(rng, format):
 def test_searches(rng, format, metric):
     table, x = quantize(normal(rng, (300, 256)), format=format), normal(rng, (20, 256))
     index = ck.SearchIndex(table, metric)
-    for queries in (x[:1], x):
+    for queries in (x[:1], x[:3], x[:5], x):
         values, rows = check(ck.search, queries, table, 3, metric=metric)
         assert_array_equal(index.search(queries, 3).indices, rows)
     check(ck.search, x, table, 3, metric=metric, candidates=rng.integers(0, 300, (20, 9)))
     check(ck.range_search, x, table, float(np.median(values)), metric=metric)
+    check(ck.search, x[:3], rebuilt(table, fortran), 3, metric=metric, mask=np.arange(300) % 9 == 0)
     check(ck.search, None, table[:40], 2, metric=metric)
 
 
@@ -156,8 +157,9 @@ def test_a_rows_place_and_strides_change_no_bit(rng, setting, format, queries):
 
 @every_kind
 def test_each_query_against_its_own_ids(rng, format):
-    table, x = random_blocks(rng, (90, 256), format), normal(rng, (5, 256))
-    check(linear, x, table, normal(rng, 90), ids=rng.integers(0, 90, (5, 7)))
+    table, x = random_blocks(rng, (2500, 512), format), normal(rng, (15, 512))
+    for n_ids in (1, 7, 500):
+        check(linear, x, table, normal(rng, 2500), ids=rng.integers(0, 2500, (15, n_ids)))
 
 
 @every_format

@@ -55,7 +55,8 @@ def main() -> None:
     if not (prompt and 0 < count <= gpt2.CONTEXT - len(prompt)):
         parser.error(f"the prompt and the new tokens must each have some of {gpt2.CONTEXT} places")
     weights = load(path)
-    small = gpt2.quantized(weights)
+    by_row = gpt2.quantized(weights, "rowwise8", "rowwise8")
+    small = gpt2.quantized(weights, layers="Q4_K", head="Q6_K")
     ids = generate(WithCykernels(), small, prompt, count, options.top_p, Stopwatch())
     print(tokenizer.decode(prompt + ids), end="\n\n")
 
@@ -66,7 +67,8 @@ def main() -> None:
     variants = {
         "NumPy, float32": partial(speed, WithNumPy(), weights),
         "cykernels, float32": partial(speed, WithCykernels(), weights),
-        "cykernels, 8 bits": partial(speed, WithCykernels(), small),
+        "cykernels, 8 bits": partial(speed, WithCykernels(), by_row),
+        "cykernels, Q4_K and Q6_K": partial(speed, WithCykernels(), small),
     }
     runs = race(variants, options.runs)
     note = f"It draws {count} tokens after a prompt of {len(prompt)}, with top_p={options.top_p}."

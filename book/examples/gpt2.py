@@ -111,8 +111,14 @@ def load_weights(path: str, mapped: bool) -> dict[str, Any]:
     return weights
 
 
-def quantized(weights: dict[str, Any]) -> dict[str, Any]:
-    return {name: ck.quantize(each) if is_table(name) else each for name, each in weights.items()}
+def quantized(weights: dict[str, Any], layers: str, head: str) -> dict[str, Any]:
+    """With a format for the layers' tables, and one for the word table, which is also the head."""
+    formats = {name: layers for name in weights if is_table(name)} | {"wte.weight": head}
+    return weights | {
+        name: ck.quantize(weights[name], format=format)
+        for name, format in formats.items()
+        if format != "float32"
+    }
 
 
 def gelu(x: Array) -> Array:

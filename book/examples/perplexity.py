@@ -10,11 +10,18 @@ import numpy as np
 from gpt2 import CONTEXT, Array, Ops, WithCykernels, WithNumPy
 from timing import Stopwatch, make_parser, race, report
 
+MANUAL = topics["execmodel"][:6000]
 
-def perplexity(ops: Ops, bits: int, path: str, windows: list[Array], watch: Stopwatch) -> float:
+
+def cut_into_windows(ids: Array) -> list[Array]:
+    return [ids[at : at + CONTEXT] for at in range(0, len(ids) - 1, CONTEXT)]
+
+
+def perplexity(
+    ops: Ops, layers: str, head: str, path: str, windows: list[Array], watch: Stopwatch
+) -> float:
     weights = gpt2.load_weights(path, mapped=isinstance(ops, WithCykernels))
-    if bits == 8:
-        weights = gpt2.quantized(weights)
+    weights = gpt2.quantized(weights, layers, head)
     cache, losses = gpt2.empty_cache(CONTEXT), []
     watch.lap("load")
     for ids in windows:
@@ -41,17 +48,19 @@ def main() -> None:
     parser.add_argument("--text", type=Path, help="by default, a part of Python's own manual")
     parser.add_argument("--check", action="store_true", help="compare with transformers")
     options = parser.parse_args()
-    text = options.text.read_text("utf-8") if options.text else topics["execmodel"][:6000]
+    text = options.text.read_text("utf-8") if options.text else MANUAL
     path, tokenizer = gpt2.download()
     ids = np.array(tokenizer.encode(text).ids)
-    if not (windows := [ids[at : at + CONTEXT] for at in range(0, len(ids) - 1, CONTEXT)]):
+    if not (windows := cut_into_windows(ids)):
         parser.error("the text must have two tokens or more")
 
-    variants = {
-        "NumPy, float32": partial(perplexity, WithNumPy(), 32, path, windows),
-        "cykernels, float32": partial(perplexity, WithCykernels(), 32, path, windows),
-        "cykernels, 8 bits": partial(perplexity, WithCykernels(), 8, path, windows),
+    settings = {
+        "NumPy, float32": (WithNumPy(), "float32", "float32"),
+        "cykernels, float32": (WithCykernels(), "float32", "float32"),
+        "cykernels, 8 bits": (WithCykernels(), "rowwise8", "rowwise8"),
+        "cykernels, Q4_K and Q6_K": (WithCykernels(), "Q4_K", "Q6_K"),
     }
+    variants = {name: partial(perplexity, *each, path, windows) for name, each in settings.items()}
     runs = race(variants, options.runs)
     note = f"The text has {len(ids)} tokens."
     if options.check:

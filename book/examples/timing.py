@@ -12,6 +12,8 @@ from collections.abc import Callable
 from pathlib import Path
 from typing import Any
 
+from cykernels._runtime.dispatch import current_target
+
 RECORD = Path(__file__).with_name("times.json")
 
 
@@ -54,21 +56,24 @@ def report(measure: str, variants: dict[str, Any], note: str, record: bool) -> N
     print(note)
     for name, run in variants.items():
         phases = ", ".join(f"{phase} {seconds:.3f}" for phase, seconds in run["phases"].items())
-        print(f"{name:20} {measure} {run['result']:.5g} in {run['seconds']:.2f} s ({phases})")
+        print(f"{name:24} {measure} {run['result']:.5g} in {run['seconds']:.2f} s ({phases})")
     if record:
-        script = Path(sys.argv[0])
-        programs = json.loads(RECORD.read_text()) if RECORD.exists() else {}
-        programs[script.stem] = {
-            "command": shlex.join(["python", f"book/examples/{script.name}", *sys.argv[1:]]),
-            "machine": f"{os.cpu_count()} cores of {_processor()}",
-            "note": note,
-            "measure": measure,
-            "variants": variants,
-        }
-        RECORD.write_text(json.dumps(programs, indent=1) + "\n")
+        keep({"note": note, "measure": measure, "variants": variants})
+
+
+def keep(figures: dict[str, Any]) -> None:
+    """Record this script's figures for the book."""
+    script = Path(sys.argv[0])
+    programs = json.loads(RECORD.read_text()) if RECORD.exists() else {}
+    programs[script.stem] = {
+        "command": shlex.join(["python", f"book/examples/{script.name}", *sys.argv[1:]]),
+        "machine": f"{os.cpu_count()} cores of {_processor()}",
+        **figures,
+    }
+    RECORD.write_text(json.dumps(programs, indent=1) + "\n")
 
 
 def _processor() -> str:
     info = Path("/proc/cpuinfo")
     models = re.findall(r"model name\s*: (.+)", info.read_text()) if info.exists() else []
-    return models[0] if models else platform.machine()
+    return f"{models[0] if models else platform.machine()} ({current_target()})"

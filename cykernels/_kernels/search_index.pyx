@@ -42,7 +42,8 @@ cdef tuple round_table(const real[:, ::1] query, Search job, RoundedTable *round
     """A task is a part of the table, as for one query. Returns the memory of `rounded`."""
     cdef Scoring plan
     queries = as_rows(&query[0, 0], 1, query.shape[1])
-    _arranged = plan_scoring(&plan, queries, job.table.stored, job.metric, no_lists())
+    # The screen takes a block format's rows decoded, so they may not be unpacked.
+    _arranged = plan_scoring(&plan, queries, job.table.stored, job.metric, no_lists(), False)
     if plan.chunk_cols < plan.n_cols:
         return None
     align_blocks(&plan, screen.panel_rows)

@@ -9,19 +9,28 @@ from numpy.typing import ArrayLike
 from .._inputs.arguments import Array, Padding
 from .._inputs.lod import LoDTensor
 from .._kernels import lookup_table as kernel
+from .quantize import QuantizedTable
 
 
 @overload
 def lookup_table(
-    ids: LoDTensor, weight: ArrayLike, padding_idx: Padding = -1, *, out: Array | None = None
+    ids: LoDTensor,
+    weight: ArrayLike | QuantizedTable,
+    padding_idx: Padding = -1,
+    *,
+    out: Array | None = None,
 ) -> LoDTensor: ...
 @overload
 def lookup_table(
-    ids: ArrayLike, weight: ArrayLike, padding_idx: Padding = -1, *, out: Array | None = None
+    ids: ArrayLike,
+    weight: ArrayLike | QuantizedTable,
+    padding_idx: Padding = -1,
+    *,
+    out: Array | None = None,
 ) -> Array: ...
 def lookup_table(
     ids: ArrayLike | LoDTensor,
-    weight: ArrayLike,
+    weight: ArrayLike | QuantizedTable,
     padding_idx: Padding = -1,
     *,
     out: Array | None = None,
@@ -34,7 +43,7 @@ def lookup_table(
     ----------
     ids : array_like or LoDTensor, shape (..., 1)
         Integers, or floats that are whole numbers.
-    weight : array_like, shape (V, D)
+    weight : array_like or QuantizedTable, shape (V, D)
         The table, of any fixed-size dtype.
     padding_idx : int, optional
         An id whose rows come out as zeros. -1 and None mean no padding. Any other value is
@@ -58,15 +67,23 @@ def lookup_table(
 
 @overload
 def lookup_table_v2(
-    ids: LoDTensor, weight: ArrayLike, padding_idx: Padding = -1, *, out: Array | None = None
+    ids: LoDTensor,
+    weight: ArrayLike | QuantizedTable,
+    padding_idx: Padding = -1,
+    *,
+    out: Array | None = None,
 ) -> LoDTensor: ...
 @overload
 def lookup_table_v2(
-    ids: ArrayLike, weight: ArrayLike, padding_idx: Padding = -1, *, out: Array | None = None
+    ids: ArrayLike,
+    weight: ArrayLike | QuantizedTable,
+    padding_idx: Padding = -1,
+    *,
+    out: Array | None = None,
 ) -> Array: ...
 def lookup_table_v2(
     ids: ArrayLike | LoDTensor,
-    weight: ArrayLike,
+    weight: ArrayLike | QuantizedTable,
     padding_idx: Padding = -1,
     *,
     out: Array | None = None,

@@ -180,7 +180,9 @@ def _as_format(op: str, bits: Any, format: Any) -> str:
             raise TypeError(f"{op}: bits is {bits!r}; a format's name is passed as format={bits!r}")
         bits = as_integer(op, "bits", bits)
         if bits not in _FORMAT_BY_BITS:
-            raise ValueError(f"{op}: bits is {bits}; it must be 8 or 4, and other sizes need a format")
+            raise ValueError(
+                f"{op}: bits is {bits}; it must be 8 or 4, and other sizes need a format"
+            )
         return _FORMAT_BY_BITS[bits]
     if not isinstance(format, str) or format not in FORMATS:
         error = ValueError if isinstance(format, str) else TypeError
@@ -206,4 +208,6 @@ def _is_mapped_from(array: Any, name: str) -> bool:
     while isinstance(array.base, np.ndarray):
         array = array.base
     source = getattr(array, "filename", None)
-    return bool(source and all(map(os.path.exists, (source, path))) and os.path.samefile(source, path))
+    return bool(
+        source and all(map(os.path.exists, (source, path))) and os.path.samefile(source, path)
+    )

@@ -125,7 +125,12 @@ cdef inline bint measure_rows(const Scan *scan, const Scoring *plan, real _worki
         if plan.chunk_cols < plan.n_cols:
             chunk = load_rows_of(scan, col, plan, <real>0)
         chunk.in_cache = True
-        simd.score_rows(plan.origin, 1, &chunk, True, scales, 0)
+        if plan.unpacks:
+            simd.score_blocks(
+                <float *>plan.origin, 0, 1, &chunk, True, scan.unpacked, <float *>scales, 0
+            )
+        else:
+            simd.score_rows(plan.origin, 1, &chunk, True, scales, 0)
         simd.add(inverse_norms, scales, scan.n_rows)
         col += chunk.n_cols
     if not simd.invert_norms(inverse_norms, scan.n_rows, scales):

@@ -33,7 +33,11 @@ cdef enum:
     # Beyond these, rows are cut into chunks.
     MAX_PANEL_BYTES = 1 << 20
     MAX_ARRANGED_BYTES = 2 << 20  # Of the queries, or of the fewest rows that are staged.
-    MAX_ROUNDED_COLS = 1 << 15  # Rounded queries are never cut into chunks.
+
+cdef enum:  # For a table in a block format.
+    MAX_UNPACKED_COLS = 1 << 15  # Wider rows are decoded, a chunk at a time.
+    MAX_UNPACKED_QUERIES = 4  # Of floats. For more, it is faster to decode the rows once.
+    MIN_ROUNDED_ROWS = 512  # With fewer, rounding many queries costs more than it saves.
 
 cdef enum:  # A thread's buffers for a block of rows.
     STAGED_ROWS, PANELS, ARRANGED
@@ -42,7 +46,9 @@ cdef enum:  # Its buffers with a number for each of those rows.
     ADDRESSES, INVERSE_NORMS, SCALES, N_ROW_BUFFERS
 
 
-cdef object plan_scoring(Scoring *plan, Rows x, StoredTable table, Metric metric, Lists lists):
+cdef object plan_scoring(
+    Scoring *plan, Rows x, StoredTable table, Metric metric, Lists lists, bint may_unpack=True
+):
     """Fill in all but the tasks. Returns memory that the caller must keep while it scores."""
     cdef bint wide = x.format == CK_F64, distance = metric == EUCLIDEAN
     cdef int64_t n_queries = x.n_rows, n_cols = x.n_cols, size = 8 if wide else 4
@@ -65,6 +71,9 @@ cdef object plan_scoring(Scoring *plan, Rows x, StoredTable table, Metric metric
         reading = max(reading, listed_row_time(&table)) * (n_queries if plan.own_lists else 1)
     plan.work = plan.n_rows * (reading + n_queries * product_time(n_cols, size))
     plan.work += n_queries * (60 if plan.own_lists else 20)
+    if may_unpack and can_unpack(plan) and (plan.own_lists or n_queries <= MAX_UNPACKED_QUERIES):
+        plan_unpacking(plan)
+        return None
     if plan.own_lists:  # Each query is arranged in its turn or, if it is too large, packs its rows.
         if n_cols * size > MAX_PANEL_BYTES // MAX_PANEL_ROWS:
             plan.chunk_cols = CACHED_BLOCK_BYTES // (MAX_PANEL_ROWS * size)
@@ -104,28 +113,27 @@ cdef object plan_scoring(Scoring *plan, Rows x, StoredTable table, Metric metric
     return arranged
 
 
+cdef bint can_unpack(const Scoring *plan) noexcept:
+    return traits_of(plan.table.dtype.format).sub_block_values and plan.n_cols <= MAX_UNPACKED_COLS
+
+
 cdef bint suits_rounding(const Scoring *plan) noexcept:
     """Whether the table has a block format, and rounded queries would be faster than floats."""
-    if not traits_of(plan.table.dtype.format).sub_block_values or plan.own_lists:
+    cdef int64_t n_queries = plan.queries.n_rows
+    if not can_unpack(plan) or plan.own_lists:
         return False
-    return plan.n_cols <= MAX_ROUNDED_COLS and (
-        plan.queries.n_rows < MIN_BLOCK_QUERIES or simd_for(4).rounds_many_queries
-    )
+    if n_queries >= MIN_BLOCK_QUERIES:
+        return simd_for(4).rounds_many_queries and plan.n_rows >= MIN_ROUNDED_ROWS
+    return True
 
 
-cdef void use_rounded(Scoring *plan, const float *rounded) noexcept:
-    """Change a plan that has no tasks yet, to multiply the table's codes with these queries."""
-    cdef int64_t n_queries = plan.queries.n_rows, n_bytes = CACHED_BLOCK_BYTES
-    plan.rounded, plan.packed, plan.chunk_cols = rounded, False, plan.n_cols
+cdef void plan_unpacking(Scoring *plan) noexcept:
+    """Change a plan that has no tasks yet, so that a block format is read and not decoded."""
+    plan.unpacks, plan.packed, plan.chunk_cols = True, False, plan.n_cols
     plan.format, plan.row_bytes = plan.table.dtype.format, row_bytes_of(&plan.table)
     plan.staged = plan.table.col_stride != 1
-    if n_queries <= QUERY_GROUP and not plan.staged:
-        n_bytes = STREAMED_BLOCK_BYTES
-    plan.block_rows = min(n_bytes // plan.row_bytes + 1, <int64_t>MAX_PACKED_ROWS)
-    plan.block_rows = round_up(plan.block_rows, MAX_PANEL_ROWS)
-    plan.work = plan.n_rows * (
-        row_time(plan.row_bytes, plan.staged) + n_queries * product_time(plan.n_cols, 3)
-    )
+    cdef int64_t n_rows = CACHED_BLOCK_BYTES // (4 * plan.n_cols if plan.staged else plan.row_bytes)
+    plan.block_rows = round_up(min(n_rows, <int64_t>MAX_PACKED_ROWS), MAX_PANEL_ROWS)
 
 
 cdef void align_blocks(Scoring *plan, int64_t panel_rows) noexcept:
@@ -148,7 +156,7 @@ cdef void split_tasks(
     if n_blocks > n_threads:
         n_blocks = round_up(n_blocks, n_threads)
     plan.part_rows = ceil_div(n_rows, min(ceil_div(n_tasks, n_blocks), max_parts))
-    is_in_panels = plan.packed or plan.is_screened or plan.rounded
+    is_in_panels = plan.packed or plan.is_screened or plan.unpacks
     plan.part_rows = round_up(plan.part_rows, MAX_PANEL_ROWS if is_in_panels else ROWS_UNIT)
     plan.n_parts = ceil_div(n_rows, plan.part_rows)
     if (plan.packed or plan.rounded) and n_blocks * plan.n_parts < n_threads:
@@ -165,10 +173,12 @@ cdef object start_scans(Scoring *plan, Team team):
     cdef int64_t size = 8 if plan.queries.format == CK_F64 else 4, thread
     cdef int64_t group_size = min(QUERY_GROUP, plan.block_queries) * plan.block_rows
     cdef bint is_chunked = plan.chunk_cols < plan.n_cols
-    cdef bint arranges = is_chunked or plan.own_lists
+    cdef bint arranges = is_chunked or (plan.own_lists and not plan.unpacks)
     cdef Workspace blocks = None, sums = None, per_row = None, origin = None, unpacked = None
     if plan.metric == COSINE:
-        length = simd_for(size).arranged_length(plan.format, plan.chunk_cols)
+        length = plan.n_cols
+        if not plan.unpacks:
+            length = simd_for(size).arranged_length(plan.format, plan.chunk_cols)
         origin = new_workspace(1, 1, length, size)
         plan.origin = <char *>memset(origin.data, 0, length * size)
     if plan.metric != DOT or plan.lists.ids or plan.table.row_chunks or plan.is_screened:
@@ -181,7 +191,7 @@ cdef object start_scans(Scoring *plan, Team team):
         )
     if is_chunked:
         sums = new_workspace(team.n_threads, 1, plan.block_queries * plan.block_rows, size)
-    if plan.rounded:
+    if plan.unpacks:
         unpacked = new_workspace(team.n_threads, 1, CK_UNPACKED_BYTES // 4, 4)
     cdef Workspace scans = new_workspace(
         team.n_threads, 2, max(group_size, <int64_t>sizeof(Scan) // 4), size
@@ -199,7 +209,7 @@ cdef object start_scans(Scoring *plan, Team team):
             scan.arranged = blocks.buffer(thread, ARRANGED)
         if is_chunked:
             scan.sums = sums.buffer(thread, 0)
-        if plan.rounded:
+        if plan.unpacks:
             scan.unpacked = unpacked.buffer(thread, 0)
         if per_row is not None:
             scan.addresses = <const char **>per_row.buffer(thread, ADDRESSES)
@@ -354,6 +364,13 @@ cdef inline void score_chunk(
             &scan.rows, scan.unpacked, <float *>scores, step,
         )
         return
+    cdef Rows x = queries_of(scan, query, n_queries, plan)
+    if plan.unpacks:
+        simd.score_blocks(
+            <const float *>x.data, x.stride // 4, n_queries, &scan.rows, plan.distance,
+            scan.unpacked, <float *>scores, step,
+        )
+        return
     if not scan.packed:
         simd.score_rows(
             scan.arranged if scan.arranged else plan.arranged, n_queries, &scan.rows, plan.distance,
@@ -364,7 +381,6 @@ cdef inline void score_chunk(
     cdef bint prefetches = not (plan.staged or scan.sums) and scan.row_step == 1
     cdef int64_t n_bytes = max(scan.n_rows * scan.rows.stride, 0) if prefetches else 0
     cdef int64_t share = n_bytes // (scan.end_query - scan.first_query)
-    cdef Rows x = queries_of(scan, query, n_queries, plan)
     simd.score_panels(
         &x, <const real *>scan.panels, scan.n_rows, plan.distance,
         <uintptr_t>scan.rows.data + <uintptr_t>(n_bytes + (query - scan.first_query) * share),

@@ -10,7 +10,7 @@
 
 #define CK_INSERTION_MAX_K 16
 #define CK_MAX_RANKED 4096
-#define CK_MAX_ROUNDED_QUERIES 12
+#define CK_MAX_TILE_QUERIES 12
 #define CK_UNPACKED_BYTES (24 << 10)
 #define CK_MAGNIFICATION 0x1p64
 #define CK_IN_CACHE_TABLE_BYTES (512 << 10) /* Such a table needs no prefetching: bags in 1000 x 64. */
@@ -177,7 +177,7 @@ typedef struct {
 #include "arithmetic_api.h"
 #include "copies_api.h"
 #include "head_api.h"
-#include "integer_products/api.h" /* Only in float32. */
+#include "block_products/api.h" /* Only in float32. */
 #include "products/api.h"
 #undef FUNCTION
 #undef key

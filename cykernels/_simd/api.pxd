@@ -213,8 +213,11 @@ cdef extern from "api.h" nogil:
         ) nogil
         void score_pairs(const char **, const Rows *, bint, void *) nogil
 
-        # integer_products/api.h
+        # block_products/api.h
         bint rounds_many_queries
+        void score_blocks(
+            const float *, int64_t, int64_t, const Rows *, bint, char *, float *, int64_t
+        ) nogil
         int64_t rounded_length(Format, int64_t) nogil
         bint round_query(const float *, int64_t, Format, float *) nogil
         void score_rounded(const float *, int64_t, const Rows *, char *, float *, int64_t) nogil

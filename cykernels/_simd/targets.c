@@ -76,7 +76,7 @@ ck_tuning ck_active_tuning;
         INSTALL(arithmetic32, target, f32); INSTALL(arithmetic64, target, f64); \
         INSTALL(head32, target, f32); INSTALL(head64, target, f64);             \
         INSTALL(products32, target, f32); INSTALL(products64, target, f64);     \
-        INSTALL(integer_products32, target, f32);                               \
+        INSTALL(block_products32, target, f32);                                 \
         found[count++] = &ck_target_##target;                                   \
     } while (0)
 

@@ -1,10 +1,10 @@
-/* GGUF's block formats, in arrays that touch an inaccessible page. Decoding and the integer products
+/* GGUF's block formats, in arrays that touch an inaccessible page. Decoding and the products
  * read a block in different ways, so each checks the other, and the encoder checks the first. */
 #include <stdlib.h>
 
 #include "check.h"
 
-enum { MOST_ROWS = 37, WIDEST = 768, MOST_QUERIES = CK_MAX_ROUNDED_QUERIES };
+enum { MOST_ROWS = 37, WIDEST = 768, MOST_QUERIES = CK_MAX_TILE_QUERIES };
 
 static const ck_simd *math;
 static float weights[MOST_ROWS][WIDEST], decoded[MOST_ROWS][WIDEST];
@@ -20,15 +20,21 @@ static void check_products(const ck_rows *table, int64_t n_queries) {
         for (int64_t i = 0; i < table->n_cols; i++) x[q][i] = random_number();
         CHECK(math->round_query(x[q], table->n_cols, table->format, rounded + q * length), "refused");
     }
-    math->score_rounded(rounded, n_queries, table, work, scores, table->n_rows);
-    for (int64_t q = 0; q < n_queries; q++)
-        for (int64_t r = 0; r < table->n_rows; r++) {
-            double want = 0, size = 0;
-            for (int64_t i = 0; i < table->n_cols; i++)
-                want += (double)x[q][i] * decoded[r][i], size += fabs(decoded[r][i]);
-            CHECK(fabs(scores[q * table->n_rows + r] - want) <= size / 60000, "%s, %d queries",
-                  CK_TRAITS[table->format].name, (int)n_queries);
-        }
+    for (int way = 0; way < 3; way++) {
+        const int distance = way == 2;
+        if (way) math->score_blocks(*x, WIDEST, n_queries, table, distance, work, scores, table->n_rows);
+        else math->score_rounded(rounded, n_queries, table, work, scores, table->n_rows);
+        for (int64_t q = 0; q < n_queries; q++)
+            for (int64_t r = 0; r < table->n_rows; r++) {
+                double want = 0, size = 0;
+                for (int64_t i = 0; i < table->n_cols; i++) {
+                    const double w = decoded[r][i];
+                    want += distance ? -(x[q][i] - w) * (x[q][i] - w) : x[q][i] * w, size += fabs(w);
+                }
+                CHECK(fabs(scores[q * table->n_rows + r] - want) <= size / 60000, "%s, %d queries, way %d",
+                      CK_TRAITS[table->format].name, (int)n_queries, way);
+            }
+    }
     x[0][rand() % table->n_cols] = rand() % 2 ? NAN : INFINITY;
     CHECK(!math->round_query(x[0], table->n_cols, table->format, rounded), "not finite");
 }

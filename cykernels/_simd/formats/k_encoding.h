@@ -50,7 +50,8 @@ INLINE line try_line(sub_blocks s, vec scale, vec bias, int refits) {
         residuals += residual, error += residual * residual;
     }
     if (!refits) return (line){scale, bias, error};
-    /* Fitting the residuals, which are small, keeps the new error free of cancellation. */
+    /* The new error is a difference, so it is rounded up: no line should win by cancellation. */
+    error *= 1 + 0x1p-12f;
     const float n = s.count;
     vec shift = divide_or_zero(squares * residuals - codes * products, n * squares - codes * codes);
     shift = s.bottom ? splat(0) : minimum(shift, -bias);
@@ -69,8 +70,9 @@ INLINE line fit_freely(sub_blocks s) {
     const vec span = s.bottom ? choose(less(-low, high), -high, -low) : high - low;
     const vec bias = s.bottom ? splat(0) : low;
     const float steps = s.bottom ? -s.bottom : s.top;
-    line best = try_line(s, span / steps, bias, 0);
-    for (int i = -8; i <= 8; i++) best = better_line(best, try_line(s, span / (steps + i / 8.0f), bias, 1));
+    line best = try_line(s, span / steps, bias, 1);
+    for (int i = -8; i <= 8; i++)
+        if (i) best = better_line(best, try_line(s, span / (steps + i / 8.0f), bias, 1));
     return best;
 }
 

@@ -19,9 +19,8 @@ INLINE void score_one(ck_format format, const float *query, const ck_rows table,
     const int64_t ahead_step = block_bytes * LANES / n_turns;
     for (int64_t first = 0; first < table.n_rows; first += LANES) {
         const char *rows[LANES];
-        find_rows(&table, first, LANES, rows);
-        /* The CPU's own prefetching cannot follow so many rows. The next ones are fetched as one run. */
-        uintptr_t ahead = (uintptr_t)rows[0] + LANES * table.stride + AHEAD_BYTES / 2;
+        find_rows(&table, first, rows);
+        uintptr_t ahead = (uintptr_t)rows[0] + LANES * table.stride + AHEAD_BYTES / 2; /* As in a tile. */
         const float *x = query;
         vec sum = splat(0);
         for (int64_t at = 0; at < row_bytes; at += block_bytes, x += rounded_length(format, n_turns * count))
@@ -35,3 +34,9 @@ INLINE void score_one(ck_format format, const float *query, const ck_rows table,
         store_part(scores + first, least(LANES, table.n_rows - first), sum);
     }
 }
+
+#define DEFINE_SCORE_ONE(format, name)                                                        \
+    NOINLINE void name##_score_one(const float *query, const ck_rows *table, float *scores) { \
+        score_one(format, query, *table, scores);                                             \
+    }
+CK_BLOCK_FORMATS(DEFINE_SCORE_ONE)

@@ -39,3 +39,16 @@ static int round_query(const float *query, int64_t n_cols, ck_format format, flo
     }
     return 1;
 }
+
+/* In these two, `x` is a sub-block of a rounded query. The sum of integers between them is exact, so
+ * a score has the same bits for one query as for several. */
+INLINE partial_sums start_dot(ck_format format, const float *x) {
+    const float *numbers = x + CK_TRAITS[format].sub_block_values / 2;
+    return start_sums(CK_TRAITS[format].zero_point ? (ivec)splat_word(numbers + QUERY_SUM) : splat_key(0));
+}
+
+INLINE vec add_dot(ck_format format, const float *x, ivec dot, const sub_block *s, vec sum) {
+    const float *numbers = x + CK_TRAITS[format].sub_block_values / 2;
+    sum = mul_add(to_floats(dot) * numbers[QUERY_SCALE], s->scale, sum);
+    return CK_TRAITS[format].zero_point ? sum : mul_add(s->bias, splat(numbers[QUERY_SUM]), sum);
+}

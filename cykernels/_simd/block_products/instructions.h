@@ -51,3 +51,12 @@ INLINE partial_sums add_pairs(partial_sums sums, uvec a, uvec b) {
 #endif
 }
 #endif
+
+INLINE uvec splat_word(const float *p) {
+    int32_t word;
+    memcpy(&word, p, sizeof word);
+    return (uvec)splat_key(word);
+}
+
+INLINE uvec even_bytes(uvec codes) { return codes & 0x00ff00ff; }
+INLINE uvec odd_bytes(uvec codes) { return (uvec)((halves)codes >> 8); }

@@ -1,0 +1,66 @@
+/* Scores several rounded queries. A tile is unpacked once for all of them. */
+
+enum { PASS_QUERIES = 4 }; /* Their sums stay in registers. */
+
+/* One pass over the tile, for the queries from `first` on. `x` is the tile's part of query 0. */
+INLINE void add_rounded(ck_format format, int queries, int first, const float *x, int64_t x_step, tile *t) {
+    const int count = CK_TRAITS[format].sub_block_values;
+    x += first * x_step;
+    for (int turn = 0; turn < t->n_sub_blocks; turn++, x += rounded_length(format, count)) {
+        prefetch_step(t);
+        partial_sums dots[PASS_QUERIES][TILE_VECTORS];
+        UNROLLED for (int q = 0; q < queries; q++)
+            UNROLLED for (int v = 0; v < TILE_VECTORS; v++) dots[q][v] = start_dot(format, x + q * x_step);
+        UNROLLED for (int i = 0; i < count / 2; i++) {
+            uvec pairs[TILE_VECTORS];
+            UNROLLED for (int v = 0; v < TILE_VECTORS; v++) {
+                const uvec codes = t->sub_blocks[v][turn].codes[i / 2];
+                pairs[v] = i % 2 ? odd_bytes(codes) : even_bytes(codes);
+            }
+            UNROLLED for (int q = 0; q < queries; q++)
+                UNROLLED for (int v = 0; v < TILE_VECTORS; v++)
+                    dots[q][v] = add_pairs(dots[q][v], pairs[v], splat_word(x + q * x_step + i));
+        }
+        UNROLLED for (int q = 0; q < queries; q++)
+            UNROLLED for (int v = 0; v < TILE_VECTORS; v++) {
+                vec *sum = &t->sums[first + q][v];
+                *sum = add_dot(format, x + q * x_step, finish_sums(dots[q][v]), &t->sub_blocks[v][turn], *sum);
+            }
+    }
+}
+
+/* Once unpacked, formats differ only in the size of a sub-block and in whether it has a bias. */
+#define DEFINE_ROUNDED_PASSES(name, format)                                                  \
+    NOINLINE void name(const float *x, int64_t x_step, int n_queries, tile *t) {             \
+        for (int q = 0; q + 4 <= n_queries; q += 4) add_rounded(format, 4, q, x, x_step, t); \
+        if (n_queries & 2) add_rounded(format, 2, n_queries & ~3, x, x_step, t);             \
+        if (n_queries & 1) add_rounded(format, 1, n_queries - 1, x, x_step, t);              \
+    }
+DEFINE_ROUNDED_PASSES(add_rounded_32, CK_Q4_0)
+DEFINE_ROUNDED_PASSES(add_rounded_16, CK_Q6_K)
+DEFINE_ROUNDED_PASSES(add_rounded_with_bias, CK_Q4_1)
+
+static void score_several(const float *queries, int n_queries, const ck_rows *table, tile *t, float *scores,
+                          int64_t scores_step) {
+    enum { TILE_ROWS = TILE_VECTORS * LANES };
+    const ck_format format = table->format;
+    const int count = CK_TRAITS[format].sub_block_values, n_passes = n_queries / 4 + __builtin_popcount(n_queries % 4);
+    const int64_t x_step = rounded_length(format, table->n_cols), tile_length = rounded_length(format, TILE_COLS);
+    __typeof__(add_rounded_32) *const add =
+        count == 16 ? add_rounded_16 : CK_TRAITS[format].zero_point ? add_rounded_32 : add_rounded_with_bias;
+    t->ahead_step = 1 + bytes_of(format, TILE_ROWS * count) / n_passes;
+    for (int64_t first = 0; first < table->n_rows; first += TILE_ROWS) {
+        const char *rows[TILE_VECTORS][LANES];
+        for (int v = 0; v < TILE_VECTORS; v++) find_rows(table, first + v * LANES, rows[v]);
+        t->ahead = (uintptr_t)rows[0][0] + TILE_ROWS * table->stride;
+        memset(t->sums, 0, n_queries * sizeof *t->sums);
+        for (int64_t col = 0; col < table->n_cols; col += TILE_COLS) {
+            for (int v = 0; v < TILE_VECTORS; v++) fill_tile(table, rows[v], col, t, v);
+            add(queries + col / TILE_COLS * tile_length, x_step, n_queries, t);
+        }
+        for (int q = 0; q < n_queries; q++)
+            EACH_VECTOR(i, n, least(TILE_ROWS, table->n_rows - first), {
+                store_n(scores + q * scores_step + first + i, n, t->sums[q][i / LANES]);
+            });
+    }
+}
