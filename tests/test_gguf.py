@@ -61,6 +61,12 @@ TABLES = {
     "heavy tails": lambda rng, shape: rng.standard_t(2, shape),
     "uneven columns": lambda rng, shape: rng.normal(0, rng.lognormal(0, 1.5, shape[1]), shape),
     "positive": lambda rng, shape: rng.exponential(1, shape),
+    "skewed": lambda rng, shape: rng.lognormal(0, 1, shape),
+    "rectified": lambda rng, shape: rng.normal(0, 1, shape).clip(0),
+    "two clusters": lambda rng, shape: rng.normal(rng.choice([-1, 1], shape), 0.05),
+    "outliers": lambda rng, shape: rng.normal(0, np.where(rng.random(shape) < 0.01, 50, 1)),
+    "constant rows": lambda rng, shape: rng.normal(0, 1, (shape[0], 1)) * np.ones(shape),
+    "far offset": lambda rng, shape: rng.normal(100, 1, shape),
     "offset": lambda rng, shape: rng.normal(5, 1, shape),
     "negative offset": lambda rng, shape: rng.normal(-50, 1, shape),
     "sparse": lambda rng, shape: rng.normal(0, 1, shape) * (rng.random(shape) < 0.1),
@@ -80,6 +86,6 @@ def test_the_error_is_no_more_than_ggmls(rng, format, kind):
     source = np.ctypeslib.as_ctypes(weight.ravel())
     number = getattr(ggml, f"GGML_TYPE_{format}")
     ggml.ggml_quantize_chunk(number, source, theirs.data.ctypes.data, 0, *weight.shape, None)
-    our_error, their_error = (np.std(table.dequantize() - weight) for table in (ours, theirs))
-    assert their_error < 0.2 * abs(weight).max()
+    our_error, their_error = (np.linalg.norm(t.dequantize() - weight) for t in (ours, theirs))
+    assert their_error < 0.2 * np.linalg.norm(weight)
     assert our_error <= 1.03 * their_error

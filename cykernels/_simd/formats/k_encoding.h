@@ -1,4 +1,4 @@
-/* Chooses the scales, biases and codes of a block in a K format, to make the squared error small.
+/* Chooses the scales, biases and codes of a block in a K format, by weighted least squares.
  *
  * Each sub-block gets a lane. Its scale and bias are first fitted freely, and then rounded to multiples
  * of the block's factors. No operation is fused, so every target writes the same bytes.
@@ -12,10 +12,10 @@ typedef struct {
     uint8_t codes[CK_MAX_BLOCK_VALUES];
 } k_fit;
 
-/* Value i of each is at x[i * MAX_SUB_BLOCKS]. Codes run from `bottom` to `top`. If `bottom` is 0, the
+/* Value i of each, and its weight, is at i * MAX_SUB_BLOCKS. Codes run from `bottom` to `top`. If `bottom` is 0, the
  * format has biases, which cannot be positive. */
 typedef struct {
-    const float *x;
+    const float *x, *weights;
     int count;
     float bottom, top;
 } sub_blocks;
@@ -42,22 +42,36 @@ INLINE line better_line(line best, line other) {
  * least-squares line through the same codes. */
 INLINE line try_line(sub_blocks s, vec scale, vec bias, int refits) {
     const vec per_unit = divide_or_zero(splat(1), scale);
-    vec codes = {0}, squares = {0}, residuals = {0}, products = {0}, error = {0};
+    vec total = {0}, codes = {0}, squares = {0}, residuals = {0}, products = {0}, error = {0};
     for (int i = 0; i < s.count; i++) {
-        const vec x = load(s.x + i * MAX_SUB_BLOCKS) - bias;
+        const vec x = load(s.x + i * MAX_SUB_BLOCKS) - bias, weight = load(s.weights + i * MAX_SUB_BLOCKS);
         const vec code = round_within(x * per_unit, s.bottom, s.top), residual = x - code * scale;
-        codes += code, squares += code * code, products += code * residual;
-        residuals += residual, error += residual * residual;
+        const vec weighted_code = weight * code, weighted_residual = weight * residual;
+        total += weight, codes += weighted_code, squares += weighted_code * code;
+        residuals += weighted_residual, products += weighted_residual * code, error += weighted_residual * residual;
     }
     if (!refits) return (line){scale, bias, error};
-    /* The new error is a difference, so it is rounded up: no line should win by cancellation. */
-    error *= 1 + 0x1p-12f;
-    const float n = s.count;
-    vec shift = divide_or_zero(squares * residuals - codes * products, n * squares - codes * codes);
+    /* If all codes are equal, no shift is determined. */
+    const vec determinant = total * squares - codes * codes;
+    vec shift = divide_or_zero(squares * residuals - codes * products, determinant);
+    shift = zero_where(less(determinant, total * squares * 0x1p-16f), shift);
     shift = s.bottom ? splat(0) : minimum(shift, -bias);
     const vec stretch = divide_or_zero(products - shift * codes, squares);
-    error += shift * (n * shift - 2 * residuals) - stretch * stretch * squares;
+    /* The new error is a difference, so it is rounded up: no line should win by cancellation. */
+    error = error * (1 + 0x1p-12f) + shift * (total * shift - 2 * residuals) - stretch * stretch * squares;
     return (line){scale + stretch, bias + shift, error};
+}
+
+/* The error of a large value counts up to five times. That raises the plain error by about 1%, and lowers a
+ * language model's perplexity by several times as much. */
+INLINE void weigh_values(const float *x, int count, float *weights) {
+    vec squares = {0};
+    for (int i = 0; i < count; i++) squares += load(x + i * MAX_SUB_BLOCKS) * load(x + i * MAX_SUB_BLOCKS);
+    const vec per_square = divide_or_zero(splat(count / 2), squares);
+    for (int i = 0; i < count; i++) {
+        const vec value = load(x + i * MAX_SUB_BLOCKS);
+        store(weights + i * MAX_SUB_BLOCKS, minimum(1 + value * value * per_square, splat(5)));
+    }
 }
 
 /* Tries grids that are a little finer and coarser than the one that just spans the values. */
@@ -71,6 +85,7 @@ INLINE line fit_freely(sub_blocks s) {
     const vec bias = s.bottom ? splat(0) : low;
     const float steps = s.bottom ? -s.bottom : s.top;
     line best = try_line(s, span / steps, bias, 1);
+    best.error *= 0.999f; /* In a tie, equal sub-blocks should get equal scales, which round better. */
     for (int i = -8; i <= 8; i++)
         if (i) best = better_line(best, try_line(s, span / (steps + i / 8.0f), bias, 1));
     return best;
@@ -92,26 +107,27 @@ INLINE line fit_multiples(sub_blocks s, const k_fit *fit, vec scale, vec bias) {
     return best;
 }
 
-/* The float16 nearest to `x`, but no smaller: a subnormal one could otherwise clip the largest values. */
-INLINE float half_beyond(float x) {
+/* To float16. A subnormal one is so coarse that rounding it down would clip the largest values. */
+INLINE float round_factor(float x) {
     const uint16_t half = to_f16(x);
-    return from_f16(half + (fabsf(from_f16(half)) < fabsf(x)));
+    return from_f16(half + (fabsf(x) < 0x1p-14f && fabsf(from_f16(half)) < fabsf(x)));
 }
 
 /* Sub-blocks of 16 values have a zero point, and those of 32 have a bias. */
 NOINLINE __attribute__((unused)) void fit_k_block(const float *values, int count, int top, k_fit *fit) {
     const int n_sub_blocks = CK_MAX_BLOCK_VALUES / count, zero_point = count == 16 ? 32 : 0;
-    float x[32][MAX_SUB_BLOCKS] = {0};
+    float x[32][MAX_SUB_BLOCKS] = {0}, weights[32][MAX_SUB_BLOCKS];
     for (int j = 0; j < n_sub_blocks; j++)
         for (int i = 0; i < count; i++) x[i][j] = values[j * count + i];
     for (int j = 0; j < n_sub_blocks; j += LANES) {
-        const line free = fit_freely((sub_blocks){*x + j, count, -zero_point, top - zero_point});
+        weigh_values(*x + j, count, *weights + j);
+        const line free = fit_freely((sub_blocks){*x + j, *weights + j, count, -zero_point, top - zero_point});
         store(fit->scales + j, free.scale), store(fit->biases + j, free.bias);
     }
-    fit->scale_factor = half_beyond(find_extreme(fit->scales, n_sub_blocks) / (zero_point ? -128 : 63));
-    fit->bias_factor = half_beyond(fabsf(find_extreme(fit->biases, n_sub_blocks)) / 63);
+    fit->scale_factor = round_factor(find_extreme(fit->scales, n_sub_blocks) / (zero_point ? -128 : 63));
+    fit->bias_factor = round_factor(fabsf(find_extreme(fit->biases, n_sub_blocks)) / 63);
     for (int j = 0; j < n_sub_blocks; j += LANES) {
-        const sub_blocks s = {*x + j, count, -zero_point, top - zero_point};
+        const sub_blocks s = {*x + j, *weights + j, count, -zero_point, top - zero_point};
         const line best = fit_multiples(s, fit, load(fit->scales + j), load(fit->biases + j));
         store(fit->scales + j, best.scale), store(fit->biases + j, best.bias);
     }
