@@ -74,7 +74,8 @@ INLINE void weigh_values(const float *x, int count, float *weights) {
     }
 }
 
-/* Tries grids that are a little finer and coarser than the one that just spans the values. */
+/* Tries grids that are a little finer and coarser than the one that just spans the values. A bias
+ * then moves the best one, so rounding and refitting take a few more turns. */
 INLINE line fit_freely(sub_blocks s) {
     vec low = splat(0), high = load(s.x);
     for (int i = 0; i < s.count; i++) {
@@ -88,6 +89,7 @@ INLINE line fit_freely(sub_blocks s) {
     best.error *= 0.999f; /* In a tie, equal sub-blocks should get equal scales, which round better. */
     for (int i = -8; i <= 8; i++)
         if (i) best = better_line(best, try_line(s, span / (steps + i / 8.0f), bias, 1));
+    for (int i = 0; i < 3 && !s.bottom; i++) best = better_line(best, try_line(s, best.scale, best.bias, 1));
     return best;
 }
 
