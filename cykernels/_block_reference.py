@@ -25,9 +25,9 @@ BLOCKS: dict[str, tuple[int, list[Any]]] = {
 
 
 def split_bytes(packed: _Array, bits: int, run: int) -> _Array:
-    """Each run of bytes holds a run of numbers in its lowest bits, the next run above, and so on."""
+    """A run of bytes holds a run of numbers in its lowest bits, the next run above, and so on."""
     shifts = np.arange(0, 8, bits)[:, None]
-    numbers = packed.reshape(-1, 1, run) >> shifts & 2**bits - 1
+    numbers: _Array = packed.reshape(-1, 1, run) >> shifts & 2**bits - 1
     return numbers.reshape(len(packed), packed.shape[1] * 8 // bits)
 
 

@@ -8,16 +8,16 @@ from dataclasses import dataclass, replace
 import numpy as np
 from arrays import (
     BLOCK_FORMATS,
-    K_FORMATS,
-    random_blocks,
     BROADCAST_LAYOUTS,
     EDGES,
     FLOATS,
     INTEGERS,
+    K_FORMATS,
     MOVABLE,
     WRITABLE_LAYOUTS,
     noise,
     normal,
+    random_blocks,
 )
 
 import cykernels

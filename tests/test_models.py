@@ -67,7 +67,7 @@ def test_the_books_programs_agree_with_transformers(script):
 
 
 def figures(printed, measure):
-    """What NumPy, cykernels and its 8-bit tables gave."""
+    """What NumPy, cykernels and its quantised tables gave."""
     return [float(each) for each in re.findall(rf"{measure} ([\d.]+) in", printed)]
 
 
@@ -80,11 +80,12 @@ def test_the_generation_program():
 
 def test_the_perplexity_program(tmp_path):
     (tmp_path / "text").write_text(PARAGRAPH)
-    plain, ours, small = figures(
+    plain, ours, small, smallest = figures(
         run_program("perplexity.py", "--text", tmp_path / "text"), "perplexity"
     )
     assert 10 < plain < 200
     assert (ours, small) == (pytest.approx(plain, rel=1e-3), pytest.approx(plain, rel=0.05))
+    assert smallest == pytest.approx(plain, rel=0.1)
 
 
 def test_the_search_program():

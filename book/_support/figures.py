@@ -91,9 +91,23 @@ def all_times() -> Markdown:
     return Markdown(charts.times(seconds, _NAMES, winners))
 
 
+def _recorded(script: str) -> tuple[dict[str, Any], str]:
+    """An example script's figures, and how they were measured."""
+    record = json.loads((_BOOK / "examples/times.json").read_text())[script]
+    return record, f"Measured on {record['machine']}, by `{record['command']}`."
+
+
+def formats(columns: list[str], method: bool = False) -> Markdown:
+    """Some of what was recorded for each quantised format."""
+    record, measured = _recorded("formats")
+    cells = ([f"{each:,.2f}" for each in record["columns"][name]] for name in columns)
+    rows = zip((f"`{name}`" for name in record["formats"]), *cells, strict=True)
+    return _table(["Format", *columns], rows, measured if method else "")
+
+
 def program(name: str) -> Markdown:
     """What an example program recorded."""
-    record = json.loads((_BOOK / "examples/times.json").read_text())[name]
+    record, measured = _recorded(name)
     runs = record["variants"].values()
     rows = [
         [record["measure"].capitalize(), *(f"{run['result']:.5g}" for run in runs)],
@@ -101,5 +115,4 @@ def program(name: str) -> Markdown:
     ]
     for phase in next(iter(runs))["phases"]:
         rows.append([phase.capitalize(), *(f"{run['phases'][phase]:.3f}" for run in runs)])
-    after = f"{record['note']} Measured on {record['machine']}, by `{record['command']}`."
-    return _table(["", *record["variants"]], rows, after)
+    return _table(["", *record["variants"]], rows, f"{record['note']} {measured}")

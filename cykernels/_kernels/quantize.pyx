@@ -53,8 +53,8 @@ def quantize(weight, format_name):
         encode_rows(matrix_view(rows), format, data[start:end], refused)
         if refused.any():
             raise ValueError(
-                f"{op}: row {start + refused.argmax()} of weight cannot be stored as {format_name}; "
-                f"its values must be finite, and {traits.limits.decode()}"
+                f"{op}: row {start + refused.argmax()} of weight cannot be stored as "
+                f"{format_name}; its values must be finite, and {traits.limits.decode()}"
             )
         PyErr_CheckSignals()
     return data
@@ -65,7 +65,8 @@ cdef int encode_rows(
 ) except -1:
     """A task is a row. `refused` marks those that the format cannot hold."""
     cdef int64_t row, n_rows = table.shape[0], width = table.shape[1]
-    cdef double value_time = 5 if traits_of(format).block_values == 256 else 0.5  # These search.
+    # The K formats, which have the largest blocks, search for their scales.
+    cdef double value_time = 10 if traits_of(format).block_values == 256 else 0.5
     cdef Team team = start_team(n_rows * (30 + value_time * width), n_rows)
     cdef float[:, :, ::1] buffers = new_workspace(team.n_threads, 1, width, 4)
     for row in prange(

@@ -71,7 +71,7 @@ class QuantizedTable(QuantizedRows):
 
     @property
     def bits(self) -> int | None:
-        """8 or 4 for a row-wise format. It is None for a block format, which only `format` names."""
+        """8 or 4 for a row-wise format, and None for a block format."""
         return _BITS_BY_FORMAT.get(self._format)
 
     @property

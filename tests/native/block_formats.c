@@ -50,7 +50,8 @@ static void check_table(ck_format format, int64_t n_rows, int64_t width, int n_q
     }
     for (int64_t i = 0; i < n_rows * row_bytes; i++) *checksum = *checksum * 31 + (uint8_t)data[i];
     const ck_table stored = {data, n_rows, width, row_bytes, 1, {format, 1}};
-    math->decode_rows(&stored, NULL, NULL, 0, (ck_tile){(char *)decoded, n_rows, width, sizeof *decoded, CK_F32});
+    const ck_tile rows = {(char *)decoded, n_rows, width, sizeof *decoded, CK_F32};
+    math->decode_rows(&stored, NULL, NULL, 0, rows);
     const double step = 2.0 / (1 << (traits.name[1] - '0'));
     for (int64_t r = 0; r < n_rows; r++)
         for (int64_t i = 0; i < width; i++)
@@ -67,7 +68,8 @@ void block_formats(const ck_simd *tested) {
         for (int i = 0; i < 2 * MOST_QUERIES; i++) {
             const int block = CK_TRAITS[format].block_values;
             start_fences(i % 2);
-            check_table(format, 1 + rand() % MOST_ROWS, block * (1 + rand() % (WIDEST / block)), 1 + i / 2, &checksum);
+            const int64_t width = block * (1 + rand() % (WIDEST / block));
+            check_table(format, 1 + rand() % MOST_ROWS, width, 1 + i / 2, &checksum);
         }
     if (!first_checksum) first_checksum = checksum;
     CHECK(checksum == first_checksum, "targets write different bytes");

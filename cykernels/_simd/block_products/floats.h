@@ -16,8 +16,10 @@ INLINE void add_floats(int distance, int queries, int first, ck_format format, c
             UNROLLED for (int byte = 0; byte < 4; byte++) {
                 const uvec code = byte == 3 ? s->codes[i] >> 24 : s->codes[i] & 255u << 8 * byte;
                 const vec w = mul_add(to_floats((ivec)code), scales[byte], bias);
-                UNROLLED for (int q = 0; q < queries; q++)
-                    sums[q][byte] = add_term(distance, splat(part[q * x_step + 4 * i + byte]), w, sums[q][byte]);
+                UNROLLED for (int q = 0; q < queries; q++) {
+                    const vec value = splat(part[q * x_step + 4 * i + byte]);
+                    sums[q][byte] = add_term(distance, value, w, sums[q][byte]);
+                }
             }
     }
     UNROLLED for (int q = 0; q < queries; q++)
@@ -36,7 +38,8 @@ DEFINE_FLOAT_PASSES(add_distances, 1)
 INLINE void prefetch_scattered(const ck_rows *table, int64_t first, int64_t at, int64_t n_bytes) {
     _Static_assert(LANES <= CK_ROWS_AHEAD, "too few addresses follow the last row");
     for (int64_t row = first + LANES; row < least(first + 2 * LANES, table->n_rows + LANES); row++)
-        for (int64_t i = 0; i < n_bytes + CACHE_LINE; i += CACHE_LINE) prefetch_far(table->addresses[row], at + i);
+        for (int64_t i = 0; i < n_bytes + CACHE_LINE; i += CACHE_LINE)
+            prefetch_far(table->addresses[row], at + i);
 }
 
 static void score_blocks(const float *queries, int64_t queries_step, int64_t n_queries,

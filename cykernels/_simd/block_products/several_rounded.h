@@ -23,8 +23,9 @@ INLINE void add_rounded(ck_format format, int queries, int first, const float *x
         }
         UNROLLED for (int q = 0; q < queries; q++)
             UNROLLED for (int v = 0; v < TILE_VECTORS; v++) {
+                const sub_block *s = &t->sub_blocks[v][turn];
                 vec *sum = &t->sums[first + q][v];
-                *sum = add_dot(format, x + q * x_step, finish_sums(dots[q][v]), &t->sub_blocks[v][turn], *sum);
+                *sum = add_dot(format, x + q * x_step, finish_sums(dots[q][v]), s, *sum);
             }
     }
 }
@@ -44,8 +45,10 @@ static void score_several(const float *queries, int n_queries, const ck_rows *ta
                           int64_t scores_step) {
     enum { TILE_ROWS = TILE_VECTORS * LANES };
     const ck_format format = table->format;
-    const int count = CK_TRAITS[format].sub_block_values, n_passes = n_queries / 4 + __builtin_popcount(n_queries % 4);
-    const int64_t x_step = rounded_length(format, table->n_cols), tile_length = rounded_length(format, TILE_COLS);
+    const int count = CK_TRAITS[format].sub_block_values;
+    const int n_passes = n_queries / 4 + __builtin_popcount(n_queries % 4);
+    const int64_t x_step = rounded_length(format, table->n_cols);
+    const int64_t tile_length = rounded_length(format, TILE_COLS);
     __typeof__(add_rounded_32) *const add =
         count == 16 ? add_rounded_16 : CK_TRAITS[format].zero_point ? add_rounded_32 : add_rounded_with_bias;
     t->ahead_step = 1 + bytes_of(format, TILE_ROWS * count) / n_passes;

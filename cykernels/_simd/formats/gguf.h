@@ -68,7 +68,8 @@ INLINE vec gather_halves(const char *const rows[LANES], int64_t at) {
 #if defined(CK_TARGET_avx2) /* Up to eight lanes, this takes fewer instructions than load_words(). */
     __m128i halves = _mm_loadu_si128((const void *)(rows[0] + at));
 #define INSERT_HALF(r) halves = _mm_insert_epi16(halves, read_half(rows[r] + at), r)
-    INSERT_HALF(1), INSERT_HALF(2), INSERT_HALF(3), INSERT_HALF(4), INSERT_HALF(5), INSERT_HALF(6), INSERT_HALF(7);
+    INSERT_HALF(1), INSERT_HALF(2), INSERT_HALF(3), INSERT_HALF(4);
+    INSERT_HALF(5), INSERT_HALF(6), INSERT_HALF(7);
     return _mm256_cvtph_ps(halves);
 #else
     uvec words[4];

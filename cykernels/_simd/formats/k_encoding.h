@@ -8,12 +8,13 @@ enum { MAX_SUB_BLOCKS = 16 };
 
 typedef struct {
     float scale_factor, bias_factor;
-    float scales[MAX_SUB_BLOCKS], biases[MAX_SUB_BLOCKS]; /* Multiples of the first, and of minus the second. */
+    /* Multiples of the first factor, and of minus the second. */
+    float scales[MAX_SUB_BLOCKS], biases[MAX_SUB_BLOCKS];
     uint8_t codes[CK_MAX_BLOCK_VALUES];
 } k_fit;
 
-/* Value i of each, and its weight, is at i * MAX_SUB_BLOCKS. Codes run from `bottom` to `top`. If `bottom` is 0, the
- * format has biases, which cannot be positive. */
+/* Value i of each, and its weight, is at i * MAX_SUB_BLOCKS. Codes run from `bottom` to `top`.
+ * If `bottom` is 0, the format has biases, which cannot be positive. */
 typedef struct {
     const float *x, *weights;
     int count;
@@ -48,7 +49,8 @@ INLINE line try_line(sub_blocks s, vec scale, vec bias, int refits) {
         const vec code = round_within(x * per_unit, s.bottom, s.top), residual = x - code * scale;
         const vec weighted_code = weight * code, weighted_residual = weight * residual;
         total += weight, codes += weighted_code, squares += weighted_code * code;
-        residuals += weighted_residual, products += weighted_residual * code, error += weighted_residual * residual;
+        residuals += weighted_residual, products += weighted_residual * code;
+        error += weighted_residual * residual;
     }
     if (!refits) return (line){scale, bias, error};
     /* If all codes are equal, no shift is determined. */
@@ -118,18 +120,19 @@ INLINE float round_factor(float x) {
 /* Sub-blocks of 16 values have a zero point, and those of 32 have a bias. */
 NOINLINE __attribute__((unused)) void fit_k_block(const float *values, int count, int top, k_fit *fit) {
     const int n_sub_blocks = CK_MAX_BLOCK_VALUES / count, zero_point = count == 16 ? 32 : 0;
+    const float lowest = -zero_point, highest = top - zero_point;
     float x[32][MAX_SUB_BLOCKS] = {0}, weights[32][MAX_SUB_BLOCKS];
     for (int j = 0; j < n_sub_blocks; j++)
         for (int i = 0; i < count; i++) x[i][j] = values[j * count + i];
     for (int j = 0; j < n_sub_blocks; j += LANES) {
         weigh_values(*x + j, count, *weights + j);
-        const line free = fit_freely((sub_blocks){*x + j, *weights + j, count, -zero_point, top - zero_point});
+        const line free = fit_freely((sub_blocks){*x + j, *weights + j, count, lowest, highest});
         store(fit->scales + j, free.scale), store(fit->biases + j, free.bias);
     }
     fit->scale_factor = round_factor(find_extreme(fit->scales, n_sub_blocks) / (zero_point ? -128 : 63));
     fit->bias_factor = round_factor(fabsf(find_extreme(fit->biases, n_sub_blocks)) / 63);
     for (int j = 0; j < n_sub_blocks; j += LANES) {
-        const sub_blocks s = {*x + j, *weights + j, count, -zero_point, top - zero_point};
+        const sub_blocks s = {*x + j, *weights + j, count, lowest, highest};
         const line best = fit_multiples(s, fit, load(fit->scales + j), load(fit->biases + j));
         store(fit->scales + j, best.scale), store(fit->biases + j, best.bias);
     }
@@ -137,7 +140,7 @@ NOINLINE __attribute__((unused)) void fit_k_block(const float *values, int count
         const vec per_unit = divide_or_zero(splat(1), splat(fit->scales[j] * fit->scale_factor));
         for (int i = j * count; i < (j + 1) * count; i += LANES) {
             const vec shifted = load(values + i) + fit->biases[j] * fit->bias_factor;
-            const ivec codes = __builtin_convertvector(round_within(shifted * per_unit, -zero_point, top - zero_point), ivec);
+            const ivec codes = __builtin_convertvector(round_within(shifted * per_unit, lowest, highest), ivec);
             for (int lane = 0; lane < LANES; lane++) fit->codes[i + lane] = codes[lane] + zero_point;
         }
     }

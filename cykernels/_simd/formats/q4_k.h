@@ -46,8 +46,9 @@ INLINE sub_block unpack_k_sub_block(const char *const rows[LANES], int64_t at, i
     uvec header[4];
     load_words(rows, at, header);
     sub_block s;
-    s.scale = widen_halves(header[0] & 0xffff) * to_floats((ivec)(K_SCALES(header, j / 4) >> j % 4 * 8 & 255));
-    s.bias = -widen_halves(header[0] >> 16) * to_floats((ivec)(K_BIASES(header, j / 4) >> j % 4 * 8 & 255));
+    const uvec scales = K_SCALES(header, j / 4), biases = K_BIASES(header, j / 4);
+    s.scale = widen_halves(header[0] & 0xffff) * to_floats((ivec)(scales >> j % 4 * 8 & 255));
+    s.bias = -widen_halves(header[0] >> 16) * to_floats((ivec)(biases >> j % 4 * 8 & 255));
     load_nibbles_of(rows, nibbles + j / 2 * 32, j % 2, s.codes);
     load_nibbles_of(rows, nibbles + j / 2 * 32 + 16, j % 2, s.codes + 4);
     return s;

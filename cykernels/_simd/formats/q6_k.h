@@ -13,7 +13,8 @@ INLINE void q6_k_decode_block(const uint8_t *block, float *values) {
             UNROLLED for (int i = 16 * j; i < 16 * j + 16; i += LANES) {
                 const ivec bytes = load_u8(block + 64 * half + i % 64);
                 const uvec pairs = (uvec)load_u8(block + Q6_K_PAIRS + 32 * half + i % 32);
-                const ivec codes = (i < 64 ? bytes & 15 : bytes >> 4) | ((ivec)above_nibbles(pairs, i / 32 * 2, 3) & 48);
+                const ivec nibbles = i < 64 ? bytes & 15 : bytes >> 4;
+                const ivec codes = nibbles | ((ivec)above_nibbles(pairs, i / 32 * 2, 3) & 48);
                 store(values + 128 * half + i, to_floats(codes - 32) * scale);
             }
         }
@@ -27,7 +28,8 @@ INLINE int q6_k_encode_block(const float *values, uint8_t *block) {
         const uint8_t *codes = fit.codes + 128 * half;
         pack_nibbles(codes, 64, block + 64 * half);
         for (int pair = 0; pair < 4; pair++)
-            for (int i = 0; i < 32; i++) block[Q6_K_PAIRS + 32 * half + i] |= codes[32 * pair + i] >> 4 << 2 * pair;
+            for (int i = 0; i < 32; i++)
+                block[Q6_K_PAIRS + 32 * half + i] |= codes[32 * pair + i] >> 4 << 2 * pair;
     }
     for (int j = 0; j < 16; j++) block[Q6_K_SCALES + j] = (int)fit.scales[j];
     return write_half(block + Q6_K_FACTOR, fit.scale_factor);
