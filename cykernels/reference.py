@@ -481,12 +481,12 @@ def embedding_bag(
     return np.asarray(pooled, dtype)
 
 
-def quantize(weight: ArrayLike, bits: int = 8, *, format: str | None = None) -> _Array:
+def quantize(weight: ArrayLike, bits: int | None = None, *, format: str | None = None) -> _Array:
     """Return the ``data`` of a ``QuantizedTable``. A row-wise row is codes, a scale and a bias.
 
     The formats are defined by float32 arithmetic, so this function alone does not use float64.
     """
-    w, format = np.ascontiguousarray(weight, np.float32), format or f"rowwise{bits}"
+    w, format = np.ascontiguousarray(weight, np.float32), format or f"rowwise{bits or 8}"
     if format in _block_reference.BLOCKS:
         return _block_reference.encode(w, format)
     low, high = w.min(axis=1, keepdims=True), w.max(axis=1, keepdims=True)
@@ -502,9 +502,9 @@ def quantize(weight: ArrayLike, bits: int = 8, *, format: str | None = None) -> 
     return np.hstack([codes, scale.view(np.uint8), bias.view(np.uint8)])
 
 
-def dequantize(data: ArrayLike, bits: int = 8, *, format: str | None = None) -> _Array:
+def dequantize(data: ArrayLike, bits: int | None = None, *, format: str | None = None) -> _Array:
     """Unpack what `quantize` made: code * scale + bias."""
-    data, format = np.asarray(data), format or f"rowwise{bits}"
+    data, format = np.asarray(data), format or f"rowwise{bits or 8}"
     if format in _block_reference.BLOCKS:
         return _float64(np.add(*_block_reference.decode(data, format)))
     if format == "rowwise8":

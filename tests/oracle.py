@@ -410,7 +410,7 @@ def _sample(function, logits, *, mask=None, rng=None, **options):
     return [Want(ids, INT64, None, drawn_but_for_rounding)]
 
 
-def _quantize(function, weight, bits=8, *, format=None):
+def _quantize(function, weight, bits=None, *, format=None):
     data = function(weight, bits, format=format)
 
     def is_as_close(got):

@@ -3,6 +3,7 @@
 import copy
 import io
 import pickle
+import sys
 from pathlib import Path
 
 import numpy as np
@@ -64,12 +65,13 @@ def test_a_slice_is_a_table_on_the_same_bytes(rng, format, rows):
 
 
 @pytest.mark.parametrize("format", ["rowwise4", "Q6_K"])
-@pytest.mark.parametrize("ids", [[6, 0, 6, -2], [], np.uint8([3]), np.arange(7) > 4], ids=str)
+@pytest.mark.parametrize("ids", [[6, 0, 6], [], np.uint8([3]), np.arange(7) > 4], ids=str)
 def test_ids_give_a_table_of_their_rows(rng, format, ids):
     table = quantize(normal(rng, (7, 256)), format=format)
     assert_array_equal(table[ids].dequantize(), table.dequantize()[ids], strict=True)
-    with pytest.raises(IndexError):
-        table[[7]]
+    for bad in (7, -1):
+        with raises(IndexError, "QuantizedTable", str(bad)):
+            table[[bad]]
 
 
 @pytest.mark.parametrize("index", [0, (0, 1), [[0]], [0.5], (slice(None), slice(2))], ids=str)
@@ -96,17 +98,28 @@ def test_save_and_load_an_open_file():
     assert_same_table(QuantizedTable.load(file), table)
 
 
-def test_a_mapped_table_does_not_destroy_its_file(tmp_path):
-    table = quantize(np.eye(32), format="Q8_0")
+@pytest.mark.skipif(sys.platform == "win32", reason="a mapped file cannot be replaced")
+def test_saving_over_a_mapped_file_loses_nothing(rng, tmp_path):
+    table, path = quantize(normal(rng, (500, 32)), format="Q8_0"), tmp_path / "table.npy"
     table.save(tmp_path / "table")
-    mapped = QuantizedTable.load(tmp_path / "table.npy", "r")
-    for name in ("table", "table.npy"):
-        with raises(ValueError, "QuantizedTable.save", "memory map"):
-            mapped[:5].save(tmp_path / name)
+    path.chmod(0o600)
+    mapped = QuantizedTable.load(path, "r")
+    mapped[:5].save(path)
+    assert_same_table(mapped, table)
+    assert_same_table(QuantizedTable.load(path), table[:5])
+    assert (list(tmp_path.iterdir()), path.stat().st_mode & 0o777) == ([path], 0o600)
+
+
+def test_loading_cannot_erase_a_file(tmp_path):
+    quantize(np.eye(4)).save(tmp_path / "table.npy")
     with raises(ValueError, "QuantizedTable.load", "mmap_mode"):
         QuantizedTable.load(tmp_path / "table.npy", "w+")
-    mapped.save(tmp_path / "other.npy")
-    assert_same_table(mapped, table)
+
+
+def test_a_file_of_another_kind(tmp_path):
+    (tmp_path / "model.gguf").write_bytes(b"GGUF" + bytes(20))
+    with raises(ValueError, "QuantizedTable.load", "model.gguf", "GGUFReader"):
+        QuantizedTable.load(tmp_path / "model.gguf")
 
 
 def test_a_file_that_names_no_format():

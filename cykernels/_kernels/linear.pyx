@@ -16,7 +16,7 @@ from cykernels._runtime.workspace cimport Workspace, new_workspace
 from cykernels._shared.lists cimport Lists, describe_lists
 from cykernels._shared.scoring cimport (
     DOT, MAX_BLOCK_QUERIES, Scan, Scoring, as_rows, count_tasks, next_group, plan_scoring,
-    plan_unpacking, resume, scan_of, score, split_tasks, start_scans, suits_rounding,
+    plan_block_products, resume, scan_of, score, split_tasks, start_scans, suits_rounding,
 )
 from cykernels._simd.api cimport Format, StoredTable, real
 
@@ -56,7 +56,7 @@ cdef int score_table(
         rounded = round_queries(x, table.dtype.format)
         if rounded is not None:
             plan.rounded = <float *>rounded.data
-            plan_unpacking(&plan)
+            plan_block_products(&plan)
     cdef Team team = start_team(plan.work, out.shape[0] * out.shape[1])
     cdef int64_t n_tasks = count_tasks(plan.work, team.n_threads)
     split_tasks(&plan, n_tasks, team.n_threads, MAX_BLOCK_QUERIES, plan.n_rows)

@@ -42,8 +42,10 @@ cdef tuple round_table(const real[:, ::1] query, Search job, RoundedTable *round
     """A task is a part of the table, as for one query. Returns the memory of `rounded`."""
     cdef Scoring plan
     queries = as_rows(&query[0, 0], 1, query.shape[1])
-    # The screen takes a block format's rows decoded, so they may not be unpacked.
-    _arranged = plan_scoring(&plan, queries, job.table.stored, job.metric, no_lists(), False)
+    # The screen takes a block format's rows only when they are decoded.
+    _arranged = plan_scoring(
+        &plan, queries, job.table.stored, job.metric, no_lists(), may_read_blocks=False
+    )
     if plan.chunk_cols < plan.n_cols:
         return None
     align_blocks(&plan, screen.panel_rows)

@@ -23,8 +23,8 @@ def linear(
     ----------
     x : array_like, shape (..., D)
         It is converted to the result's dtype. Against a table in one of GGUF's block formats, and
-        no other, it may then be rounded to 16-bit integers, with a scale for each 32 values or
-        fewer.
+        no other, it may then be rounded to 16-bit integers. That moves a value by up to 1/65534 of
+        the largest among its 32. Whether it happens depends on the other queries and on `ids`.
     weight : array_like or QuantizedTable, shape (V, D)
         The table. It is never copied or widened whole.
     bias : array_like, shape (V,), optional

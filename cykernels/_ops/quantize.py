@@ -3,14 +3,18 @@
 from __future__ import annotations
 
 import os
+import shutil
+import tempfile
 from collections.abc import Callable
 from functools import partial
+from pathlib import Path
 from typing import IO, Any, Literal, SupportsIndex
 
 import numpy as np
 from numpy.typing import ArrayLike
 
 from .._inputs.arguments import Array, as_array, as_integer
+from .._inputs.id_arrays import as_ids, check_ids
 from .._inputs.tables import FORMATS, QuantizedRows, require_quantized, table_shape
 from .._kernels import quantize as kernel
 
@@ -25,8 +29,8 @@ class QuantizedTable(QuantizedRows):
 
     The lookups, the bags, `linear`, the searches and `linear_cross_entropy` take one as their
     table. It has a length. ``table[a:b]`` is a `QuantizedTable` on the same bytes, and
-    ``table[ids]`` is one with a copy of those rows. `ids` are a flat list or a boolean mask, as in
-    NumPy.
+    ``table[ids]`` is one with a copy of those rows. `ids` are a boolean mask, or a flat list of
+    integers in [0, V).
 
     Parameters
     ----------
@@ -89,14 +93,21 @@ class QuantizedTable(QuantizedRows):
         Parameters
         ----------
         file : str, path or binary file
-            NumPy adds ".npy" to a name that lacks it.
+            As in NumPy, ".npy" is added to a name that lacks it. An existing file is replaced only
+            once the new one is complete.
         """
-        if isinstance(file, str | os.PathLike) and _is_mapped_from(self._data, os.fspath(file)):
-            raise ValueError(
-                f"QuantizedTable.save: the table is a memory map of {file}, which writing would "
-                "destroy; save it under another name"
-            )
-        np.save(file, self._data.view([(self._format, np.uint8)]))
+        stored = self._data.view([(self._format, np.uint8)])
+        if not isinstance(file, str | os.PathLike):
+            np.save(file, stored)
+            return
+        # This table, or another, may be a memory map of the old file.
+        path = Path(os.fspath(file).removesuffix(".npy") + ".npy").resolve()
+        with tempfile.TemporaryDirectory(dir=path.parent) as folder:
+            new = Path(folder, "table.npy")
+            np.save(new, stored)
+            if path.exists():
+                shutil.copymode(path, new)
+            new.replace(path)
 
     @classmethod
     def load(cls, file: _File, mmap_mode: Literal["r", "r+", "c"] | None = None) -> QuantizedTable:
@@ -111,7 +122,13 @@ class QuantizedTable(QuantizedRows):
         op = "QuantizedTable.load"
         if mmap_mode not in (None, "r", "r+", "c"):  # With "w+", NumPy would erase the file.
             raise ValueError(f"{op}: mmap_mode is {mmap_mode!r}; it must be None, 'r', 'r+' or 'c'")
-        stored = np.load(file, mmap_mode)
+        try:
+            stored = np.load(file, mmap_mode)
+        except ValueError as error:
+            raise ValueError(
+                f"{op}: {file} is not a whole .npy file; for a GGUF file, pass a tensor of "
+                "gguf.GGUFReader to QuantizedTable"
+            ) from error
         for format in FORMATS:
             if isinstance(stored, np.ndarray) and stored.dtype == [(format, np.uint8)]:
                 return cls(stored[format], format=format)
@@ -124,10 +141,11 @@ class QuantizedTable(QuantizedRows):
         return len(self._data)
 
     def __getitem__(self, rows: slice | ArrayLike) -> QuantizedTable:
-        index = rows if isinstance(rows, slice) else _as_row_index(rows)
+        index = rows if isinstance(rows, slice) else _as_row_index(rows, len(self))
         return QuantizedTable(self._data[index], format=self._format)
 
     def __reduce__(self) -> tuple[Callable[..., QuantizedTable], tuple[Array, int | None]]:
+        # A pickle can pass no keyword, which a block format needs.
         make = type(self) if self.bits else partial(type(self), format=self._format)
         return make, (self._data, self.bits)
 
@@ -190,24 +208,17 @@ def _as_format(op: str, bits: Any, format: Any) -> str:
     return str(format)
 
 
-def _as_row_index(rows: Any) -> Array:
+def _as_row_index(rows: Any, n_rows: int) -> Array:
     if not isinstance(rows, tuple):
         index = as_array("QuantizedTable", "the index", rows)
-        if index.ndim == 1 and index.dtype.kind in "iub":
+        if index.ndim == 1 and index.dtype.kind == "b":
+            return index
+        if index.ndim == 1 and index.dtype.kind in "iu":
+            check_ids("QuantizedTable", "ids", as_ids("QuantizedTable", "ids", index), n_rows, None)
             return index
         if index.shape == (0,):  # An empty list becomes floats.
             return index.astype(np.intp)
     raise TypeError(
         f"QuantizedTable: the index is {rows!r}; it must be a slice of the rows, or a flat list of "
         "their ids. embedding() gives rows as floats, and dequantize() gives them all"
-    )
-
-
-def _is_mapped_from(array: Any, name: str) -> bool:
-    path = name.removesuffix(".npy") + ".npy"
-    while isinstance(array.base, np.ndarray):
-        array = array.base
-    source = getattr(array, "filename", None)
-    return bool(
-        source and all(map(os.path.exists, (source, path))) and os.path.samefile(source, path)
     )

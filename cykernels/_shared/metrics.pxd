@@ -125,9 +125,9 @@ cdef inline bint measure_rows(const Scan *scan, const Scoring *plan, real _worki
         if plan.chunk_cols < plan.n_cols:
             chunk = load_rows_of(scan, col, plan, <real>0)
         chunk.in_cache = True
-        if plan.unpacks:
+        if plan.reads_blocks:
             simd.score_blocks(
-                <float *>plan.origin, 0, 1, &chunk, True, scan.unpacked, <float *>scales, 0
+                <float *>plan.origin, 0, 1, &chunk, True, scan.tile, <float *>scales, 0
             )
         else:
             simd.score_rows(plan.origin, 1, &chunk, True, scales, 0)

@@ -49,7 +49,7 @@ cdef struct Scan:
     char *panels
     char *scores  # For a group.
     char *arranged  # Unless the plan has all queries arranged.
-    char *unpacked  # Where the products with block formats work.
+    char *tile  # Where the products with block formats work.
     char *sums  # For a block of several chunks.
     char *inverse_norms
     char *scales
@@ -72,7 +72,7 @@ cdef struct Scoring:
     bint triangular  # Query q is row q, and a task leaves out the rows before its first query.
     bint distance  # The scores are minus the squared distances, not dot products.
     bint packed  # There are so many queries that each block is packed into panels.
-    bint unpacks  # The table has a block format, and its own products read it.
+    bint reads_blocks  # The table has a block format, and its own products read it.
     bint is_screened  # See screening.pxd.
     bint staged  # The table cannot be read in place, so each block is copied.
     bint column_major  # Its blocks are packed straight from its columns.
@@ -84,10 +84,10 @@ cdef struct Scoring:
     bint paused
 
 cdef object plan_scoring(
-    Scoring *plan, Rows x, StoredTable table, Metric metric, Lists lists, bint may_unpack=*
+    Scoring *plan, Rows x, StoredTable table, Metric metric, Lists lists, bint may_read_blocks=*
 )
 cdef bint suits_rounding(const Scoring *plan) noexcept
-cdef void plan_unpacking(Scoring *plan) noexcept
+cdef void plan_block_products(Scoring *plan) noexcept
 cdef void split_tasks(
     Scoring *plan, int64_t n_tasks, int64_t n_threads, int64_t max_queries, int64_t max_parts
 ) noexcept

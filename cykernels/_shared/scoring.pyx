@@ -47,7 +47,7 @@ cdef enum:  # Its buffers with a number for each of those rows.
 
 
 cdef object plan_scoring(
-    Scoring *plan, Rows x, StoredTable table, Metric metric, Lists lists, bint may_unpack=True
+    Scoring *plan, Rows x, StoredTable table, Metric metric, Lists lists, bint may_read_blocks=True
 ):
     """Fill in all but the tasks. Returns memory that the caller must keep while it scores."""
     cdef bint wide = x.format == CK_F64, distance = metric == EUCLIDEAN
@@ -71,8 +71,9 @@ cdef object plan_scoring(
         reading = max(reading, listed_row_time(&table)) * (n_queries if plan.own_lists else 1)
     plan.work = plan.n_rows * (reading + n_queries * product_time(n_cols, size))
     plan.work += n_queries * (60 if plan.own_lists else 20)
-    if may_unpack and can_unpack(plan) and (plan.own_lists or n_queries <= MAX_UNPACKED_QUERIES):
-        plan_unpacking(plan)
+    cdef bint has_few_queries = plan.own_lists or n_queries <= MAX_UNPACKED_QUERIES
+    if may_read_blocks and can_read_blocks(plan) and has_few_queries:
+        plan_block_products(plan)
         return None
     if plan.own_lists:  # Each query is arranged in its turn or, if it is too large, packs its rows.
         if n_cols * size > MAX_PANEL_BYTES // MAX_PANEL_ROWS:
@@ -113,23 +114,23 @@ cdef object plan_scoring(
     return arranged
 
 
-cdef bint can_unpack(const Scoring *plan) noexcept:
+cdef bint can_read_blocks(const Scoring *plan) noexcept:
     return traits_of(plan.table.dtype.format).sub_block_values and plan.n_cols <= MAX_UNPACKED_COLS
 
 
 cdef bint suits_rounding(const Scoring *plan) noexcept:
     """Whether the table has a block format, and rounded queries would be faster than floats."""
     cdef int64_t n_queries = plan.queries.n_rows
-    if not can_unpack(plan) or plan.own_lists:
+    if not can_read_blocks(plan) or plan.own_lists:
         return False
     if n_queries >= MIN_BLOCK_QUERIES:
         return simd_for(4).rounds_many_queries and plan.n_rows >= MIN_ROUNDED_ROWS
     return True
 
 
-cdef void plan_unpacking(Scoring *plan) noexcept:
+cdef void plan_block_products(Scoring *plan) noexcept:
     """Change a plan that has no tasks yet, so that a block format is read and not decoded."""
-    plan.unpacks, plan.packed, plan.chunk_cols = True, False, plan.n_cols
+    plan.reads_blocks, plan.packed, plan.chunk_cols = True, False, plan.n_cols
     plan.format, plan.row_bytes = plan.table.dtype.format, row_bytes_of(&plan.table)
     plan.staged = plan.table.col_stride != 1
     cdef int64_t n_rows = CACHED_BLOCK_BYTES // (4 * plan.n_cols if plan.staged else plan.row_bytes)
@@ -156,7 +157,7 @@ cdef void split_tasks(
     if n_blocks > n_threads:
         n_blocks = round_up(n_blocks, n_threads)
     plan.part_rows = ceil_div(n_rows, min(ceil_div(n_tasks, n_blocks), max_parts))
-    is_in_panels = plan.packed or plan.is_screened or plan.unpacks
+    is_in_panels = plan.packed or plan.is_screened or plan.reads_blocks
     plan.part_rows = round_up(plan.part_rows, MAX_PANEL_ROWS if is_in_panels else ROWS_UNIT)
     plan.n_parts = ceil_div(n_rows, plan.part_rows)
     if (plan.packed or plan.rounded) and n_blocks * plan.n_parts < n_threads:
@@ -173,11 +174,11 @@ cdef object start_scans(Scoring *plan, Team team):
     cdef int64_t size = 8 if plan.queries.format == CK_F64 else 4, thread
     cdef int64_t group_size = min(QUERY_GROUP, plan.block_queries) * plan.block_rows
     cdef bint is_chunked = plan.chunk_cols < plan.n_cols
-    cdef bint arranges = is_chunked or (plan.own_lists and not plan.unpacks)
-    cdef Workspace blocks = None, sums = None, per_row = None, origin = None, unpacked = None
+    cdef bint arranges = is_chunked or (plan.own_lists and not plan.reads_blocks)
+    cdef Workspace blocks = None, sums = None, per_row = None, origin = None, tiles = None
     if plan.metric == COSINE:
         length = plan.n_cols
-        if not plan.unpacks:
+        if not plan.reads_blocks:
             length = simd_for(size).arranged_length(plan.format, plan.chunk_cols)
         origin = new_workspace(1, 1, length, size)
         plan.origin = <char *>memset(origin.data, 0, length * size)
@@ -191,8 +192,8 @@ cdef object start_scans(Scoring *plan, Team team):
         )
     if is_chunked:
         sums = new_workspace(team.n_threads, 1, plan.block_queries * plan.block_rows, size)
-    if plan.unpacks:
-        unpacked = new_workspace(team.n_threads, 1, CK_UNPACKED_BYTES // 4, 4)
+    if plan.reads_blocks:
+        tiles = new_workspace(team.n_threads, 1, CK_UNPACKED_BYTES // 4, 4)
     cdef Workspace scans = new_workspace(
         team.n_threads, 2, max(group_size, <int64_t>sizeof(Scan) // 4), size
     )
@@ -209,13 +210,13 @@ cdef object start_scans(Scoring *plan, Team team):
             scan.arranged = blocks.buffer(thread, ARRANGED)
         if is_chunked:
             scan.sums = sums.buffer(thread, 0)
-        if plan.unpacks:
-            scan.unpacked = unpacked.buffer(thread, 0)
+        if plan.reads_blocks:
+            scan.tile = tiles.buffer(thread, 0)
         if per_row is not None:
             scan.addresses = <const char **>per_row.buffer(thread, ADDRESSES)
             scan.inverse_norms = per_row.buffer(thread, INVERSE_NORMS)
             scan.scales = per_row.buffer(thread, SCALES)
-    return scans, blocks, sums, per_row, origin, unpacked
+    return scans, blocks, sums, per_row, origin, tiles
 
 
 cdef bint resume(Scoring *plan) except -1:
@@ -361,14 +362,14 @@ cdef inline void score_chunk(
     if plan.rounded:
         simd.score_rounded(
             plan.rounded + query * simd.rounded_length(plan.format, plan.n_cols), n_queries,
-            &scan.rows, scan.unpacked, <float *>scores, step,
+            &scan.rows, scan.tile, <float *>scores, step,
         )
         return
     cdef Rows x = queries_of(scan, query, n_queries, plan)
-    if plan.unpacks:
+    if plan.reads_blocks:
         simd.score_blocks(
             <const float *>x.data, x.stride // 4, n_queries, &scan.rows, plan.distance,
-            scan.unpacked, <float *>scores, step,
+            scan.tile, <float *>scores, step,
         )
         return
     if not scan.packed:

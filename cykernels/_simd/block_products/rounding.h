@@ -1,8 +1,8 @@
 /* Rounds a query to 16-bit integers, with a scale for each of the table's sub-blocks.
  *
  * Sub-blocks come in the order in which they are unpacked. Each becomes words of two integers, and then
- * the two numbers below. The integers of each four
- * values come in the order 0, 2, 1, 3, as the even and the odd bytes of a word of codes do.
+ * the two numbers below. The integers of each four values come in the order 0, 2, 1, 3, as the even and
+ * the odd bytes of a word of codes do.
  */
 
 enum {

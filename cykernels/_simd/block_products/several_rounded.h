@@ -1,14 +1,13 @@
 /* Scores several rounded queries. A tile is unpacked once for all of them. */
 
-enum { PASS_QUERIES = 4 }; /* Their sums stay in registers. */
-
-/* One pass over the tile, for the queries from `first` on. `x` is the tile's part of query 0. */
+/* One pass over the tile, for 1, 2 or 4 queries from `first` on, whose sums stay in registers. `x` is the
+ * tile's part of query 0. */
 INLINE void add_rounded(ck_format format, int queries, int first, const float *x, int64_t x_step, tile *t) {
     const int count = CK_TRAITS[format].sub_block_values;
     x += first * x_step;
     for (int turn = 0; turn < t->n_sub_blocks; turn++, x += rounded_length(format, count)) {
         prefetch_step(t);
-        partial_sums dots[PASS_QUERIES][TILE_VECTORS];
+        partial_sums dots[4][TILE_VECTORS];
         UNROLLED for (int q = 0; q < queries; q++)
             UNROLLED for (int v = 0; v < TILE_VECTORS; v++) dots[q][v] = start_dot(format, x + q * x_step);
         UNROLLED for (int i = 0; i < count / 2; i++) {

@@ -13,13 +13,15 @@ typedef struct {
     uint8_t codes[CK_MAX_BLOCK_VALUES];
 } k_fit;
 
-/* Value i of each, and its weight, is at i * MAX_SUB_BLOCKS. Codes run from `bottom` to `top`.
- * If `bottom` is 0, the format has biases, which cannot be positive. */
+/* Value i of each, and its weight, is at i * MAX_SUB_BLOCKS. Codes run from `bottom` to `top`. */
 typedef struct {
     const float *x, *weights;
     int count;
     float bottom, top;
 } sub_blocks;
+
+/* If so, it cannot be positive. Otherwise the codes are signed. */
+INLINE int has_bias(sub_blocks s) { return s.bottom == 0; }
 
 typedef struct {
     vec scale, bias, error;
@@ -57,7 +59,7 @@ INLINE line try_line(sub_blocks s, vec scale, vec bias, int refits) {
     const vec determinant = total * squares - codes * codes;
     vec shift = divide_or_zero(squares * residuals - codes * products, determinant);
     shift = zero_where(less(determinant, total * squares * 0x1p-16f), shift);
-    shift = s.bottom ? splat(0) : minimum(shift, -bias);
+    shift = has_bias(s) ? minimum(shift, -bias) : splat(0);
     const vec stretch = divide_or_zero(products - shift * codes, squares);
     /* The new error is a difference, so it is rounded up: no line should win by cancellation. */
     error = error * (1 + 0x1p-12f) + shift * (total * shift - 2 * residuals) - stretch * stretch * squares;
@@ -84,14 +86,15 @@ INLINE line fit_freely(sub_blocks s) {
         const vec x = load(s.x + i * MAX_SUB_BLOCKS);
         low = choose(less(x, low), x, low), high = choose(less(high, x), x, high);
     }
-    const vec span = s.bottom ? choose(less(-low, high), -high, -low) : high - low;
-    const vec bias = s.bottom ? splat(0) : low;
-    const float steps = s.bottom ? -s.bottom : s.top;
+    const vec span = has_bias(s) ? high - low : choose(less(-low, high), -high, -low);
+    const vec bias = has_bias(s) ? low : splat(0);
+    const float steps = has_bias(s) ? s.top : -s.bottom;
     line best = try_line(s, span / steps, bias, 1);
     best.error *= 0.999f; /* In a tie, equal sub-blocks should get equal scales, which round better. */
     for (int i = -8; i <= 8; i++)
         if (i) best = better_line(best, try_line(s, span / (steps + i / 8.0f), bias, 1));
-    for (int i = 0; i < 3 && !s.bottom; i++) best = better_line(best, try_line(s, best.scale, best.bias, 1));
+    for (int i = 0; i < 3 && has_bias(s); i++)
+        best = better_line(best, try_line(s, best.scale, best.bias, 1));
     return best;
 }
 
@@ -99,11 +102,11 @@ INLINE line fit_freely(sub_blocks s) {
 INLINE line fit_multiples(sub_blocks s, const k_fit *fit, vec scale, vec bias) {
     const vec scales = divide_or_zero(scale, splat(fit->scale_factor));
     const vec biases = divide_or_zero(-bias, splat(fit->bias_factor));
-    const int bias_reach = s.bottom ? 0 : 1;
+    const int bias_reach = has_bias(s);
     line best = {splat(0), splat(0), splat(INFINITY)};
     for (int i = -1; i <= 1; i++)
         for (int j = -bias_reach; j <= bias_reach; j++) {
-            const vec a = round_within(scales + (float)i, s.bottom ? -128 : 0, s.bottom ? 127 : 63);
+            const vec a = round_within(scales + (float)i, has_bias(s) ? 0 : -128, has_bias(s) ? 63 : 127);
             const vec b = round_within(biases + (float)j, 0, 63);
             const vec error = try_line(s, a * fit->scale_factor, -b * fit->bias_factor, 0).error;
             best = better_line(best, (line){a, b, error});
@@ -117,10 +120,10 @@ INLINE float round_factor(float x) {
     return from_f16(half + (fabsf(x) < 0x1p-14f && fabsf(from_f16(half)) < fabsf(x)));
 }
 
-/* Sub-blocks of 16 values have a zero point, and those of 32 have a bias. */
-NOINLINE __attribute__((unused)) void fit_k_block(const float *values, int count, int top, k_fit *fit) {
-    const int n_sub_blocks = CK_MAX_BLOCK_VALUES / count, zero_point = count == 16 ? 32 : 0;
-    const float lowest = -zero_point, highest = top - zero_point;
+NOINLINE __attribute__((unused)) void fit_k_block(const float *values, ck_format format, k_fit *fit) {
+    const int count = CK_TRAITS[format].sub_block_values, zero_point = CK_TRAITS[format].zero_point;
+    const int n_sub_blocks = CK_MAX_BLOCK_VALUES / count;
+    const float lowest = -zero_point, highest = (1 << CK_TRAITS[format].code_bits) - 1 - zero_point;
     float x[32][MAX_SUB_BLOCKS] = {0}, weights[32][MAX_SUB_BLOCKS];
     for (int j = 0; j < n_sub_blocks; j++)
         for (int i = 0; i < count; i++) x[i][j] = values[j * count + i];

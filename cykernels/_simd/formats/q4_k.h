@@ -30,8 +30,9 @@ INLINE void decode_k_block(const uint8_t *block, const uint8_t *fifth_bits, cons
 }
 
 /* Writes the header and the nibbles, and leaves the whole codes in `fit`. */
-INLINE int encode_k_block(const float *values, int top, uint8_t *block, uint8_t *nibbles, k_fit *fit) {
-    fit_k_block(values, 32, top, fit);
+INLINE int encode_k_block(const float *values, ck_format format, uint8_t *block, uint8_t *nibbles,
+                          k_fit *fit) {
+    fit_k_block(values, format, fit);
     for (int j = 0; j < 4; j++) {
         const int scale = fit->scales[j + 4], bias = fit->biases[j + 4];
         block[4 + j] = (int)fit->scales[j] | scale >> 4 << 6;
@@ -60,7 +61,7 @@ INLINE void q4_k_decode_block(const uint8_t *block, float *values) {
 
 INLINE int q4_k_encode_block(const float *values, uint8_t *block) {
     k_fit fit;
-    return encode_k_block(values, 15, block, block + 16, &fit);
+    return encode_k_block(values, CK_Q4_K, block, block + 16, &fit);
 }
 
 INLINE sub_block q4_k_unpack(const char *const rows[LANES], int64_t at, int turn) {

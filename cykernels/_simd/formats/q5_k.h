@@ -6,7 +6,7 @@ INLINE void q5_k_decode_block(const uint8_t *block, float *values) {
 
 INLINE int q5_k_encode_block(const float *values, uint8_t *block) {
     k_fit fit;
-    const int refused = encode_k_block(values, 31, block, block + 48, &fit);
+    const int refused = encode_k_block(values, CK_Q5_K, block, block + 48, &fit);
     memset(block + 16, 0, 32);
     for (int j = 0; j < 8; j++)
         for (int i = 0; i < 32; i++) block[16 + i] |= fit.codes[32 * j + i] >> 4 << j;

@@ -22,7 +22,7 @@ INLINE void q6_k_decode_block(const uint8_t *block, float *values) {
 
 INLINE int q6_k_encode_block(const float *values, uint8_t *block) {
     k_fit fit;
-    fit_k_block(values, 16, 63, &fit);
+    fit_k_block(values, CK_Q6_K, &fit);
     memset(block + Q6_K_PAIRS, 0, 64);
     for (int half = 0; half < 2; half++) {
         const uint8_t *codes = fit.codes + 128 * half;
