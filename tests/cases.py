@@ -48,7 +48,7 @@ class Case:
 
     @property
     def checks_every_id(self):
-        is_soft = self.ids_key == "labels" and np.asarray(self.kwargs["labels"]).dtype in FLOATS
+        is_soft = np.asarray(self.kwargs.get("labels", 0)).dtype.kind not in "iub"
         return not is_soft and "mask" not in self.kwargs
 
     def arrays(self):

@@ -145,7 +145,8 @@ def raises(error, name, *words):
 def python(code, **environment):
     """Run code in a new interpreter that can import these modules, and return what it prints."""
     # Importing threadpoolctl sets the second, which would hide a clash of two OpenMP runtimes.
-    dropped = ("OMP_NUM_THREADS", "KMP_DUPLICATE_LIB_OK")
+    # Importing scikit-learn sets the third.
+    dropped = ("OMP_NUM_THREADS", "KMP_DUPLICATE_LIB_OK", "KMP_INIT_AT_FORK")
     inherited = {k: v for k, v in os.environ.items() if k not in dropped}
     paths = [os.path.dirname(__file__), os.path.dirname(cykernels.__path__[0])]
     done = subprocess.run(

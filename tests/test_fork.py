@@ -98,6 +98,8 @@ def test_llvms_runtime_under_gnus_name(tmp_path):
     in_child(after_asking_for_two)
     """
     assert run(code, LD_LIBRARY_PATH=str(tmp_path)) == "LLVM\n(2, 2) (2, 2) (2, 2)"
+    as_after_sklearn = run(code, LD_LIBRARY_PATH=str(tmp_path), KMP_INIT_AT_FORK="FALSE")
+    assert as_after_sklearn == "LLVM\n(1, 1) (1, 1) (1, 1)"
 
 
 @pytest.mark.peers

@@ -6,6 +6,7 @@ matrix product. `backoff` notices that, and then keeps calls on one thread for a
 """
 
 from libc.stdint cimport int64_t
+from libc.stdlib cimport getenv
 
 from cykernels._runtime.backoff cimport Backoff
 from cykernels._runtime.dispatch cimport target, tuning
@@ -144,12 +145,15 @@ def backoff_state():
 
 # A child has none of its parent's threads, and GNU OpenMP would wait for them, in our kernels and
 # in any library that shares it. So they are stopped before a fork, and start again when needed.
-# LLVM's runtime prepares for a fork by itself.
+# LLVM's runtime prepares for a fork by itself, unless KMP_INIT_AT_FORK turns that off, as
+# importing scikit-learn does.
 # These are C handlers because a fork made from C, as by uWSGI, skips Python's.
 
 cdef void before_fork() noexcept nogil:
     global stopped_for_fork
-    stopped_for_fork = not is_gnu or (not lost_threads and stop_idle_threads())
+    stopped_for_fork = not lost_threads and (
+        stop_idle_threads() if is_gnu else getenv("KMP_INIT_AT_FORK") == NULL
+    )
 
 
 cdef void after_fork_in_child() noexcept nogil:
