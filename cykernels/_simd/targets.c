@@ -84,6 +84,16 @@ ck_target ck_target_avx512 = {"avx512"}, ck_target_avx2 = {"avx2"}, ck_target_ne
 ck_target ck_target_generic = {"generic"};
 extern const ck_screen ck_screen_avx512, ck_screen_avx2, ck_screen_neon;
 
+#if defined(__x86_64__)
+/* AVX-512's screen and its products with block formats need VNNI, which Skylake lacks. */
+static void use_avx2_for_integers(ck_target *target) {
+    extern void ck_install_block_products32_avx2(ck_simd *);
+    target->screen = &ck_screen_avx2;
+    ck_install_block_products32_avx2(&target->f32);
+    target->f32.rounds_many_queries = 0; /* Floats in vectors twice as wide are faster. */
+}
+#endif
+
 int ck_find_targets(const ck_target **found) {
     int count = 0;
     ck_active_tuning = ck_tunings[DEFAULT];
@@ -93,7 +103,8 @@ int ck_find_targets(const ck_target **found) {
     if (has_avx512()) OFFER(avx512);
     if (has_avx2()) OFFER(avx2);
     ck_target_avx2.screen = &ck_screen_avx2;
-    ck_target_avx512.screen = has_vnni() ? &ck_screen_avx512 : &ck_screen_avx2;
+    ck_target_avx512.screen = &ck_screen_avx512;
+    if (has_avx512() && !has_vnni()) use_avx2_for_integers(&ck_target_avx512);
 #elif defined(__aarch64__)
     OFFER(neon);
     if (has_sdot()) ck_target_neon.screen = &ck_screen_neon;

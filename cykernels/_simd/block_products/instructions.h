@@ -1,8 +1,9 @@
-/* Each target's way to multiply pairs of 16-bit integers, and to add up each lane's products. */
+/* Each target's way to multiply pairs of 16-bit integers, and to add up each lane's products. That of
+ * AVX-512 needs VNNI, and is in assembly, which asks for no flag from any compiler. */
 
-/* A product of pairs and its addition are two instructions, as two multiply-adds of floats are. They
- * gain only with AVX2, whose additions have execution units of their own. */
-#if defined(CK_TARGET_avx2)
+/* Two multiply-adds of floats become one instruction with VNNI. With AVX2 they stay two, but the
+ * addition has execution units of its own. NEON gains nothing. */
+#if defined(CK_TARGET_avx512) || defined(CK_TARGET_avx2)
 enum { ROUNDS_MANY_QUERIES = 1 };
 #else
 enum { ROUNDS_MANY_QUERIES = 0 };
@@ -40,11 +41,12 @@ typedef ivec partial_sums;
 INLINE partial_sums start_sums(ivec start) { return start; }
 INLINE ivec finish_sums(partial_sums sums) { return sums; }
 
-/* in_register() keeps GCC from reordering the additions, which would spill the products. */
 INLINE partial_sums add_pairs(partial_sums sums, uvec a, uvec b) {
 #if defined(CK_TARGET_avx512)
-    return (ivec)in_register((vec)(sums + (ivec)_mm512_madd_epi16((__m512i)a, (__m512i)b)));
+    __asm__("vpdpwssd %2, %1, %0" : "+v"(sums) : "v"(a), "v"(b));
+    return sums;
 #elif defined(CK_TARGET_avx2)
+    /* in_register() keeps GCC from reordering the additions, which would spill the products. */
     return (ivec)in_register((vec)(sums + (ivec)_mm256_madd_epi16((__m256i)a, (__m256i)b)));
 #else
     return sums + ((ivec)(a << 16) >> 16) * ((ivec)(b << 16) >> 16) + ((ivec)a >> 16) * ((ivec)b >> 16);

@@ -7,9 +7,14 @@ INLINE void add_rounded(ck_format format, int queries, int first, const float *x
     x += first * x_step;
     for (int turn = 0; turn < t->n_sub_blocks; turn++, x += rounded_length(format, count)) {
         prefetch_step(t);
+        const float *parts[4];
+        UNROLLED for (int q = 0; q < queries; q++) {
+            parts[q] = x + q * x_step;
+            __asm__("" : "+r"(parts[q])); /* Else GCC keeps an offset for each word, on the stack. */
+        }
         partial_sums dots[4][TILE_VECTORS];
         UNROLLED for (int q = 0; q < queries; q++)
-            UNROLLED for (int v = 0; v < TILE_VECTORS; v++) dots[q][v] = start_dot(format, x + q * x_step);
+            UNROLLED for (int v = 0; v < TILE_VECTORS; v++) dots[q][v] = start_dot(format, parts[q]);
         UNROLLED for (int i = 0; i < count / 2; i++) {
             uvec pairs[TILE_VECTORS];
             UNROLLED for (int v = 0; v < TILE_VECTORS; v++) {
@@ -18,13 +23,13 @@ INLINE void add_rounded(ck_format format, int queries, int first, const float *x
             }
             UNROLLED for (int q = 0; q < queries; q++)
                 UNROLLED for (int v = 0; v < TILE_VECTORS; v++)
-                    dots[q][v] = add_pairs(dots[q][v], pairs[v], splat_word(x + q * x_step + i));
+                    dots[q][v] = add_pairs(dots[q][v], pairs[v], splat_word(parts[q] + i));
         }
         UNROLLED for (int q = 0; q < queries; q++)
             UNROLLED for (int v = 0; v < TILE_VECTORS; v++) {
                 const sub_block *s = &t->sub_blocks[v][turn];
                 vec *sum = &t->sums[first + q][v];
-                *sum = add_dot(format, x + q * x_step, finish_sums(dots[q][v]), s, *sum);
+                *sum = add_dot(format, parts[q], finish_sums(dots[q][v]), s, *sum);
             }
     }
 }
