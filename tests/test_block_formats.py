@@ -4,7 +4,7 @@ import numpy as np
 import pytest
 from arrays import BLOCK_FORMATS, FLOATS, K_FORMATS, fenced, fortran, normal, padded, random_blocks
 from cases import rebuilt
-from harness import SETTINGS, assert_same_bits, check, raises
+from harness import SETTINGS, TARGETS, Setting, assert_same_bits, check, raises
 from numpy import inf, nan
 from numpy.testing import assert_array_equal
 
@@ -183,6 +183,18 @@ def test_an_outlier_costs_only_its_own_block_precision(rng):
     weight[:, :32], x[0] = 0, 1e9
     table = quantize(weight, format="Q8_0")
     assert abs(linear(x, table) - table.dequantize()[:, 32:] @ x[32:]).max() < 1e-3
+
+
+@every_format
+@pytest.mark.skipif("avx512" not in TARGETS, reason="needs AVX-512")
+@pytest.mark.parametrize("n_queries", [1, 7, 64])
+def test_avx512_and_avx2_give_the_same_bits(rng, format, n_queries):
+    # Without VNNI, the avx512 target runs AVX2's loops, and must still agree with other CPUs.
+    x, table = normal(rng, (n_queries, 256)), quantize(normal(rng, (600, 256)), format=format)
+    with Setting("avx2", 1, False).applied():
+        want = linear(x, table)
+    with Setting("avx512", 1, False).applied():
+        assert_same_bits(linear(x, table), want)
 
 
 def test_data_must_be_whole_blocks():

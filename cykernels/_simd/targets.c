@@ -62,16 +62,16 @@ const ck_tuning ck_tunings[CK_N_TUNINGS] = {
 };
 ck_tuning ck_active_tuning;
 
-/* Puts a file's functions in one of a target's tables, where they replace any of the same name.
- * So microkernels that need a CPU feature are installed after their target's OFFER. */
-#define INSTALL(unit, target, table)                          \
-    do {                                                      \
-        extern void ck_install_##unit##_##target(ck_simd *);  \
-        ck_install_##unit##_##target(&ck_target_##target.table); \
+/* Puts a file's functions, as compiled for a target, in a table. They replace any of the same name. */
+#define INSTALL(unit, target, table)                         \
+    do {                                                     \
+        extern void ck_install_##unit##_##target(ck_simd *); \
+        ck_install_##unit##_##target(table);                 \
     } while (0)
 
 #define OFFER(target)                                                           \
     do {                                                                        \
+        ck_simd *f32 = &ck_target_##target.f32, *f64 = &ck_target_##target.f64; \
         INSTALL(copies32, target, f32); INSTALL(copies32, target, f64);         \
         INSTALL(arithmetic32, target, f32); INSTALL(arithmetic64, target, f64); \
         INSTALL(head32, target, f32); INSTALL(head64, target, f64);             \
@@ -84,16 +84,6 @@ ck_target ck_target_avx512 = {"avx512"}, ck_target_avx2 = {"avx2"}, ck_target_ne
 ck_target ck_target_generic = {"generic"};
 extern const ck_screen ck_screen_avx512, ck_screen_avx2, ck_screen_neon;
 
-#if defined(__x86_64__)
-/* AVX-512's screen and its products with block formats need VNNI, which Skylake lacks. */
-static void use_avx2_for_integers(ck_target *target) {
-    extern void ck_install_block_products32_avx2(ck_simd *);
-    target->screen = &ck_screen_avx2;
-    ck_install_block_products32_avx2(&target->f32);
-    target->f32.rounds_many_queries = 0; /* Floats in vectors twice as wide are faster. */
-}
-#endif
-
 int ck_find_targets(const ck_target **found) {
     int count = 0;
     ck_active_tuning = ck_tunings[DEFAULT];
@@ -104,7 +94,10 @@ int ck_find_targets(const ck_target **found) {
     if (has_avx2()) OFFER(avx2);
     ck_target_avx2.screen = &ck_screen_avx2;
     ck_target_avx512.screen = &ck_screen_avx512;
-    if (has_avx512() && !has_vnni()) use_avx2_for_integers(&ck_target_avx512);
+    if (has_avx512() && !has_vnni()) { /* These two need VNNI. AVX2's versions give the same results. */
+        ck_target_avx512.screen = &ck_screen_avx2;
+        INSTALL(block_products32, avx2, &ck_target_avx512.f32);
+    }
 #elif defined(__aarch64__)
     OFFER(neon);
     if (has_sdot()) ck_target_neon.screen = &ck_screen_neon;

@@ -1,8 +1,8 @@
-/* Each target's way to multiply pairs of 16-bit integers, and to add up each lane's products. That of
- * AVX-512 needs VNNI, and is in assembly, which asks for no flag from any compiler. */
+/* Each target's way to multiply pairs of 16-bit integers, and to add up each lane's products.
+ * AVX-512 uses a VNNI instruction, written in assembly so that no compiler flag is needed. */
 
 /* Two multiply-adds of floats become one instruction with VNNI. With AVX2 they stay two, but the
- * addition has execution units of its own. NEON gains nothing. */
+ * addition has execution units of its own. With NEON both are still multiplications. */
 #if defined(CK_TARGET_avx512) || defined(CK_TARGET_avx2)
 enum { ROUNDS_MANY_QUERIES = 1 };
 #else
