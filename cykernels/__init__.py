@@ -1,6 +1,9 @@
 """Fast embedding, gather, broadcast and softmax kernels for NumPy."""
 
-from . import _runtime  # noqa: F401 (it must look at the process before OpenMP loads)
+from . import (
+    _runtime,  # noqa: F401 (it must look at the process before OpenMP loads)
+    optim,
+)
 from ._inputs.lod import LoDTensor
 from ._ops.cross_entropy import cross_entropy, cross_entropy_and_grad
 from ._ops.embedding import embedding
@@ -13,6 +16,7 @@ from ._ops.index_sample import index_sample
 from ._ops.index_sample_grad import index_sample_grad
 from ._ops.linear import linear
 from ._ops.linear_cross_entropy import linear_cross_entropy
+from ._ops.linear_cross_entropy_and_grad import LossAndGrads, linear_cross_entropy_and_grad
 from ._ops.logsumexp import logsumexp
 from ._ops.lookup_table import lookup_table, lookup_table_v2
 from ._ops.quantize import QuantizedTable, quantize
@@ -34,6 +38,7 @@ from ._ops.top_k import TopK, top_k
 __version__ = "0.1.0"
 __all__ = [
     "LoDTensor",
+    "LossAndGrads",
     "Neighbors",
     "QuantizedTable",
     "SearchIndex",
@@ -56,11 +61,13 @@ __all__ = [
     "index_sample_grad",
     "linear",
     "linear_cross_entropy",
+    "linear_cross_entropy_and_grad",
     "log_softmax",
     "log_softmax_grad",
     "logsumexp",
     "lookup_table",
     "lookup_table_v2",
+    "optim",
     "quantize",
     "range_search",
     "sample",
@@ -75,4 +82,5 @@ __all__ = [
 
 # Pickles record a name's module, and must outlive any move among the private ones.
 for _name in __all__:
-    globals()[_name].__module__ = __name__
+    if _name != "optim":
+        globals()[_name].__module__ = __name__

@@ -63,7 +63,6 @@ def _check_on_gpu(examples: _Examples, device: str) -> int:
 
 
 def _main() -> int:
-    print(f"cykernels {cykernels.__version__}")
     cykernels.show_config()
     print(f"\n{'':14}{'cykernels':>12}{'NumPy':>12}  reference")
     mismatches, examples = 0, _examples()

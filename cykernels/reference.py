@@ -17,6 +17,8 @@ from . import _block_reference
 from ._ops.top_k import TopK
 
 __all__ = [
+    "adagrad_step",
+    "adam_step",
     "cross_entropy",
     "cross_entropy_and_grad",
     "dequantize",
@@ -34,6 +36,7 @@ __all__ = [
     "index_sample_grad",
     "linear",
     "linear_cross_entropy",
+    "linear_cross_entropy_and_grad",
     "log_softmax",
     "log_softmax_grad",
     "logsumexp",
@@ -43,6 +46,7 @@ __all__ = [
     "range_search",
     "sample",
     "search",
+    "sgd_step",
     "softmax",
     "softmax_grad",
     "top_k",
@@ -392,6 +396,35 @@ def linear_cross_entropy(
 
 
 @np.errstate(all="ignore")
+def linear_cross_entropy_and_grad(
+    x: ArrayLike,
+    linear_weight: ArrayLike,
+    labels: ArrayLike,
+    *,
+    grad: ArrayLike = 1.0,
+    linear_bias: ArrayLike | None = None,
+    weight: ArrayLike | None = None,
+    ignore_index: int = -100,
+    label_smoothing: float = 0.0,
+    reduction: str = "mean",
+) -> tuple[_Array, _Array, _Array, _Array | None]:
+    """Return the loss, and ``grad`` times its gradients for ``x``, the table and the bias."""
+    loss, logits_grad = cross_entropy_and_grad(
+        linear(x, linear_weight, linear_bias),
+        labels,
+        grad=grad,
+        weight=weight,
+        ignore_index=ignore_index,
+        label_smoothing=label_smoothing,
+        reduction=reduction,
+    )
+    counted = _int64(labels) != ignore_index
+    x_grad = np.where(counted[..., None], logits_grad @ _float64(linear_weight), 0.0)
+    weight_grad = logits_grad[counted].T @ _float64(x)[counted]
+    return loss, x_grad, weight_grad, None if linear_bias is None else logits_grad[counted].sum(0)
+
+
+@np.errstate(all="ignore")
 def _token_weights(z: _Array, temperature: Any, top_k: Any, top_p: Any, min_p: Any) -> _Array:
     """Return each token's probability over the likeliest token's, or 0 if it is dropped."""
 
@@ -637,3 +670,39 @@ def embedding_bag_update(
         sparse=True,
     )
     weight[rows] = _float64(weight[rows]) + scale * values
+
+
+# The rules of the optimisers. Each takes the rows that occur in a step: their weights `w`, their
+# summed gradients `g` and their state. It returns their new weights and state.
+
+
+def sgd_step(w: _Array, g: _Array, *, lr: float, weight_decay: float) -> tuple[_Array]:
+    """Take a step of `optim.SGD`."""
+    return (w * (1 - lr * weight_decay) - lr * g,)
+
+
+def adagrad_step(
+    w: _Array, g: _Array, s: _Array, *, lr: float, weight_decay: float, eps: float
+) -> tuple[_Array, _Array]:
+    """Take a step of `optim.Adagrad`. If it is rowwise, ``s`` has one column."""
+    s = s + (g**2 if s.shape == g.shape else np.mean(g**2, 1, keepdims=True))
+    return w * (1 - lr * weight_decay) - lr * g / (np.sqrt(s) + eps), s
+
+
+def adam_step(
+    w: _Array,
+    g: _Array,
+    m: _Array,
+    v: _Array,
+    *,
+    t: int,
+    lr: float,
+    weight_decay: float,
+    betas: tuple[float, float],
+    eps: float,
+) -> tuple[_Array, _Array, _Array]:
+    """Take step number ``t`` of `optim.Adam`, counted from 1."""
+    m = m + (1 - betas[0]) * (g - m)
+    v = v + (1 - betas[1]) * (g**2 - v)
+    step = m / (1 - betas[0] ** t) / (np.sqrt(v / (1 - betas[1] ** t)) + eps)
+    return w * (1 - lr * weight_decay) - lr * step, m, v

@@ -303,6 +303,11 @@ def _loss_options(d, shape, classes):
     return {"labels": labels, **options}
 
 
+def _loss_grad(d, shape, options):
+    per_row = options["reduction"] == "none" and d.chance(0.7)
+    return d.some(grad=normal(d.rng, d.broadcast_source(shape)) if per_row else -2.5)
+
+
 def _cross_entropy(d, name):
     shape = list(d.shape(least_rank=1 + d.tame))
     axis = d.axis(shape)
@@ -315,8 +320,7 @@ def _cross_entropy(d, name):
         options["labels"] = (d.rng.random(logits.shape) * kept / classes).astype(d.choice(FLOATS))
         options.pop("ignore_index", None)
     if name == "cross_entropy_and_grad":
-        per_row = options["reduction"] == "none" and d.chance(0.7)
-        options |= d.some(grad=normal(d.rng, d.broadcast_source(shape)) if per_row else -2.5)
+        options |= _loss_grad(d, shape, options)
     return Case(name, {"logits": logits, "axis": axis, **options}, classes)
 
 
@@ -373,6 +377,8 @@ def _linear_cross_entropy(d, name):
     x, weight, classes = _queries_and_table(d, (np.nan, np.nan))
     options = _loss_options(d, x.shape[:-1], classes)
     options |= d.some(linear_bias=d.numbers((classes,)))
+    if name.endswith("_and_grad"):
+        options |= _loss_grad(d, x.shape[:-1], options)
     return Case(name, {"x": x, "linear_weight": weight, **options}, classes)
 
 
@@ -469,6 +475,7 @@ _MAKERS = {
     "softmax_grad": _softmax_grad,
     "log_softmax_grad": _softmax_grad,
     "cross_entropy_and_grad": _cross_entropy,
+    "linear_cross_entropy_and_grad": _linear_cross_entropy,
     "embedding_grad": _table_grad,
     "embedding_bag_grad": _table_grad,
     "index_sample_grad": _index_sample,

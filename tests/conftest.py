@@ -4,7 +4,7 @@ import hypothesis
 import numpy as np
 import pytest
 
-pytest.register_assert_rewrite("devices", "harness", "oracle", "fuzz")
+pytest.register_assert_rewrite("devices", "harness", "optimizers", "oracle", "fuzz")
 
 from devices import GPUS, open_gpu  # noqa: E402
 from harness import SETTINGS  # noqa: E402

@@ -16,6 +16,7 @@ import numpy as np
 from arrays import LAYOUTS, OUT_LAYOUTS, Tensor, overlapping, scribble
 from cases import OPS, draw
 from harness import SETTINGS, compare, run
+from optimizers import check_step, draw_optimizer
 from oracle import expect
 
 DOCUMENTED = (TypeError, ValueError, IndexError, MemoryError)  # AxisError is two of these
@@ -93,6 +94,14 @@ def run_spoiled(case, error):
         assert value.tobytes() == before[key], f"a call that raised changed {key}"
 
 
+def run_steps(case, source):
+    """Give an update's arguments to an optimiser instead, for a few steps."""
+    arguments = {key: value for key, value in case.kwargs.items() if key not in ("weight", "scale")}
+    optimizer = draw_optimizer(case.kwargs["weight"], source)
+    for _ in range(source.randint(1, 3)):
+        check_step(optimizer, "bag_step" if "bag" in case.name else "step", **arguments)
+
+
 def run_case(source, name=None):
     """Draw one call from a `random.Random`, and check it."""
     case = disguise(draw(name or source.choice(OPS), source), source)
@@ -104,6 +113,8 @@ def run_case(source, name=None):
             if source.random() < 0.15:
                 case, error = spoil(case, source)
                 run_spoiled(case, error)
+            elif case.name.endswith("_update") and source.random() < 0.6:
+                run_steps(case, source)
             else:
                 compare(run(case.function, **case.kwargs), wants)
     except Exception as error:

@@ -63,7 +63,7 @@ def parts(result):
     """Return the arrays in a result."""
     if isinstance(result, cykernels.LoDTensor | cykernels.QuantizedTable):
         return [result.data]
-    return list(result) if isinstance(result, tuple) else [result]
+    return [each for each in result if each is not None] if isinstance(result, tuple) else [result]
 
 
 def assert_same_bits(got, want):

@@ -378,6 +378,34 @@ def _linear_cross_entropy(function, x, linear_weight, labels, *, linear_bias=Non
     return [Want(values, logits.dtype, loss.tolerance + moved)]
 
 
+def _linear_cross_entropy_and_grad(function, x, linear_weight, labels, *, grad=1.0, **options):
+    (loss,) = _linear_cross_entropy(None, x, linear_weight, labels, **options)
+    bias = options.pop("linear_bias", None)
+    (logits,) = _linear(reference.linear, x, linear_weight, bias)
+    x, table, sizes, dtype = _operands(x, linear_weight)
+    bias = None if bias is None else np.asarray(bias).astype(dtype)
+    _, *values = function(x, table, labels, grad=grad, linear_bias=bias, **options)
+    rounded = logits.values.astype(dtype)
+    _, g = _cross_entropy(reference.cross_entropy_and_grad, rounded, labels, grad=grad, **options)
+    # A probability moves by at most twice the largest error of its row's logits, relatively.
+    weights = np.ones(len(table)) if options.get("weight") is None else _size(options["weight"])
+    counted = np.asarray(labels).astype(np.int64) != options.get("ignore_index", -100)
+    share = counted * _size(grad) * weights.max(initial=0)
+    if options.get("reduction", "mean") == "mean":
+        share = _size(share / weights[np.asarray(labels).astype(np.int64)[counted]].sum())
+    moved = np.expm1(2 * logits.tolerance.max(-1, initial=0)) * share
+    errors = _size(g.tolerance + moved[..., None] * reference.softmax(logits.values))
+    eps, tiny, _ = _limits(dtype)
+    n_tokens, x = int(counted.sum()), _size(x)[counted]
+    x_errors, weight_errors = (
+        errors + (min(terms, 256) / 2 + terms / 32 + 8) * eps * _size(g.values)
+        for terms in (len(table), n_tokens)
+    )
+    bounds = x_errors @ sizes, weight_errors[counted].T @ x, weight_errors[counted].sum(0)
+    pairs = zip(values, bounds, strict=True)
+    return [loss, *(Want(each, dtype, bound + tiny) for each, bound in pairs if each is not None)]
+
+
 def _sample(function, logits, *, mask=None, rng=None, **options):
     working = _working_type(_float_type(logits))
     z = np.asarray(logits).astype(working)
@@ -519,6 +547,7 @@ _RULES = {
     "search": _search,
     "range_search": _range_search,
     "linear_cross_entropy": _linear_cross_entropy,
+    "linear_cross_entropy_and_grad": _linear_cross_entropy_and_grad,
     "sample": _sample,
     "embedding_bag": _embedding_bag,
     "quantize": _quantize,

@@ -3,11 +3,13 @@
 import doctest
 
 import numpy as np
+import pytest
 
 import cykernels
 
 
-def test_docstring_examples():
-    outcome = doctest.testmod(cykernels, extraglobs={"np": np, "ck": cykernels})
-    assert outcome.attempted >= 25
+@pytest.mark.parametrize(("module", "n_examples"), [(cykernels, 25), (cykernels.optim, 9)])
+def test_docstring_examples(module, n_examples):
+    outcome = doctest.testmod(module, extraglobs={"np": np, "ck": cykernels})
+    assert outcome.attempted >= n_examples
     assert outcome.failed == 0

@@ -57,6 +57,24 @@ def test_cross_entropy(rng, reduction, smoothing, axis):
     )
 
 
+@pytest.mark.parametrize("place", range(3))
+def test_linear_cross_entropy(rng, place):
+    arrays = [rng.standard_normal(shape) for shape in [(2, 2, 3), (5, 3), 5]]
+    options = {"labels": [[0, 4], [-100, 4]], "label_smoothing": 0.2, "reduction": "none"}
+
+    def arguments(array):
+        x, table, bias = (array if i == place else each for i, each in enumerate(arrays))
+        return {"x": x, "linear_weight": table, "linear_bias": bias, **options}
+
+    def backward(grad):
+        return ck.linear_cross_entropy_and_grad(**arguments(arrays[place]), grad=grad)[1 + place]
+
+    def forward(array):
+        return ck.linear_cross_entropy(**arguments(array))
+
+    assert_derivative(forward, backward, arrays[place], rng)
+
+
 def test_embedding(rng):
     x, ids = rng.standard_normal((5, 3)), [[0, 4, 2], [2, 2, 1]]
     for backward in (

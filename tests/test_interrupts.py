@@ -18,6 +18,7 @@ import cykernels as ck
         "ck.search(x[0], table(2**38), 5, metric='cosine')",
         "ck.range_search(x, table(2**38), 2000)",
         "ck.linear_cross_entropy(x, table(2**38), np.zeros(len(x), int))",
+        "ck.linear_cross_entropy_and_grad(x, table(2**15), np.zeros(len(x), int))",
         "ck.linear(x, table(len(x)), out=out)",
     ],
 )

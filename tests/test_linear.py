@@ -2,7 +2,7 @@
 
 import numpy as np
 import pytest
-from arrays import STORED, WIDTHS, fenced, fortran, normal, padded, stored_as, strided
+from arrays import FLOATS, STORED, WIDTHS, fenced, fortran, normal, padded, stored_as, strided
 from cases import rebuilt
 from harness import check, raises
 from numpy import inf, nan
@@ -144,3 +144,11 @@ def test_ids_in_a_table_beyond_the_cache(rng):
 def test_bad_ids(error, ids):
     with raises(error, "linear", "ids"):
         linear(np.ones((2, 3)), np.eye(3), ids=ids)
+
+
+@pytest.mark.parametrize("dtype", FLOATS, ids=str)
+@pytest.mark.parametrize("rows", [1, 2, 6, 7])
+def test_many_queries_and_a_few_wide_rows(rng, dtype, rows):
+    x, table = normal(rng, (2, 25, 200)), normal(rng, (rows, 200), dtype)
+    check(linear, x, table)
+    check(linear, x, table[::-1], normal(rng, rows))

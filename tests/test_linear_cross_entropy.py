@@ -21,14 +21,17 @@ def test_every_option_over_many_blocks(rng, stored, queries):
 
 
 def test_every_number_of_classes(rng):
-    for classes in range(1, 70):
-        x, table = normal(rng, (classes, 3)), normal(rng, (classes, 3))
+    for classes in [*range(1, 70), *range(511, 580, 3)]:  # Up to 512, the logits are written out.
+        labels = np.arange(classes)[-70:]
+        x, table = normal(rng, (len(labels), 3)), normal(rng, (classes, 3))
         options = {"label_smoothing": classes % 2 / 10, "reduction": "none"}
-        check(linear_cross_entropy, x, table, np.arange(classes), **options)
+        check(linear_cross_entropy, x, table, labels, **options)
 
 
-def test_more_queries_than_one_task_takes(rng):
-    x, table, labels = normal(rng, (3, 801, 5)), normal(rng, (33, 5)), rng.integers(0, 33, (3, 801))
+@pytest.mark.parametrize("classes", [500, 533])
+def test_more_queries_than_one_block_takes(rng, classes):
+    x, table = normal(rng, (3, 801, 5)), normal(rng, (classes, 5))
+    labels = rng.integers(0, classes, (3, 801))
     check(linear_cross_entropy, x, table, labels, ignore_index=7, reduction="none")
 
 
@@ -38,9 +41,10 @@ def test_logits_that_would_overflow(step):
     check(linear_cross_entropy, [[1.0], [-1.0], [100.0]], table, [0, 5, 8999], reduction="none")
 
 
-def test_a_tiny_loss_keeps_its_digits():
-    loss = check(linear_cross_entropy, [1.0], np.float32([[0], [40], [0]]), 1)
-    assert_allclose(loss, 2 * np.exp(-40), rtol=1e-5)
+@pytest.mark.parametrize("others", [2, 600])
+def test_a_tiny_loss_keeps_its_digits(others):
+    loss = check(linear_cross_entropy, [1.0], np.float32([[40]] + [[0]] * others), 0)
+    assert_allclose(loss, others * np.exp(-40), rtol=1e-5)
 
 
 @pytest.mark.parametrize("smoothing", [0, 0.1])

@@ -201,6 +201,13 @@ def test_a_mask_is_never_copied(x):
 
 
 @measures_memory
+def test_the_fused_gradient_holds_64_mib_of_logits(x):
+    table, labels = x.reshape(-1, 1)[:100_000], np.arange(600)  # All logits would take 229 MiB.
+    call = partial(ck.linear_cross_entropy_and_grad, table[:600], table, labels)
+    assert extra_memory(call) <= 64 * MIB + SCRATCH
+
+
+@measures_memory
 def test_sparse_gradients_and_updates_cost_the_same_for_any_table():
     rows = 2**26
     table, grad, ids = np.zeros((rows, 1), np.float16), np.ones((2, 1)), np.array([[0], [rows - 1]])
@@ -211,6 +218,8 @@ def test_sparse_gradients_and_updates_cost_the_same_for_any_table():
         partial(ck.embedding_bag_update, table, grad, ids, scale=1),
     ):
         assert extra_memory(call) <= SCRATCH, call.func
+    # Two rows of the table and of each array of its state may each touch a huge page.
+    assert extra_memory(lambda: ck.optim.Adam(table).step(grad, ids[:, 0])) <= SCRATCH + 12 * MIB
 
 
 def test_a_row_past_element_two_to_the_31_of_a_memory_map(tmp_path):

@@ -92,3 +92,12 @@ def test_the_search_program():
     plain, ours = figures(run_program("search.py"), "hit rate")
     assert plain > 0.3
     assert ours == pytest.approx(plain, abs=0.005)
+
+
+def test_the_word_vectors_program():
+    pytest.importorskip("torch")
+    printed = run_program("word_vectors.py", "--epochs", "1")
+    plain, theirs, ours, half = figures(printed, "loss")
+    assert plain < 0.8 * 6 * np.log(2)  # That is the loss of guessing.
+    assert (ours, theirs) == pytest.approx((plain, plain), rel=1e-3)
+    assert half == pytest.approx(ours, rel=0.02)

@@ -203,6 +203,64 @@ def test_embedding_bag_max(torch, rng):
     assert_array_equal(ck.embedding_bag(*arguments, mode="max"), want)
 
 
+@pytest.mark.parametrize("bags", [False, True])
+@pytest.mark.parametrize(
+    ("ours", "theirs", "options"),
+    [
+        ("SGD", "SGD", {}),
+        ("Adagrad", "Adagrad", {"eps": 1e-3, "initial_accumulator_value": 0.1}),
+        ("Adam", "SparseAdam", {"betas": (0.8, 0.9), "eps": 1e-14}),  # It places eps elsewhere.
+    ],
+)
+def test_optimisers_follow_the_sparse_ones(torch, rng, bags, ours, theirs, options):
+    table, functional = normal(rng, (200, 19), float), torch.nn.functional
+    parameter = torch.tensor(table, requires_grad=True)
+    ours = getattr(ck.optim, ours)(table, 0.1, **options)
+    theirs = getattr(torch.optim, theirs)([parameter], 0.1, **options)
+    for _ in range(8):
+        ids = torch.tensor(rng.zipf(1.3, (8, 20)) % 200)
+        look_up = functional.embedding_bag if bags else functional.embedding
+        y = look_up(ids, parameter, padding_idx=2, sparse=True)
+        grad = normal(rng, tuple(y.shape), float)
+        theirs.zero_grad()
+        y.backward(torch.tensor(grad))
+        with torch.sparse.check_sparse_tensor_invariants():
+            theirs.step()
+        (ours.bag_step if bags else ours.step)(grad, ids, padding_idx=2)
+        assert_allclose(table, parameter.detach(), atol=1e-9)
+
+
+@pytest.mark.parametrize(("ours", "theirs"), [("SGD", "SGD"), ("Adam", "AdamW")])
+@pytest.mark.parametrize(("dtype", "atol"), [("f4", 2e-5), ("f8", 1e-12)])
+@pytest.mark.parametrize("reduction", ["none", "sum", "mean"])
+def test_training_a_head_follows_autograd(torch, rng, ours, theirs, dtype, atol, reduction):
+    """The optimisers change tensors here, and their steps are dense."""
+    arrays = [normal(rng, shape, dtype, 0.5) for shape in [(30, 19), (600, 19), 600]]
+    x, table, bias = tensors = [torch.tensor(each) for each in arrays]
+    parameters = [torch.tensor(each, requires_grad=True) for each in arrays]
+    settings = {"lr": 0.01, "weight_decay": 0.1} | ({"eps": 1e-3} if ours == "Adam" else {})
+    ours = [getattr(ck.optim, ours)(each, **settings) for each in tensors]
+    theirs = getattr(torch.optim, theirs)(parameters, **settings)
+    options = {"reduction": reduction, "label_smoothing": 0.1, "ignore_index": 2}
+    options["weight"] = torch.tensor(rng.uniform(0.5, 2, 600).astype(dtype))
+    for _ in range(8):
+        labels = torch.tensor(rng.choice([0, 2, 123, 599], 30))
+        logits = torch.nn.functional.linear(*parameters)
+        want = torch.nn.functional.cross_entropy(logits, labels, **options)
+        grad = torch.tensor(normal(rng, tuple(want.shape), dtype))
+        theirs.zero_grad()
+        want.backward(grad)
+        loss, *grads = ck.linear_cross_entropy_and_grad(
+            x, table, labels, grad=grad, linear_bias=bias, **options
+        )
+        assert_allclose(loss, want.detach().numpy(), rtol=atol, strict=True)
+        theirs.step()
+        for optimizer, got, parameter in zip(ours, grads, parameters, strict=True):
+            assert_allclose(got, parameter.grad.numpy(), atol=10 * atol, strict=True)
+            optimizer.step(got)
+            assert_allclose(optimizer.weight, parameter.detach(), atol=atol)
+
+
 @pytest.mark.parametrize("name", ["embedding", "embedding_bag"])
 def test_sparse_gradient_and_a_step_of_sgd(torch, rng, name):
     table, ids = normal(rng, (500, 19), float), torch.tensor(rng.integers(0, 500, (8, 40)))

@@ -69,7 +69,8 @@ def test_every_public_op_is_tested_and_has_a_reference():
         "show_config",
     }
     functions = {name for name in cykernels.__all__ if inspect.isroutine(getattr(cykernels, name))}
-    assert functions - settings == set(OPS) == set(reference.__all__) - {"dequantize"}
+    of_classes = {"dequantize", *(f"{name.lower()}_step" for name in cykernels.optim.__all__)}
+    assert functions - settings == set(OPS) == set(reference.__all__) - of_classes
 
 
 @every(OPS)

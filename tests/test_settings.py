@@ -9,7 +9,6 @@ import numpy as np
 import psutil
 import pytest
 import threadpoolctl
-from cases import OPS
 from harness import TARGETS, python, raises
 
 import cykernels
@@ -178,7 +177,7 @@ def test_ml_dtypes_is_optional():
 def test_show_config(capsys, setting):
     cykernels.show_config()
     text = capsys.readouterr().out
-    for word in (setting.target, "OpenMP", "bfloat16", *OPS):
+    for word in (setting.target, "OpenMP", cykernels.__version__, np.__version__):
         assert word in text
     assert ["threads:", str(granted_threads(setting))] in map(str.split, text.split("\n"))
 

@@ -4,15 +4,13 @@ A text's vector is the mean of its tokens' rows. To score the search, each funct
 line is a query, which is a hit if one of the ten nearest paragraphs belongs to that function.
 """
 
-import importlib
-import inspect
-from dataclasses import dataclass
 from functools import partial
 from itertools import chain
 from typing import Any
 
 import numpy as np
 from huggingface_hub import hf_hub_download
+from manual import read_manual
 from numpy.typing import NDArray
 from safetensors import safe_open
 from scipy import sparse
@@ -23,7 +21,6 @@ import cykernels as ck
 
 Array = NDArray[Any]
 MODEL, TABLE = "sentence-transformers/all-MiniLM-L6-v2", "embeddings.word_embeddings.weight"
-PACKAGES = "fft integrate interpolate linalg ndimage optimize signal sparse spatial special stats"
 BATCH = 256
 
 
@@ -56,29 +53,6 @@ class WithNumPy:
 
 
 Ops = WithCykernels | WithNumPy
-
-
-@dataclass
-class Manual:
-    names: list[str]
-    summaries: list[str]
-    paragraphs: list[str]
-    owners: list[int]  # Each paragraph's place in `names`.
-
-
-def read_manual() -> Manual:
-    manual = Manual([], [], [], [])
-    for package in PACKAGES.split():
-        module = importlib.import_module(f"scipy.{package}")
-        for name, function in inspect.getmembers(module, inspect.isfunction):
-            prose = (inspect.getdoc(function) or "").partition("\nExamples\n")[0]
-            summary, *paragraphs = (" ".join(part.split()) for part in prose.split("\n\n"))
-            if paragraphs and name in module.__all__:
-                manual.owners += [len(manual.names)] * len(paragraphs)
-                manual.names.append(f"{package}.{name}")
-                manual.summaries.append(summary)
-                manual.paragraphs += paragraphs
-    return manual
 
 
 def search(

@@ -35,6 +35,7 @@ cdef tuple as_operands(op, x_name, queries, table_name, weight):
     if not width:  # A column of zeros gives the same scores, and the kernels need one.
         x = np.broadcast_to(np.zeros((), dtype), leading_shape(x) + (1,))
         table = describe(np.broadcast_to(np.zeros((), dtype), (table.stored.n_rows, 1)))
+        table.is_padded = True
     return x, table, dtype
 
 

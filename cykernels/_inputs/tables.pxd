@@ -14,6 +14,7 @@ cdef class Table:
     cdef tuple chunks  # All of those, or None.
     cdef cnp.ndarray row_chunks  # The memory of `stored.row_chunks`.
     cdef cnp.dtype dtype  # Of its values.
+    cdef bint is_padded  # Its one column of zeros stands for none.
     cdef StoredTable stored  # Unless `data` is 2-D, this has only the dtype and the number of rows.
 
     cdef inline tuple arrays(self):

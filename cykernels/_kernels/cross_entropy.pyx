@@ -25,14 +25,14 @@ from cykernels._runtime.dispatch cimport copy, simd_for
 from cykernels._runtime.threads cimport Team, finish_team, should_stream, swap_float_mode
 from cykernels._runtime.workspace cimport new_workspace
 from cykernels._shared.long_rows cimport (
-    CHUNK_SUMS, CHUNK_WEIGHTS, N_TOTALS, ROW_MAXIMA, ROW_SUMS, reduce_long_rows,
+    CHUNK_MAXIMA, CHUNK_SUMS, CHUNK_WEIGHTS, N_TOTALS, ROW_MAXIMA, ROW_SUMS, reduce_long_rows,
 )
-from cykernels._shared.tiles cimport byte, element, no_tile
+from cykernels._shared.tiles cimport byte, element
 from cykernels._shared.tiling cimport (
     Region, Tiling, add_chunks, buffer_tile, load, locate, n_bytes, new_totals, output_tile,
     plan_reduction, store, store_row_values, stored, team_for, upcoming,
 )
-from cykernels._simd.api cimport Strided, Tile, real
+from cykernels._simd.api cimport CK_OPAQUE, Strided, Tile, real
 
 import numpy as np
 
@@ -97,7 +97,10 @@ cdef cnp.ndarray as_labels(op, value, tuple shape, tuple rows):
 def hard_cross_entropy(
     op, cnp.ndarray logits, labels, int axis, options, bint wide, upstream, losses, logits_grad
 ):
-    """Fill `losses` and `logits_grad`, where given. Returns the sum or the mean of the losses."""
+    """Fill `losses` and `logits_grad`, where given. Returns the sum or the mean of the losses.
+
+    `logits_grad` may be `logits`.
+    """
     cdef int64_t classes = logits.shape[axis]
     cdef cnp.ndarray weights = options.weights
     if not cnp.PyArray_SIZE(logits):
@@ -155,7 +158,9 @@ cdef loss_tiles(
     A task is a block of rows. With smoothing, `spread_weights` is the classes' weights over
     `spread_scale`, for each row.
     """
-    plan.stream = out is not None and should_stream(n_bytes(out), n_bytes(x))
+    plan.stream = out is not None and &out[0, 0, 0] != &x[0, 0, 0] and (
+        should_stream(n_bytes(out), n_bytes(x))
+    )
     plan.tiling = plan_reduction(x, sizeof(real))
     plan.team = team_for(&plan.tiling, 0.45 if real is float else 1)
     cdef double[:, :, ::1] block_sums = new_workspace(1, 1, plan.tiling.n_blocks, 8)
@@ -210,9 +215,11 @@ cdef inline bint cross_entropy_block(
     if plan.smoothing:
         weights = load(spread_weights, at, &buffers[thread, CLASS_WEIGHTS, 0])
         sum_weighted_log_p(z, weights, maxima, logs, at, &buffers[thread, LOG_P, 0], smoothing_sums)
+    if write_losses(z, maxima, logs, smoothing_sums, labels, losses, loss_sum, at, plan):
+        return True
     if out is not None:
         write_gradient(exps, weights, sums, logs, labels, upstream, out, at, buffers, thread, plan)
-    return write_losses(x, z, maxima, logs, smoothing_sums, labels, losses, loss_sum, at, plan)
+    return False
 
 
 cdef int cross_entropy_long_rows(
@@ -220,7 +227,8 @@ cdef int cross_entropy_long_rows(
     const int64_t[:, :] labels, const double[:, :] upstream, byte[:, :] losses, double *loss_sums,
     real[:, :, ::1] buffers, const Plan *plan,
 ) except -1:
-    """A task is a chunk. Once merged, CHUNK_WEIGHTS holds the logs and CHUNK_SUMS the smoothing."""
+    """A task is a chunk. Once merged, CHUNK_WEIGHTS holds the logs, CHUNK_SUMS the smoothing, and
+    CHUNK_MAXIMA the labels' logits, which the gradient may overwrite in `x`."""
     cdef const Tiling *tiling = &plan.tiling
     cdef real[:, :, ::1] totals = new_totals(tiling, tiling.n_blocks, N_TOTALS, sizeof(real))
     cdef real *smoothing_sums = &buffers[0, SMOOTHING_SUMS, 0]
@@ -233,6 +241,7 @@ cdef int cross_entropy_long_rows(
                 &totals[block, ROW_MAXIMA, 0], &totals[block, ROW_SUMS, 0],
                 locate(tiling, block, 0).n_rows, False, &totals[block, CHUNK_WEIGHTS, 0],
             )
+            pick_logits(x, labels, locate(tiling, block, 0), &totals[block, CHUNK_MAXIMA, 0], plan)
         if plan.smoothing or out is not None:
             for task in prange(
                 tiling.n_blocks * tiling.n_chunks, num_threads=plan.team.n_threads,
@@ -247,11 +256,23 @@ cdef int cross_entropy_long_rows(
         for block in range(tiling.n_blocks):
             if plan.smoothing:
                 add_chunks(&totals[block, CHUNK_SUMS, 0], tiling, block, smoothing_sums)
-            failed |= write_losses(
-                x, no_tile(), &totals[block, ROW_MAXIMA, 0], &totals[block, CHUNK_WEIGHTS, 0],
+            picked = Tile(<char *>&totals[block, CHUNK_MAXIMA, 0], 0, 0, 0, CK_OPAQUE, True, False)
+            failed |= write_losses(  # With that stride of 0, every column is the label's.
+                picked, &totals[block, ROW_MAXIMA, 0], &totals[block, CHUNK_WEIGHTS, 0],
                 smoothing_sums, labels, losses, &loss_sums[block], locate(tiling, block, 0), plan,
             )
     return failed
+
+
+cdef inline void pick_logits(
+    const stored[:, :, :] x, const int64_t[:, :] labels, Region at, real *logits, const Plan *plan
+) noexcept nogil:
+    cdef int64_t row, label
+    for row in range(at.n_rows):
+        label = read_once(&labels[at.batch, at.row + row])
+        if is_counted(label, plan.classes):
+            one = Region(at.batch, at.row + row, label, 1, 1, False)
+            logits[row] = (<real *>load(x, one, &logits[row]).data)[0]
 
 
 cdef inline void revisit_chunk(
@@ -332,22 +353,17 @@ cdef inline void write_gradient(
 
 
 cdef inline bint write_losses(
-    const stored[:, :, :] x, Tile z, const real *maxima, const real *logs, real *smoothing_sums,
-    const int64_t[:, :] labels, byte[:, :] losses, double *loss_sum, Region at, const Plan *plan,
+    Tile z, const real *maxima, const real *logs, real *smoothing_sums, const int64_t[:, :] labels,
+    byte[:, :] losses, double *loss_sum, Region at, const Plan *plan,
 ) noexcept nogil:
-    """`z` holds the rows whole, or has no data. Returns whether a label was bad."""
+    """Returns whether a label was bad."""
     cdef int64_t row, label
     cdef real logit
-    cdef Region one
     cdef double loss, total = 0, even = plan.smoothing / plan.tiling.n_cols
     for row in range(at.n_rows):
         label, loss = read_once(&labels[at.batch, at.row + row]), 0
         if is_counted(label, plan.classes):
-            if z.data:
-                logit = element(<real *>z.data, z, row, label)[0]
-            else:
-                one = Region(at.batch, at.row + row, label, 1, 1, False)
-                logit = (<real *>load(x, one, &logit).data)[0]
+            logit = element(<real *>z.data, z, row, label)[0]
             if plan.smoothing < 1:  # Or an infinite loss there would become 0 * inf.
                 loss = (1 - plan.smoothing) * label_weight(label, plan) * (
                     <double>maxima[row] - logit + logs[row]
@@ -368,7 +384,7 @@ cdef inline double label_weight(int64_t label, const Plan *plan) noexcept nogil:
     return plan.class_weights[label] if plan.class_weights else 1
 
 
-cdef fill_quietly(loss, double value):
+cpdef fill_quietly(loss, double value):
     if 1e-4 < abs(value) < 6e4:  # Every dtype holds it, and errstate takes a microsecond.
         loss.fill(value)
     else:

@@ -8,19 +8,22 @@ from cykernels._inputs.arguments cimport leading_shape
 from cykernels._inputs.id_arrays cimport as_ids
 from cykernels._inputs.operands cimport as_operands, converted, one_for_each_row
 from cykernels._inputs.results cimport deliver, result_for
-from cykernels._inputs.tables cimport Table
+from cykernels._inputs.tables cimport Table, describe, is_quantized
 from cykernels._inputs.views cimport flat_view, matrix_view, typed
+from cykernels._runtime.arrays cimport empty
 from cykernels._runtime.dispatch cimport simd_for
 from cykernels._runtime.threads cimport Team, finish_team, start_team, swap_float_mode
 from cykernels._runtime.workspace cimport Workspace, new_workspace
 from cykernels._shared.lists cimport Lists, describe_lists
 from cykernels._shared.scoring cimport (
-    DOT, MAX_BLOCK_QUERIES, Scan, Scoring, as_rows, count_tasks, next_group, plan_scoring,
-    plan_block_products, resume, scan_of, score, split_tasks, start_scans, suits_rounding,
+    DOT, MAX_BLOCK_QUERIES, MIN_BLOCK_QUERIES, Scan, Scoring, as_rows, count_tasks, next_group,
+    plan_block_products, plan_scoring, resume, scan_of, score, split_tasks, start_scans,
+    suits_rounding,
 )
 from cykernels._simd.api cimport Format, StoredTable, real
 
-from cykernels._inputs.arguments import FLOAT64
+import numpy as np
+
 from cykernels._inputs.row_lists import lists_from_array
 
 cnp.import_array()
@@ -38,21 +41,48 @@ def linear(queries, weight, any_bias, any_ids, out):
         n_scores = ids.shape[ids.ndim - 1]
     result = result_for(op, out, leading + (n_scores,), dtype, (x, bias) + table.arrays())
     if cnp.PyArray_SIZE(result):
-        rows, scores = typed(matrix_view(converted(x, dtype))), typed(matrix_view(result))
-        biases = typed(flat_view(bias))
-        if dtype is FLOAT64:
-            score_table[double](rows, table.stored, describe_lists(lists), biases, scores)
-        else:
-            score_table[float](rows, table.stored, describe_lists(lists), biases, scores)
+        write_linear(converted(x, dtype), table, lists, bias, result, True)
     return deliver(result, out)
 
 
+cdef write_linear(cnp.ndarray x, Table table, lists, bias, cnp.ndarray result, bint may_round):
+    """The arrays have the working type, and contiguous rows."""
+    if lists is None and suits_swapping(table, cnp.PyArray_SIZE(x) // table.stored.n_cols):
+        return write_swapped(x.reshape(-1, table.stored.n_cols), table, bias, result)
+    rows, scores = typed(matrix_view(x)), typed(matrix_view(result))
+    biases, listed = typed(flat_view(bias)), describe_lists(lists)
+    if cnp.PyArray_ITEMSIZE(x) == 8:
+        score_table[double](rows, table.stored, listed, biases, scores, may_round)
+    else:
+        score_table[float](rows, table.stored, listed, biases, scores, may_round)
+
+
+cdef bint suits_swapping(Table table, int64_t n_queries) noexcept:
+    """Whether the table has so few wide rows that they would leave most of a vector idle."""
+    cdef const StoredTable *rows = &table.stored
+    return n_queries >= MIN_BLOCK_QUERIES and rows.n_rows <= min(rows.n_cols // 32, 6) and not (
+        is_quantized(rows.dtype.format) or rows.row_chunks
+    )
+
+
+cdef write_swapped(cnp.ndarray x, Table table, bias, result):
+    """The table's rows serve as the queries."""
+    cdef object scores = empty((table.stored.n_rows, len(x)), x.descr)
+    write_linear(converted(table.data, x.descr), describe(x), None, None, scores, False)
+    if bias is not None:
+        with np.errstate(all="ignore"):
+            scores += bias[:, None]
+    for row in range(len(scores)):  # NumPy transposes several times more slowly.
+        result[..., row] = scores[row].reshape(leading_shape(result))
+
+
 cdef int score_table(
-    const real[:, ::1] x, StoredTable table, Lists lists, const real[::1] bias, real[:, ::1] out
+    const real[:, ::1] x, StoredTable table, Lists lists, const real[::1] bias, real[:, :] out,
+    bint may_round,
 ) except -1:
     cdef Scoring plan
     _queries = plan_scoring(&plan, as_rows(&x[0, 0], x.shape[0], x.shape[1]), table, DOT, lists)
-    if real is float and suits_rounding(&plan):
+    if real is float and may_round and suits_rounding(&plan):
         rounded = round_queries(x, table.dtype.format)
         if rounded is not None:
             plan.rounded = <float *>rounded.data
@@ -96,13 +126,13 @@ cdef Workspace round_queries(const float[:, ::1] x, Format format):
 
 
 cdef inline void write_scores(
-    const real[::1] bias, real[:, ::1] out, Scan *scan, Scoring *plan
+    const real[::1] bias, real[:, :] out, Scan *scan, Scoring *plan
 ) noexcept nogil:
     cdef const int64_t *ids = plan.lists.ids
     cdef int64_t query, col, i
     while next_group(scan, plan, <real>0):
         col = scan.row - scan.first_row if plan.own_lists else scan.row
-        score(scan, &out[scan.query, col], out.shape[1], plan)
+        score(scan, &out[scan.query, col], out.strides[0] // <int64_t>sizeof(real), plan)
         if bias is None:
             continue
         for query in range(scan.query, scan.query + scan.n_queries):

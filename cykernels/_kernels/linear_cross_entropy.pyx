@@ -5,23 +5,22 @@
 
 The second is for label smoothing. Each task keeps an online logsumexp of its part of the logits.
 The label's own logit stays out of it, so that a small loss keeps its digits.
+
+Few classes would not repay that. Their logits are written out, for a block of tokens at a time.
 """
 
 cimport numpy as cnp
 from cython.parallel cimport prange
-from libc.math cimport INFINITY, NAN, exp, log, log1p
+from libc.math cimport INFINITY, exp, log, log1p
 from libc.stdint cimport int64_t
 
-from cykernels._inputs.arguments cimport leading_shape, require_shape
-from cykernels._inputs.id_arrays cimport as_ids
-from cykernels._inputs.operands cimport as_operands, converted, one_for_each_row
-from cykernels._inputs.results cimport result_for
 from cykernels._inputs.tables cimport Table
 from cykernels._inputs.views cimport matrix_view, typed
-from cykernels._runtime.arrays cimport copy_as
+from cykernels._runtime.arrays cimport empty
 from cykernels._runtime.dispatch cimport simd_for
 from cykernels._runtime.threads cimport Team, finish_team, start_team, swap_float_mode
 from cykernels._runtime.workspace cimport new_workspace
+from cykernels._shared.linear_loss cimport LinearLoss, check_linear_loss
 from cykernels._shared.lists cimport no_lists
 from cykernels._shared.scoring cimport (
     DOT, MAX_BLOCK_QUERIES, Scan, Scoring, as_rows, next_group, plan_scoring, resume, scan_of,
@@ -31,13 +30,12 @@ from cykernels._simd.api cimport Gaps, LogSumExp, StoredTable, real
 
 import numpy as np
 
-from cykernels._inputs.arguments import INT64
-from cykernels._inputs.id_arrays import check_ids
-from cykernels._inputs.loss_options import as_loss_options, smoothing_weights
+from cykernels._inputs.loss_options import smoothing_weights
 
 cnp.import_array()
 
 cdef enum:
+    MAX_FEW_CLASSES = 512
     # The parts decide the order of the sums, so their number must not depend on the threads.
     MAX_TASKS = 64
     MIN_TASK_WORK = 10_000
@@ -47,34 +45,19 @@ cdef struct Totals:  # What a part notes about a query.
     Gaps gaps
 
 
-def linear_cross_entropy(queries, weight, any_labels, any_bias, *loss_options):
+def linear_cross_entropy(queries, weight, labels, bias, *loss_options):
     op = "linear_cross_entropy"
-    cdef Table table
-    x, table, dtype = as_operands(op, "x", queries, "linear_weight", weight)
-    cdef object labels = as_ids(op, "labels", any_labels)
-    require_shape(op, "labels", labels.shape, leading_shape(x))
-    bias = one_for_each_row(op, "linear_bias", any_bias, table, dtype)
-    options = as_loss_options(op, table.stored.n_rows, *loss_options)
-    loss = result_for(op, None, labels.shape if options.reduction == "none" else (), dtype)
-    labels = copy_as(labels, labels.dtype)  # No other thread can change what is checked.
-    check_ids(op, "labels", labels, table.stored.n_rows, options.ignored)
-
-    labels = labels.astype(INT64, copy=False)
-    counted = labels != options.ignored
-    if not counted.all():
-        x = x[counted]
-    labels = labels[counted]
+    cdef LinearLoss job = check_linear_loss(op, queries, weight, labels, bias, loss_options)
+    cdef int64_t n_tokens = len(job.x)
+    cdef double total = 0
+    if n_tokens and job.table.stored.n_rows <= MAX_FEW_CLASSES:
+        losses, logits = empty((n_tokens,), job.dtype), <object>job.new_logits()
+        for first in range(0, n_tokens, len(logits)):
+            total += job.score_block(first, logits[:n_tokens - first], losses, None)
+        return job.finish(total, losses)
     with np.errstate(all="ignore"):
-        losses = find_losses(converted(x, dtype), table, bias, labels, options)
-        if options.reduction == "mean":
-            divisor = labels.size if options.weights is None else options.weights[labels].sum()
-            loss.fill(losses.sum() / divisor if divisor else NAN)
-        elif options.reduction == "sum":
-            loss.fill(losses.sum())
-        else:
-            loss.fill(0)
-            loss[counted] = losses
-    return loss
+        losses = find_losses(job.x, job.table, job.bias, job.labels, job.options)
+        return job.finish(losses.sum(), losses)
 
 
 cdef find_losses(x, Table table, bias, labels, options):

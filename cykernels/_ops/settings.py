@@ -1,25 +1,16 @@
 """Threads, the pool of result buffers, and what this build can do."""
 
+import platform
 from typing import SupportsIndex
 
 import numpy as np
 
-from .._inputs.arguments import FLOAT_NAMES, as_integer, as_size
+import cykernels
+
+from .._inputs.arguments import as_integer, as_size
 from .._runtime import buffers, dispatch, threads
 
 _MOST_THREADS = 1024  # OpenMP ends the process when it cannot start a thread.
-_ANY, _COMPUTED = "any fixed-size dtype", f"{FLOAT_NAMES}; integers and bool as float64"
-_OPS = [
-    ("embedding lookup_table lookup_table_v2 index_sample", _ANY, "CPU, GPU"),
-    ("expand expand_as expand_as_v2", _ANY, "CPU, GPU"),
-    ("softmax log_softmax", _COMPUTED, "CPU, GPU"),
-    ("logsumexp cross_entropy embedding_bag quantize", _COMPUTED, "CPU"),
-    ("top_k", f"{FLOAT_NAMES}, integers and bool", "CPU"),
-    ("linear search range_search linear_cross_entropy sample", _COMPUTED, "CPU"),
-    ("softmax_grad log_softmax_grad cross_entropy_and_grad", _COMPUTED, "CPU"),
-    ("embedding_grad embedding_bag_grad index_sample_grad expand_grad", _COMPUTED, "CPU"),
-    ("embedding_update embedding_bag_update", FLOAT_NAMES, "CPU"),
-]
 
 
 def set_num_threads(n: SupportsIndex) -> None:
@@ -54,10 +45,12 @@ def empty_cache() -> None:
 
 
 def show_config() -> None:
-    """Print the SIMD target, the search's screen, OpenMP, the threads, and each op's dtypes."""
+    """Print what a bug report needs: versions, the SIMD target, OpenMP, threads and the pool."""
     pauses, paused = threads.backoff_state()
     pooled, limit = buffers.pool_state()
     available = ", ".join(dispatch.available_targets())
+    print(f"cykernels:   {cykernels.__version__}")
+    print(f"Python:      {platform.python_version()} on {platform.system()} {platform.machine()}")
     print(f"NumPy:       {np.__version__}")
     print(f"SIMD target: {dispatch.current_target()} (this CPU has {available})")
     print(f"screen:      {dispatch.current_screen() or 'none'}")
@@ -65,5 +58,3 @@ def show_config() -> None:
     print(f"threads:     {get_num_threads()}")
     print(f"busy cores:  threads paused {pauses} times{', and are now' if paused else ''}")
     print(f"buffer pool: {pooled / 2**20:.1f} of {limit / 2**20:.1f} MiB")
-    for names, dtypes, devices in _OPS:
-        print(f"{names.replace(' ', ', ')}\n    {devices}: {dtypes}")

@@ -12,6 +12,7 @@
 #define CK_MAX_RANKED 4096
 #define CK_MAX_TILE_QUERIES 12
 #define CK_UNPACKED_BYTES (24 << 10)
+#define CK_PANELS_BYTES (192 << 10)
 #define CK_MAGNIFICATION 0x1p64
 #define CK_IN_CACHE_TABLE_BYTES (512 << 10) /* Such a table needs no prefetching: bags in 1000 x 64. */
 
@@ -164,6 +165,25 @@ typedef struct {
 typedef struct {
     double temperature, top_k, top_p, min_p;
 } ck_sampling;
+
+/* How a row changes, given its gradient g. CK_ADD is w += scale * g. The others are
+ * w = decay * w - lr * step:
+ *
+ *     CK_SGD              step = g
+ *     CK_ADAGRAD          step = g / (sqrt(squares) + eps), after squares += g**2
+ *     CK_ROWWISE_ADAGRAD  the same, but a row has one number, which grows by mean(g**2)
+ *     CK_ADAM             step = means / (sqrt(squares) + eps), after those have moved towards g
+ *                         and g**2 at their rates. The bias corrections are part of lr and eps.
+ */
+typedef enum { CK_ADD, CK_SGD, CK_ADAGRAD, CK_ROWWISE_ADAGRAD, CK_ADAM } ck_rule_kind;
+
+typedef struct {
+    ck_rule_kind kind;
+    double scale, decay, lr, eps, mean_rate, square_rate;
+    void *means, *squares; /* In C order, and of the working type. */
+    ck_format rounding;    /* The table's own. To a half type, it is stochastic. */
+    uint64_t seed;         /* Of this step's random bits. */
+} ck_rule;
 
 /* The functions of one target and one working type. `real` is that type, and `key` the signed
  * integer of its size. Callers see pointers to either as pointers to void. */

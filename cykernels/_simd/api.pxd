@@ -1,5 +1,5 @@
 # The vector layer for Cython. api.h and the lists that it includes say what each function computes.
-from libc.stdint cimport int32_t, int64_t, uintptr_t
+from libc.stdint cimport int32_t, int64_t, uint64_t, uintptr_t
 
 ctypedef fused real:  # The type that a kernel computes in.
     float
@@ -14,7 +14,7 @@ cdef extern from "api.h" nogil:
     enum:
         CK_MAX_TARGETS, CK_N_TUNINGS, CK_INSERTION_MAX_K, CK_MAX_RANKED, CK_IN_CACHE_TABLE_BYTES
         CK_SORTED_CANDIDATES, CK_CANDIDATES_SLACK, CK_ROWS_AHEAD, CK_UNPACKED_BYTES
-        CK_SAMPLING_SLACK, CK_BAD_LOGIT, CK_NOTHING_TO_DRAW
+        CK_SAMPLING_SLACK, CK_BAD_LOGIT, CK_NOTHING_TO_DRAW, CK_PANELS_BYTES
 
     const double CK_MAGNIFICATION
 
@@ -118,6 +118,17 @@ cdef extern from "api.h" nogil:
     ctypedef struct Sampling "ck_sampling":
         double temperature, top_k, top_p, min_p
 
+    ctypedef enum RuleKind "ck_rule_kind":
+        CK_ADD, CK_SGD, CK_ADAGRAD, CK_ROWWISE_ADAGRAD, CK_ADAM
+
+    ctypedef struct Rule "ck_rule":
+        RuleKind kind
+        double scale, decay, lr, eps, mean_rate, square_rate
+        void *means
+        void *squares
+        Format rounding
+        uint64_t seed
+
     ctypedef struct Simd "ck_simd":
         int lanes, panel_rows
         bint can_stream
@@ -158,6 +169,7 @@ cdef extern from "api.h" nogil:
         bint decode_rows(const StoredTable *, const int64_t *, const int64_t *, int64_t, Tile) nogil
         bint encode_row(const void *, int64_t, Format, char *) nogil
         void add_to_rows(Tile, double, const int64_t *, Rows) nogil
+        void apply_rule(const Rule *, Tile, RowNumbers, int64_t, Rows) nogil
         void row_max_keys(Tile, Ordering, void *) nogil
         int64_t list_candidates(
             const char *, int64_t, Ordering, int64_t, void *, int64_t *, void *
@@ -212,6 +224,7 @@ cdef extern from "api.h" nogil:
             const Rows *, const void *, int64_t, bint, uintptr_t, int64_t, void *, int64_t
         ) nogil
         void score_pairs(const char **, const Rows *, bint, void *) nogil
+        void multiply(Tile, Tile, Tile, bint, uintptr_t, int64_t, void *) nogil
 
         # block_products/api.h
         bint rounds_many_queries

@@ -16,6 +16,8 @@
 #include "tables.h"
 #include "top_k.h"
 
+#include "optim.h"
+
 INSTALL(arithmetic) {
     simd->lanes = LANES;
 #include "arithmetic_api.h"

@@ -76,6 +76,10 @@ FUNCTION(int, decode_rows, const ck_table *table, const int64_t *ids, const int6
 FUNCTION(int, encode_row, const real *row, int64_t width, ck_format format, char *dst)
 /* table[rows[i]] += scale * x[i], for a table of the working type or of float. */
 FUNCTION(void, add_to_rows, ck_tile x, double scale, const int64_t *rows, ck_rows table)
+/* Changes the `rows` that have these gradients, and prefetches among the first `n_known`. CK_ADD
+ * takes the tables that add_to_rows() does. The others take the working type or, for float, a half. */
+FUNCTION(void, apply_rule, const ck_rule *rule, ck_tile grads, ck_row_numbers rows, int64_t n_known,
+         ck_rows table)
 
 /* Selection. Arrays of keys and indices have room for a vector more than they hold. */
 FUNCTION(void, row_max_keys, ck_tile x, ck_ordering ordering, key *keys)

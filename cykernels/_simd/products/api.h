@@ -23,3 +23,8 @@ FUNCTION(void, score_panels, const ck_rows *queries, const real *panels, int64_t
 /* Query i with scattered row i, to the same bits as score_panels. Rows fill at least a vector. */
 FUNCTION(void, score_pairs, const char **queries, const ck_rows *table, int distance,
          real *scores)
+
+/* c = a @ b or, if it `adds`, c += a @ b. Only `a` may be column-major, and `b` has at most 512
+ * rows. `panels` has CK_PANELS_BYTES. It prefetches as score_panels does. */
+FUNCTION(void, multiply, ck_tile a, ck_tile b, ck_tile c, int adds, uintptr_t ahead,
+         int64_t ahead_bytes, real *panels)

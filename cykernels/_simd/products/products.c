@@ -4,6 +4,8 @@
 #include "table_rows.h"
 
 #include "panels.h"
+
+#include "multiply.h"
 #include "score_pairs.h"
 #include "score_panels.h"
 #include "score_rows.h"

@@ -4,8 +4,6 @@
  * dequantises it once for all queries, which are then read where they are.
  */
 
-#define PANEL_QUERIES 6
-
 #define PACK_VARIANT(format, name)                                                            \
     NOINLINE void pack_##format(const ck_rows table, real *panels) {                          \
         for (int64_t first = 0; first < table.n_rows; first += PANEL_ROWS)                    \
@@ -86,12 +84,20 @@ static void score_panels(const ck_rows *queries, const real *panels, int64_t row
     const int64_t calls = (queries->n_rows + PANEL_QUERIES - 1) / PANEL_QUERIES;
     const int64_t ahead_step = least(CACHE_LINE, 1 + ahead_bytes / (1 + steps * calls));
     ck_rows x = *queries;
+    /* For dot products, a last panel that is not full takes only the vectors that it needs. */
+    const int64_t n_whole = distance ? rows : rows - rows % PANEL_ROWS;
+    product_tile last = {{NULL, x.stride, REAL_BYTES}, x.n_cols, 0, rows - n_whole, step * REAL_BYTES,
+                         panels + n_whole * x.n_cols, PANEL_ROWS, .ahead_step = ahead_step};
     for (int64_t done = 0; done < queries->n_rows; done += x.n_rows, ahead += ahead_step * steps) {
-        const int64_t left = queries->n_rows - done;
-        /* Two queries have too few sums to hide the latency, so eight go as four and four. */
-        x.n_rows = left == 7 || left == 8 ? 4 : least(left, PANEL_QUERIES);
+        x.n_rows = queries_in_tile(queries->n_rows - done);
         x.data = queries->data + done * x.stride;
-        variants[distance != 0][(x.n_rows - 1) / 2](&x, panels, rows, ahead, ahead_step,
-                                                    scores + done * step, step);
+        if (n_whole)
+            variants[distance != 0][(x.n_rows - 1) / 2](&x, panels, n_whole, ahead, ahead_step,
+                                                        scores + done * step, step);
+        if (n_whole == rows) continue;
+        last.a.data = (char *)x.data, last.n_rows = x.n_rows;
+        last.c = (char *)(scores + done * step + n_whole);
+        last.ahead = ahead + ahead_step * (steps - x.n_cols);
+        multiply_any_tile(&last);
     }
 }
