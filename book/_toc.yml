@@ -15,13 +15,16 @@ parts:
       - file: expand
       - file: softmax
       - file: cross_entropy
-      - file: gradients
   - caption: The output head
     chapters:
       - file: linear
       - file: nearest
       - file: linear_cross_entropy
       - file: sample
+  - caption: Training
+    chapters:
+      - file: optim
+      - file: gradients
   - caption: In practice
     chapters:
       - file: recipes

@@ -65,8 +65,9 @@ def summary() -> Markdown:
     return _table(["Group", "Cases lost", "Mean lead", "With no pool", "Min", "Max"], rows)
 
 
-def leads(*groups: str) -> Markdown:
-    return Markdown(charts.leads({name: _ratios(name) for name in _contested(*groups)}, PEERS))
+def leads(*ops: str) -> Markdown:
+    names = [name for op in ops for name in CASES if name.startswith(f"{op}: ") and _lead(name)]
+    return Markdown(charts.leads({name: _ratios(name) for name in names}, PEERS))
 
 
 def memory_shares() -> Markdown:

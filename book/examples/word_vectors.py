@@ -23,13 +23,15 @@ import cykernels as ck
 Array = NDArray[Any]
 Step = Callable[[Array, Array], float]
 WIDTH, WINDOW, NEGATIVES, BATCH, MIN_COUNT, LR = 100, 5, 5, 2048, 3, 0.01
-SIGNS = np.float32([1] + [-1] * NEGATIVES)
 
 
 def logistic_loss(scores: Array) -> tuple[float, Array]:
-    """The sum of -log(sigmoid(sign * score)), and its gradient."""
-    right = 1 / (1 + np.exp(-SIGNS * scores))
-    return -float(np.log(right).sum()), SIGNS * (right - 1)
+    """The loss of calling only the first column a near word, and its gradient."""
+    scores[:, 0] *= -1
+    right = 1 / (1 + np.exp(scores))
+    slopes = 1 - right
+    slopes[:, 0] *= -1
+    return -float(np.log(right).sum()), slopes
 
 
 def with_cykernels(words: Array, contexts: Array) -> Step:
@@ -91,7 +93,7 @@ def with_torch(words: Array, contexts: Array) -> Step:
     from torch.nn.functional import embedding, logsigmoid
 
     tables = [torch.from_numpy(each).requires_grad_() for each in (words, contexts)]
-    optimizer, signs = torch.optim.SparseAdam(tables, LR), torch.from_numpy(SIGNS)
+    optimizer, signs = torch.optim.SparseAdam(tables, LR), torch.tensor([1] + [-1.0] * NEGATIVES)
 
     def step(centres: Array, targets: Array) -> float:
         x = embedding(torch.from_numpy(centres), tables[0], sparse=True)
@@ -161,7 +163,7 @@ def main() -> None:
 
     asked = np.array([vocabulary.index(word) for word in options.words])
     found = ck.search(ours[0][asked], ours[0], 5, metric="cosine", exclude=asked[:, None]).indices
-    note = f"An epoch has {n_examples} examples, of {len(vocabulary)} words. The nearest words are:\n\n"
+    note = f"An epoch has {n_examples} examples, of {len(vocabulary)} words. Nearest are:\n\n"
     for word, nearest in zip(options.words, found, strict=True):
         note += f"- to *{word}*: {', '.join(vocabulary[each] for each in nearest)}\n"
     report("loss", runs, f"{note}\n", options.record)

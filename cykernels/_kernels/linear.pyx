@@ -1,6 +1,7 @@
 """linear: out = x @ table.T + bias or, given ids, only those columns of it for each query."""
 
 cimport numpy as cnp
+from cpython.exc cimport PyErr_CheckSignals
 from cython.parallel cimport prange
 from libc.stdint cimport int64_t
 
@@ -8,7 +9,7 @@ from cykernels._inputs.arguments cimport leading_shape
 from cykernels._inputs.id_arrays cimport as_ids
 from cykernels._inputs.operands cimport as_operands, converted, one_for_each_row
 from cykernels._inputs.results cimport deliver, result_for
-from cykernels._inputs.tables cimport Table, describe, is_quantized
+from cykernels._inputs.tables cimport Table, describe, is_quantized, reads_in_place, rows_in_place
 from cykernels._inputs.views cimport flat_view, matrix_view, typed
 from cykernels._runtime.arrays cimport empty
 from cykernels._runtime.dispatch cimport simd_for
@@ -16,17 +17,21 @@ from cykernels._runtime.threads cimport Team, finish_team, start_team, swap_floa
 from cykernels._runtime.workspace cimport Workspace, new_workspace
 from cykernels._shared.lists cimport Lists, describe_lists
 from cykernels._shared.scoring cimport (
-    DOT, MAX_BLOCK_QUERIES, MIN_BLOCK_QUERIES, Scan, Scoring, as_rows, count_tasks, next_group,
-    plan_block_products, plan_scoring, resume, scan_of, score, split_tasks, start_scans,
-    suits_rounding,
+    DOT, MAX_BLOCK_QUERIES, MIN_BLOCK_QUERIES, TASK_WORK, Scan, Scoring, as_rows, count_tasks,
+    listed_row_time, next_group, plan_block_products, plan_scoring, resume, scan_of, score,
+    split_tasks, start_scans, suits_rounding,
 )
-from cykernels._simd.api cimport Format, StoredTable, real
+from cykernels._simd.api cimport CK_F32, CK_F64, Format, Rows, StoredTable, real
 
 import numpy as np
 
 from cykernels._inputs.row_lists import lists_from_array
 
 cnp.import_array()
+
+cdef enum:
+    MAX_SHORT_LIST = 64  # Longer ones gain from the deeper prefetching of the general loop.
+    TASKS_BETWEEN_SIGNALS = 256
 
 
 def linear(queries, weight, any_bias, any_ids, out):
@@ -46,7 +51,7 @@ def linear(queries, weight, any_bias, any_ids, out):
 
 
 cdef write_linear(cnp.ndarray x, Table table, lists, bias, cnp.ndarray result, bint may_round):
-    """The arrays have the working type, and contiguous rows."""
+    """The arrays have the working type and C order. Without `lists`, `result` may be padded."""
     if lists is None and suits_swapping(table, cnp.PyArray_SIZE(x) // table.stored.n_cols):
         return write_swapped(x.reshape(-1, table.stored.n_cols), table, bias, result)
     rows, scores = typed(matrix_view(x)), typed(matrix_view(result))
@@ -80,6 +85,8 @@ cdef int score_table(
     const real[:, ::1] x, StoredTable table, Lists lists, const real[::1] bias, real[:, :] out,
     bint may_round,
 ) except -1:
+    if suits_short_lists(&lists, &table, out):
+        return score_short_lists(x, table, lists.ids, bias, out)
     cdef Scoring plan
     _queries = plan_scoring(&plan, as_rows(&x[0, 0], x.shape[0], x.shape[1]), table, DOT, lists)
     if real is float and may_round and suits_rounding(&plan):
@@ -100,6 +107,45 @@ cdef int score_table(
             own_mode = swap_float_mode(team.float_mode)
             write_scores(bias, out, scan_of(&plan, thread), &plan)
             swap_float_mode(own_mode)
+    finish_team(team)
+    return 0
+
+
+cdef bint suits_short_lists(
+    const Lists *lists, const StoredTable *table, real[:, :] out
+) noexcept:
+    return lists.n_lists > 1 and not lists.numbers and out.shape[1] <= MAX_SHORT_LIST and (
+        reads_in_place(table, CK_F64 if real is double else CK_F32)
+        and not (is_quantized(table.dtype.format) or table.row_chunks)
+    )
+
+
+cdef int score_short_lists(
+    const real[:, ::1] x, StoredTable table, const int64_t *ids, const real[::1] bias,
+    real[:, :] out,
+) except -1:
+    """For each query's own few ids. A task is a run of queries."""
+    cdef int64_t n_queries = x.shape[0], length = out.shape[1], start = 0, end, first, count, i
+    cdef double query_time = length * listed_row_time(&table)
+    cdef Team team = start_team(n_queries * query_time, n_queries)
+    cdef int64_t step = min(team.chunksize, 1 + <int64_t>(TASK_WORK / query_time))
+    cdef Rows rows = rows_in_place(&table), queries
+    cdef real *scores = &out[0, 0]
+    while start < n_queries:
+        PyErr_CheckSignals()
+        end = min(start + TASKS_BETWEEN_SIGNALS * step, n_queries)
+        for first in prange(
+            start, end, step, nogil=True, num_threads=team.n_threads, schedule="dynamic"
+        ):
+            own_mode, count = swap_float_mode(team.float_mode), min(step, end - first)
+            queries = as_rows(&x[first, 0], count, x.shape[1])
+            simd_for(sizeof(real)).score_lists(
+                &queries, ids + first * length, length, count * length, &rows, &out[first, 0]
+            )
+            for i in range(first * length, 0 if bias is None else (first + count) * length):
+                scores[i] = scores[i] + bias[ids[i]]
+            swap_float_mode(own_mode)
+        start = end
     finish_team(team)
     return 0
 

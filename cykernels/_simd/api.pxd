@@ -218,6 +218,9 @@ cdef extern from "api.h" nogil:
         int64_t arranged_length(Format, int64_t) nogil
         bint arrange_query(const void *, int64_t, Format, bint, void *) nogil
         void score_rows(const void *, int64_t, const Rows *, bint, void *, int64_t) nogil
+        void score_lists(
+            const Rows *, const int64_t *, int64_t, int64_t, const Rows *, void *
+        ) nogil
         void pack_panels(const Rows *, void *) nogil
         void pack_columns(const char *, int64_t, int64_t, int64_t, void *) nogil
         void score_panels(

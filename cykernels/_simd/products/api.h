@@ -12,6 +12,11 @@ FUNCTION(int, arrange_query, const real *query, int64_t n_cols, ck_format format
 FUNCTION(void, score_rows, const real *arranged, int64_t n_queries, const ck_rows *table,
          int distance, real *scores, int64_t scores_step)
 
+/* Each query with its own `length` rows, from `ids`, of a table that is not quantised. The scores
+ * follow each other as the ids do. It prefetches among the first `n_known` of those. */
+FUNCTION(void, score_lists, const ck_rows *queries, const int64_t *ids, int64_t length,
+         int64_t n_known, const ck_rows *table, real *scores)
+
 /* Many queries. `panels` has room for the rows, rounded up to a multiple of `panel_rows`.
  * While it computes, score_panels prefetches `ahead_bytes` from the address `ahead`. */
 FUNCTION(void, pack_panels, const ck_rows *table, real *panels)

@@ -10,6 +10,8 @@
 #include "score_panels.h"
 #include "score_rows.h"
 
+#include "score_lists.h"
+
 INSTALL(products) {
     simd->panel_rows = PANEL_ROWS;
 #include "api.h"
