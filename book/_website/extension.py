@@ -33,7 +33,7 @@ def link_calls(app: Sphinx, doctree: nodes.document) -> None:
     if app.env.docname != "migrating":
         return
     for code in list(doctree.findall(nodes.literal)):
-        if call := re.match(r"ck\.(\w+)", code.astext()):
+        if call := re.match(r"ck\.([\w.]+)", code.astext()):
             target = f"cykernels.{call[1]}"
             link = pending_xref("", refdomain="py", reftype="func", reftarget=target)
             link += code.deepcopy()
