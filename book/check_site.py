@@ -34,6 +34,10 @@ UNDRAWN_FORMULAS = """async () => {
         .map(formula => formula.textContent.trim());
 }"""
 OVERFLOW = "document.documentElement.scrollWidth - document.documentElement.clientWidth"
+# The pictures' text is 16 px at their own size, so this allows it down to 10 px.
+SHRUNK_PICTURES = """() => [...document.querySelectorAll(".cell_output img")]
+    .filter(picture => picture.width < picture.naturalWidth * 10 / 16)
+    .map(picture => picture.alt)"""
 HAS_GRAPH = """selector => window.jQuery?.(selector).toArray().some(
     graph => jQuery(graph).data("plot")?.getData().some(line => line.data.some(p => p[1] > 0)))"""
 
@@ -97,6 +101,7 @@ def faults_of(page: Page, url: str, graphs: str | None, patience: int = PATIENCE
             faults.append("no graph")
     faults += [f"formula not drawn: {text}" for text in page.evaluate(UNDRAWN_FORMULAS)]
     page.evaluate("document.querySelectorAll('main details').forEach(each => each.open = true)")
+    faults += [f"picture too small to read: {alt}" for alt in page.evaluate(SHRUNK_PICTURES)]
     if (pixels := page.evaluate(OVERFLOW)) > 0:
         faults.append(f"scrolls sideways: {pixels} px")
     return faults

@@ -1,29 +1,9 @@
 """The browser check must find each kind of fault, once it is put into the built site."""
 
-from collections.abc import Iterator
-
 import pytest
 from build_site import SITE
-from check_site import DASHBOARD, chromium, faults_of, serve, views
-from playwright.sync_api import Browser, Page, Route
-
-
-@pytest.fixture(scope="module")
-def root() -> Iterator[str]:
-    with serve(SITE) as address:
-        yield address
-
-
-@pytest.fixture(scope="module")
-def browser() -> Iterator[Browser]:
-    with chromium() as launched:
-        yield launched
-
-
-@pytest.fixture
-def page(browser: Browser) -> Iterator[Page]:
-    with browser.new_page(viewport={"width": 390, "height": 800}) as opened:
-        yield opened
+from check_site import DASHBOARD, faults_of, views
+from playwright.sync_api import Page, Route
 
 
 @pytest.mark.parametrize(
@@ -37,6 +17,7 @@ def page(browser: Browser) -> Iterator[Page]:
         (r'<span class="math">\(\missing\)</span>', "formula not drawn"),
         ('<span class="math">x^2</span>', "formula not drawn"),
         ('<div style="width: 400px">wide</div>', "scrolls sideways"),
+        ('<p class="cell_output"><img src="_static/file.png" width="4"></p>', "picture too small"),
     ],
 )
 def test_fault_in_a_page(page: Page, root: str, html: str, fault: str) -> None:
