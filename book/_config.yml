@@ -12,6 +12,7 @@ parse:
   myst_enable_extensions: [colon_fence, deflist, dollarmath]
 
 html:
+  favicon: _static/favicon.svg
   home_page_in_navbar: true
 
 sphinx:
@@ -32,6 +33,9 @@ sphinx:
       - sphinx_togglebutton
       - _website.extension
     autodoc_typehints: none
+    # From an example with prompts, copy only the code.
+    copybutton_prompt_is_regexp: true
+    copybutton_prompt_text: '>>> |\.\.\. '
     default_role: py:obj
     toc_object_entries_show_parents: hide
     html_show_copyright: false

@@ -10,3 +10,17 @@
     }
   }).observe(document.documentElement, { childList: true, subtree: true });
 }
+
+// asv draws the legend over the graph, where it hides the highest points. Put it underneath.
+{
+  const plot = jQuery.plot;
+  const withLegendBelow = (placeholder, data, options) => {
+    if (jQuery(placeholder).is("#main-graph")) {
+      const container = jQuery("#legend").empty();
+      options = { ...options, legend: { ...options.legend, container } };
+    }
+    return plot(placeholder, data, options);
+  };
+  jQuery.plot = Object.assign(withLegendBelow, plot);
+  jQuery(() => jQuery("#graph").after('<div id="legend"></div>'));
+}

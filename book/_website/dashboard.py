@@ -61,10 +61,25 @@ def _own_copy(attributes: re.Match[str]) -> str:
     return f'{attributes["key"]}="../_static/vendor/{FOR_ASV[name]}"'
 
 
+def _keep_out_of_history(script: Path) -> None:
+    """Make a list's page replace its entry in the browser's history, and not add one.
+
+    Such a page writes its sort order into the address as it opens. With an entry for that, Back
+    would open the page again, which would add the entry again.
+    """
+    assignment = r"window\.location\.hash = (.*);"
+    text, count = re.subn(assignment, r"window.location.replace(\1);", script.read_text())
+    if not count:
+        raise LookupError(f"asv's {script.name} has changed: check that Back leaves its page")
+    script.write_text(text)
+
+
 def finish(folder: Path, level: str, words: str) -> None:
     """Give the dashboard in `folder` its own scripts, a layout for phones and a notice."""
     for name in "dashboard.css", "dashboard.js":
         shutil.copy(Path(__file__).with_name(name), folder)
+    for name in "regressions.js", "summarylist.js":
+        _keep_out_of_history(folder / name)
     index, feed = folder / "index.html", folder / "regressions.xml"
 
     elsewhere = r'(?P<key>src|href)="https://[^"]*/(?P<name>[^"/]+)" integrity="[^"]*"'
@@ -73,6 +88,7 @@ def finish(folder: Path, level: str, words: str) -> None:
         '<meta name="viewport" content="width=device-width, initial-scale=1">\n'
         '<link rel="stylesheet" href="dashboard.css">\n<script src="dashboard.js"></script>\n'
     )
+    page = page.replace('href="swallow.ico"', 'href="../_static/favicon.svg"')
     page = page.replace("</head>", f"{head}</head>")
     page = page.replace("</nav>", f'</nav>\n<p id="notice" class="alert alert-{level}">{words}</p>')
     index.write_text(page)
