@@ -17,7 +17,6 @@ import subprocess
 import sys
 from concurrent.futures import ProcessPoolExecutor
 from contextlib import ExitStack
-from dataclasses import replace
 from pathlib import Path
 from typing import Any
 
@@ -32,6 +31,7 @@ from comparison.worker import OURS, PEERS, STREAM, UNPOOLED
 Workers = dict[str, ProcessPoolExecutor]
 Record = dict[str, Any]
 TURN_SECONDS = 0.05
+UNCHECKED = ("sample", "quantize")  # Libraries draw and round in their own ways.
 PROGRAM_TURN_SECONDS = 0.4  # Two pools of threads stall each other only now and then.
 
 
@@ -49,6 +49,15 @@ def start_workers(stack: ExitStack, names: list[str]) -> Workers:
     return workers
 
 
+def tolerance(case: Case) -> float:
+    """As a share of the largest value in the result."""
+    if case.bits:  # The first peer may have read the table that was quantised.
+        return 4 / 2**case.bits
+    if case.op in ("range_search", "RadiusNeighborsTransformer"):
+        return 0.05  # They count hits, and rounding decides those at the threshold.
+    return 0.02 if case.dtype == "float16" else 1e-4
+
+
 def entrants(case: Case, workers: Workers) -> list[str]:
     """Load a case everywhere, and name those who get it right."""
     samples = {}
@@ -60,8 +69,10 @@ def entrants(case: Case, workers: Workers) -> list[str]:
             if name not in PEERS:
                 raise
             print(f"    {name} refuses {case.name}: {' '.join(str(error).split())[:70]}")
+    if case.op in UNCHECKED:
+        return list(samples)
     expected = next((samples[name] for name in PEERS if name in samples), samples[OURS])
-    allowed = np.abs(expected).max() * (0.02 if case.bits or case.dtype == "float16" else 1e-4)
+    allowed = np.abs(expected).max() * tolerance(case)
     for name in samples.keys() - {STREAM}:
         if not np.abs(samples[name] - expected).max() <= allowed:
             if name not in PEERS:
@@ -73,7 +84,7 @@ def entrants(case: Case, workers: Workers) -> list[str]:
 
 def measure(case: Case, workers: Workers, rounds: int, cache_bytes: int) -> Record:
     traffic = memory.traffic(case)
-    if traffic.footprint <= cache_bytes or case.group == "random":
+    if not traffic or traffic.footprint <= cache_bytes or case.group == "random":
         workers = {name: each for name, each in workers.items() if name != STREAM}
     turn = PROGRAM_TURN_SECONDS if case.group == "program" else TURN_SECONDS
     times: dict[str, list[float]] = {name: [] for name in entrants(case, workers)}
@@ -117,7 +128,7 @@ def summary(record: Record) -> str:
 
 def parse_options() -> argparse.Namespace:
     parser = argparse.ArgumentParser(description=__doc__)
-    groups = [*GROUPS, "random", "training"]
+    groups = [*GROUPS, "random", "epoch"]
     parser.add_argument("--groups", nargs="+", choices=groups, default=groups)
     parser.add_argument("--match", default="", help="only the cases with this in their name")
     parser.add_argument("--peers", nargs="+", choices=PEERS, default=list(PEERS))
@@ -167,9 +178,9 @@ def main() -> None:
             sys.exit(f"{options.output} is from other hardware or versions; leave out --append")
     results["commands"].append(shlex.join(["python", "asv/compare.py", *sys.argv[1:]]))
 
-    cases = COMPARED + [replace(case, group="random") for case in random_cases(options.seed)]
+    cases = COMPARED + random_cases(options.seed)
     cases = [c for c in cases if c.group in options.groups and options.match in c.name]
-    trains = "training" in options.groups and options.match in "training"
+    trains = "epoch" in options.groups and options.match in "epoch"
     if not cases and not trains:
         sys.exit(f"no case of those groups has {options.match!r} in its name")
     with ExitStack() as stack:
@@ -177,7 +188,7 @@ def main() -> None:
         for done, case in enumerate(cases, 1):
             record = measure(case, workers, options.rounds, setting["hardware"]["cache_bytes"])
             results["cases"][case.name] = record
-            print(f"[{done:2}/{len(cases)}] {case.name:47}{summary(record)}", flush=True)
+            print(f"[{done:3}/{len(cases)}] {case.name:58}{summary(record)}", flush=True)
         if trains:
             results["training"] = measure_training(workers, options.rounds)
             for name, run in results["training"].items():

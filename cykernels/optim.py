@@ -218,7 +218,7 @@ class Adagrad(_Optimizer):
 
 
 class Adam(_Optimizer):
-    """Adam with decoupled weight decay (AdamW). It is lazy: a row that does not occur rests.
+    """Adam with decoupled weight decay (AdamW). Only the rows that occur change.
 
     Parameters
     ----------

@@ -49,6 +49,12 @@ CALLS = {
     "index_sample_grad": lambda x: ck.index_sample_grad(x, np.zeros(x.shape, int), 1),
     "expand_grad": lambda x: ck.expand_grad(x, (512, 1)),
     "embedding_update": lambda x: ck.embedding_update(y := x.copy(), x, IDS, scale=1) or y,
+    "linear with ids": lambda x: ck.linear(np.ones((256, 2048)), x, ids=IDS.reshape(256, -1)),
+    "linear_cross_entropy_and_grad": lambda x: ck.linear_cross_entropy_and_grad(
+        x[:64], x, IDS[:64], reduction="sum"
+    )[1:3],
+    "step": lambda x: ck.optim.SGD(y := x.copy(), 0.5).step(x, IDS) or y,
+    "dense step": lambda x: ck.optim.SGD(y := x.copy(), 0.5).step(x) or y,
 }
 
 

@@ -48,6 +48,8 @@ def test_every_tail(rng, dtype):
             ("embedding_bag", {"ids": ends, "weight": x}),
             ("embedding_bag", {"ids": ends, "weight": packed}),
             ("quantize", {"weight": x}),
+            ("linear", {"x": x, "weight": x, "ids": ends.repeat(3, 0)}),
+            ("linear_cross_entropy_and_grad", {"x": x, "linear_weight": x, "labels": ends[0]}),
             ("softmax_grad", {"grad": x, "y": abs(x)}),
             ("embedding_update", {"weight": x.copy(), "grad": x, "ids": ends[0], "scale": 1}),
         ]:

@@ -152,3 +152,10 @@ def test_many_queries_and_a_few_wide_rows(rng, dtype, rows):
     x, table = normal(rng, (2, 25, 200)), normal(rng, (rows, 200), dtype)
     check(linear, x, table)
     check(linear, x, table[::-1], normal(rng, rows))
+
+
+@pytest.mark.parametrize("dtype", FLOATS, ids=str)
+@pytest.mark.parametrize("length", [1, 3, 64, 65])
+def test_lists_of_ids_short_and_long_in_a_table_beyond_the_cache(rng, dtype, length):
+    x, table = normal(rng, (37, 35)), normal(rng, (8000, 35), dtype)
+    check(linear, x, table, normal(rng, 8000), ids=rng.integers(0, 8000, (37, length)))

@@ -2,6 +2,7 @@
 
 import copy
 import inspect
+import itertools
 import pickle
 import signal
 from concurrent.futures import ThreadPoolExecutor
@@ -9,7 +10,7 @@ from pathlib import Path
 
 import numpy as np
 import pytest
-from arrays import FLOATS, WRITABLE_LAYOUTS, fortran, normal, strided
+from arrays import FLOATS, WRITABLE_LAYOUTS, fenced, fortran, normal, strided
 from harness import SETTINGS, assert_same_bits, raises
 from numpy import inf, nan
 from numpy.testing import assert_allclose, assert_array_equal
@@ -78,6 +79,17 @@ def test_layouts_and_dense_steps_change_no_bit(rng, kind, dtype, row_shape):
     want = train(table.copy(), grad, np.arange(9))
     for layout in [np.copy, *WRITABLE_LAYOUTS]:
         assert_same_run(train(layout(table), layout(grad), None), want)
+
+
+@every_kind
+@pytest.mark.parametrize("dtype", FLOATS, ids=str)
+@pytest.mark.parametrize("side", ["start", "end"])
+def test_no_byte_outside_the_table_is_touched(rng, kind, dtype, side):
+    for setting, width in itertools.product(SETTINGS[::5], [1, 2, 5, 15, 17]):
+        table, grad = (fenced(normal(rng, (3, width), dtype), side) for _ in range(2))
+        with setting.applied():
+            check_step(KINDS[kind](table), "step", grad, [2, 0, 2])
+            check_step(KINDS[kind](table), "step", grad)
 
 
 @every_kind

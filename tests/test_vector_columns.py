@@ -72,6 +72,7 @@ def calls(rng, rows):
         lambda table: ck.linear(x[0], table),
         lambda table: ck.linear(x, table, ids=ids),
         lambda table: ck.linear_cross_entropy(x, table, ids[:, 0]),
+        lambda table: ck.linear_cross_entropy_and_grad(x, table, ids[:, 0]),
         lambda table: ck.search(x, table, 5, metric="cosine"),
         lambda table: ck.SearchIndex(table).search(x[0], 2),
         lambda table: ck.search(x[:2], table, 5, metric="euclidean", candidates=ids[0]),

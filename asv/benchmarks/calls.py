@@ -1,14 +1,28 @@
 """How cykernels is called on each case, and the form that the peers' spellings follow."""
 
 from collections.abc import Callable
+from dataclasses import replace
+from importlib import import_module
 from typing import Any
 
-from .cases import Case
+import numpy as np
+
+from .cases import FORMATS, OPTIMIZERS, Case
 from .inputs import Array, arguments
 
 Function = Callable[..., Any]
 Turns = list[tuple[Any, ...]]
-ATTENTION_SCALE = 0.125
+ATTENTION_SCALE, TOP_P, UPDATE_SCALE, LR = 0.125, 0.9, -1e-3, 0.1
+THRESHOLD, RADIUS = 9.5, 61.0  # On the cases' values, each gives a query about 15 hits.
+SEARCHES = ("search", "search int8", "search mask", "search cosine", "search euclidean")
+# A library that lacks one of these gets the op that does the same work.
+_SAME_WORK = {
+    "lookup_table": "embedding",
+    "lookup_table_v2": "embedding",
+    "expand_as": "expand",
+    "expand_as_v2": "expand",
+    "SearchIndex": "search",
+}
 
 
 class Library:
@@ -21,20 +35,23 @@ class Library:
     def convert(self, array: Array) -> Any:
         return array
 
-    def pack(self, table: Any, bits: int) -> Any:
-        raise NotImplementedError
+    def hold(self, case: Case, table: Any) -> Any:
+        """What a user would keep of a case's second array: quantised, indexed, or an optimiser."""
+        return table
 
     def prepare(self, case: Case) -> tuple[Function, Turns] | None:
         """The function to time and its arguments, or None if the library lacks the op."""
         function = self.spellings(case).get(case.spelling)
+        if function is None and case.op in _SAME_WORK:
+            case = replace(case, op=_SAME_WORK[case.op])
+            function = self.spellings(case).get(case.spelling)
         if function is None:
             return None
         turns = arguments(case)
         distinct = {id(array): array for turn in turns for array in turn}
         own = {key: self.convert(array) for key, array in distinct.items()}
-        if case.bits:
-            table = id(turns[0][1])
-            own[table] = self.pack(own[table], case.bits)
+        for table in turns[0][1:2]:
+            own[id(table)] = self.hold(case, own[id(table)])
         return function, [tuple(own[id(array)] for array in turn) for turn in turns]
 
 
@@ -46,14 +63,40 @@ def programs(softmax: Function) -> dict[str, Function]:
     }
 
 
+def transformers(module: Any, case: Case) -> dict[str, Function]:
+    """Those of scikit-learn, or of a module that has their names."""
+    nearest, within = module.KNeighborsTransformer, module.RadiusNeighborsTransformer
+    return {
+        "KNeighborsTransformer": lambda x: nearest(n_neighbors=case.k).fit_transform(x).data,
+        "RadiusNeighborsTransformer": lambda x: np.diff(
+            within(radius=RADIUS).fit_transform(x).indptr
+        ),
+    }
+
+
+def for_each_format(op: str, function: Function) -> dict[str, Function]:
+    return {f"{op} {format}".strip(): function for format in ("", *FORMATS)}
+
+
 class Cykernels(Library):
     def __init__(self) -> None:
         import cykernels
 
         self.ck = cykernels
 
-    def pack(self, table: Array, bits: int) -> Any:
-        return self.ck.quantize(table, bits)
+    def hold(self, case: Case, table: Array) -> Any:
+        if case.op in OPTIMIZERS:
+            return getattr(self.ck.optim, case.op)(table, LR)
+        if case.op == "SearchIndex":
+            return self.ck.SearchIndex(table)
+        return self.quantize(case, table) if case.bits else table
+
+    def quantize(self, case: Case, table: Array) -> Any:
+        if not case.variant.startswith("Q"):
+            return self.ck.quantize(table, case.bits or case.k)
+        if not hasattr(self.ck.QuantizedTable, "format"):
+            raise NotImplementedError("this commit has no block formats")
+        return self.ck.quantize(table, format=case.variant)
 
     def spellings(self, case: Case) -> dict[str, Function]:
         ck, axis, shape, target = self.ck, case.axis, case.shape, case.target
@@ -64,6 +107,25 @@ class Cykernels(Library):
         def bag(ids: Array, table: Any) -> Any:
             return ck.embedding_bag(ids, table, mode="sum")
 
+        def search(x: Array, table: Any, mask: Array | None = None) -> Array:
+            metric = case.variant if case.variant in ("cosine", "euclidean") else "dot"
+            return ck.search(x, table, case.k, metric=metric, mask=mask)[0]
+
+        def step(grad: Array, optimizer: Any, ids: Array | None = None) -> Array:
+            if case.variant == "bags":
+                optimizer.bag_step(grad, ids, mode="sum")
+            else:
+                optimizer.step(grad, ids)
+            return optimizer.weight
+
+        def update(table: Array, grad: Array, ids: Array) -> Array:
+            getattr(ck, case.op)(table, grad, ids, scale=UPDATE_SCALE)
+            return table
+
+        if case.op in OPTIMIZERS:
+            return {case.spelling: step}
+        if case.op.endswith("Transformer"):
+            return transformers(import_module("cykernels.sklearn"), case)
         # Each name is looked up as it is called, since an older commit may lack the others.
         return programs(lambda x, axis: ck.softmax(x, axis)) | {
             "embedding": embedding,
@@ -81,20 +143,24 @@ class Cykernels(Library):
             "logsumexp": lambda x: ck.logsumexp(x, axis),
             "cross_entropy": lambda x, y: ck.cross_entropy(x, y, axis=axis, reduction="none"),
             "top_k": lambda x: ck.top_k(x, case.k, axis)[0],
-            **dict.fromkeys(["linear", "linear int8", "linear int4"], lambda x, w: ck.linear(x, w)),
-            **dict.fromkeys(["search", "search int8"], lambda x, w: ck.search(x, w, case.k)),
-            "search cosine": lambda x, w: ck.search(x, w, case.k, metric="cosine"),
-            "search euclidean": lambda x, w: ck.search(x, w, case.k, metric="euclidean"),
+            **for_each_format("linear", lambda x, w: ck.linear(x, w)),
+            "linear ids": lambda x, w, ids: ck.linear(x, w, ids=ids),
+            **dict.fromkeys(SEARCHES, search),
+            "SearchIndex": lambda x, index: index.search(x, case.k)[0],
+            "range_search": lambda x, w: np.diff(ck.range_search(x, w, THRESHOLD).offsets),
             "linear_cross_entropy": lambda x, w, y: ck.linear_cross_entropy(x, w, y),
+            "linear_cross_entropy_and_grad": lambda x, w, y: (
+                ck.linear_cross_entropy_and_grad(x, w, y).weight_grad
+            ),
             "sample": lambda x: ck.sample(x, rng=0),
-            "sample top-p": lambda x: ck.sample(x, top_k=case.k or None, top_p=0.9, rng=0),
+            "sample top-p": lambda x: ck.sample(x, top_k=case.k or None, top_p=TOP_P, rng=0),
             "embedding_bag": bag,
             "embedding_bag int8": bag,
             "embedding_bag int4": bag,
-            "quantize": lambda table: ck.quantize(table, case.k),
+            **for_each_format("quantize", lambda table: self.quantize(case, table).data),
             "softmax_grad": lambda g, y: ck.softmax_grad(g, y, axis),
             "log_softmax_grad": lambda g, y: ck.log_softmax_grad(g, y, axis),
-            "cross_entropy_and_grad": lambda x, y: ck.cross_entropy_and_grad(x, y, axis=axis),
+            "cross_entropy_and_grad": lambda x, y: ck.cross_entropy_and_grad(x, y, axis=axis)[1],
             "embedding_grad": lambda g, ids: ck.embedding_grad(g, ids, shape[0]),
             "embedding_grad sparse": lambda g, ids: ck.embedding_grad(
                 g, ids, shape[0], sparse=True
@@ -105,8 +171,6 @@ class Cykernels(Library):
             ),
             "index_sample_grad": lambda g, index: ck.index_sample_grad(g, index, shape[1]),
             "expand_grad": lambda g: ck.expand_grad(g, shape),
-            "embedding_update": lambda w, g, ids: ck.embedding_update(w, g, ids, scale=-1e-3),
-            "embedding_bag_update": lambda w, g, ids: ck.embedding_bag_update(
-                w, g, ids, scale=-1e-3
-            ),
+            "embedding_update": update,
+            "embedding_bag_update": update,
         }

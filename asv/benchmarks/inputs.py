@@ -5,7 +5,7 @@ from typing import Any
 import numpy as np
 from numpy.typing import NDArray
 
-from .cases import Case, Shape
+from .cases import OPTIMIZERS, Case, Shape
 
 Array = NDArray[Any]
 TURNS = 8  # Calls take turns among so many sets of ids, or the rows would stay in the cache.
@@ -66,10 +66,23 @@ def arguments(case: Case) -> list[tuple[Array, ...]]:
         case "cross_entropy" | "cross_entropy_and_grad":
             labels = rng.integers(0, case.shape[case.axis], np.delete(case.shape, case.axis))
             return [(values(), labels)]
-        case "linear" | "search":
+        case "linear" if case.variant == "ids":
+            x, table = queries(), values()
+            return [(x, table, rng.integers(0, len(table), (len(x), case.k))) for _ in range(TURNS)]
+        case "search" if case.variant == "mask":
+            return [(queries(), values(), rng.random(case.shape[0]) < 0.1)]
+        case "linear" | "search" | "SearchIndex" | "range_search":
             return [(queries(), values())]
-        case "linear_cross_entropy":
+        case "linear_cross_entropy" | "linear_cross_entropy_and_grad":
             return [(queries(), values(), rng.integers(0, case.shape[0], case.ids))]
+        case op if op in OPTIMIZERS:
+            # The gradients are positive, or the rounding of a sum near 0 could decide a whole step.
+            n_rows = (case.ids or case.shape)[0]
+            grad, table = abs(noise(rng, (n_rows, case.shape[1]), 1)), values()
+            if case.variant == "dense":
+                return [(grad, table)]
+            places = rng.permutation(len(table))
+            return [(grad, table, places[ids]) for ids in id_sets(len(table))]
         case "softmax_grad" | "log_softmax_grad":
             return [(values(), values())]
         case "expand_grad":

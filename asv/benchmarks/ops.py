@@ -9,15 +9,23 @@ from typing import ClassVar
 
 from . import require
 from .calls import Cykernels, Function, Turns
-from .cases import CASES, Case
+from .cases import CASES, OPTIMIZERS, Case
 from .timing import Batch, Rounds
 
 _STATUS = Path("/proc/self/status")
+# For the ops that are no attribute of cykernels, one that came with them.
+_NEEDS = {
+    **dict.fromkeys(("attention", "classifier"), "softmax"),
+    **dict.fromkeys(("KNeighborsTransformer", "RadiusNeighborsTransformer"), "SearchIndex"),
+    **dict.fromkeys(OPTIMIZERS, "optim"),
+}
 
 
 @cache  # asv sets up again before each sample, and a large table takes a while.
 def _prepare(case: Case) -> tuple[Function, Turns]:
-    require("softmax" if case.group == "program" else case.op, *["quantize"] * bool(case.bits))
+    require(_NEEDS.get(case.op, case.op), *["quantize"] * bool(case.bits))
+    if case.variant == "ids":
+        require("range_search")  # The two came together.
     prepared = Cykernels().prepare(case)
     if prepared is None:
         raise LookupError(f"calls.py has no spelling of {case.spelling!r}")
@@ -180,6 +188,38 @@ class sample(_Op):
     pass
 
 
+class linear_cross_entropy_and_grad(_Op):
+    pass
+
+
+class range_search(_Op):
+    pass
+
+
+class SearchIndex(_Op):
+    pass
+
+
+class KNeighborsTransformer(_Op):
+    pass
+
+
+class RadiusNeighborsTransformer(_Op):
+    pass
+
+
+class SGD(_Op):
+    pass
+
+
+class Adagrad(_Op):
+    pass
+
+
+class Adam(_Op):
+    pass
+
+
 if _missing := {case.op for case in CASES} - {each.__name__ for each in _Op.__subclasses__()}:
     raise LookupError(f"these ops have cases but no class here: {_missing}")
 
@@ -212,6 +252,7 @@ _FRUGAL = {
         "top_k: search 10 of 500x50000",
         "search: 10 for 1024 in 100000x32",
         "linear_cross_entropy: 4096 by 20000x64",
+        "linear_cross_entropy_and_grad: 1024 by 20000x64",
         "embedding_bag: text 4096x40 of 30522x256",
     )
 }

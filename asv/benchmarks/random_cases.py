@@ -2,11 +2,14 @@
 
 import math
 import random
+from dataclasses import replace
 
 from .cases import Case, Shape
 
 FEWEST, MOST = 2_000, 16_000_000  # Elements in the larger of a case's input and result.
+MOST_PRODUCTS = 4e9  # Of two numbers, in a call that scores queries against a table.
 CASES_PER_OP = 4
+_PRODUCTS = ("linear", "search", "linear_cross_entropy", "linear_cross_entropy_and_grad")
 
 
 def _size(rng: random.Random, low: float, high: float) -> int:
@@ -49,6 +52,20 @@ def _stretched(rng: random.Random, op: str) -> Case:
     return Case(op, _name(shape, target), shape, target=target)
 
 
+def _against_table(rng: random.Random, op: str) -> Case:
+    width = _size(rng, 8, 1024)
+    table = _size(rng, 20, MOST / width), width
+    most = min(MOST / max(table), MOST_PRODUCTS / math.prod(table))
+    queries, k = _size(rng, 1, most), _size(rng, 1, min(table[0], 100))
+    label = f"{k} for {queries} in" if op == "search" else f"{queries} by"
+    return Case(op, f"{label} {_name(table)}", table, (queries,), k=k)
+
+
+def _step(rng: random.Random, op: str) -> Case:
+    case = _in_table(rng, op)
+    return replace(case, ids=case.ids[:1])
+
+
 def random_cases(seed: int) -> list[Case]:
     rng, cases = random.Random(seed), []
     for _ in range(CASES_PER_OP):
@@ -58,4 +75,8 @@ def random_cases(seed: int) -> list[Case]:
         cases += [_in_table(rng, op) for op in ("embedding", "embedding_bag", "embedding_grad")]
         cases += [_in_table(rng, "embedding_bag", "int8")]
         cases += [_stretched(rng, op) for op in ("expand", "expand_grad")]
+    for _ in range(CASES_PER_OP):
+        cases += [_against_table(rng, op) for op in _PRODUCTS]
+        cases += [_along_rows(rng, "sample"), _step(rng, "Adam")]
+    cases = [replace(case, label=f"random {case.label}", group="random") for case in cases]
     return sorted(cases, key=lambda case: case.spelling)

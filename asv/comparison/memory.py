@@ -32,15 +32,15 @@ class Traffic:
         return "fill" if self.written > 4 * self.read else "copy"
 
 
-def traffic(case: Case) -> Traffic:
-    """The least that any implementation reads and writes in one call."""
+def traffic(case: Case) -> Traffic | None:
+    """The least that any implementation reads and writes, for a call that memory should limit."""
     item = np.dtype(case.dtype).itemsize
     whole, target = math.prod(case.shape) * item, math.prod(case.target) * item
     row, ids = case.shape[-1] * item, math.prod(case.ids)
     line_results = whole // case.shape[case.axis]
     match case.op:
         case "embedding" | "embedding_bag":
-            stored = case.shape[-1] + 8 if case.bits == 8 else row
+            stored = case.shape[-1] * case.bits // 8 + case.bits if case.bits else row
             written = row * (ids if case.op == "embedding" else case.ids[0])
             distinct = min(ids, case.shape[0]) * stored
             return Traffic(ids * (stored + 8), written, distinct + ids * 8 + written)
@@ -60,8 +60,12 @@ def traffic(case: Case) -> Traffic:
             read, written = whole, case.k * line_results
         case "softmax_grad":
             read, written = 2 * whole, whole
-        case _:
+        case "softmax" | "log_softmax":
             read, written = whole // 2 if case.variant == "causal" else whole, whole
+        case "linear" | "search" if ids == 1 and not case.variant:
+            read, written = whole, 0
+        case _:
+            return None
     return Traffic(read, written, read + written)
 
 

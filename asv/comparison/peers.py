@@ -1,13 +1,16 @@
-"""The fastest ordinary spelling of each op in other libraries. Every call allocates its result."""
+"""The fastest ordinary spelling of each op in the array libraries. A call allocates its result."""
 
 import math
+from functools import cache, partial
 from typing import Any
 
 import numpy as np
 
-from benchmarks.calls import ATTENTION_SCALE, Function, Library, Turns, programs
-from benchmarks.cases import Case
+from benchmarks.calls import ATTENTION_SCALE, UPDATE_SCALE, Function, Library, programs
+from benchmarks.cases import OPTIMIZERS, Case
 from benchmarks.inputs import Array
+
+from . import head, optimizers
 
 
 def _stretched_axes(case: Case) -> tuple[int, ...]:
@@ -16,6 +19,13 @@ def _stretched_axes(case: Case) -> tuple[int, ...]:
 
 
 class NumPy(Library):
+    def hold(self, case: Case, table: Array) -> Any:
+        if case.op in OPTIMIZERS:
+            return optimizers.NumPyOptimizer(case.op, table)
+        if case.op == "linear" and case.dtype == "float16":  # BLAS has no such product.
+            return table.astype(np.float32)
+        return head.unit(table) if case.variant == "cosine" else table
+
     def spellings(self, case: Case) -> dict[str, Function]:
         from scipy import sparse, special
 
@@ -39,7 +49,18 @@ class NumPy(Library):
             ones, starts = np.ones(ids.size, case.dtype), np.arange(0, ids.size + 1, per_bag)
             return sparse.csr_array((ones, ids.ravel(), starts), (ids.size // per_bag, width))
 
+        def cross_entropy_grad(x: Array, labels: Array) -> Array:
+            return head.loss_and_slope(x.copy(), labels)[1]
+
+        def update(table: Array, grad: Array, ids: Array) -> Array:
+            rows, sums = optimizers.summed(grad.reshape(-1, shape[1]), ids)
+            table[rows] += UPDATE_SCALE / (ids.shape[1] if "bag" in case.op else 1) * sums
+            return table
+
+        if case.op in OPTIMIZERS:
+            return {case.spelling: lambda grad, optimizer, ids=None: optimizer.step(grad, ids)}
         return programs(special.softmax) | {
+            **head.with_numpy(case),
             "softmax": lambda x: special.softmax(x, axis),
             "softmax causal": causal,
             "embedding": lambda ids, table: table.take(ids, 0),
@@ -51,6 +72,13 @@ class NumPy(Library):
             "top_k": top_k,
             "embedding_bag": lambda ids, table: counts(ids, ids.shape[1], len(table)) @ table,
             "softmax_grad": lambda g, y: y * (g - np.vecdot(g, y)[..., None]),
+            "log_softmax_grad": lambda g, y: g - np.exp(y) * g.sum(axis, keepdims=True),
+            "cross_entropy_and_grad": cross_entropy_grad,
+            "embedding_update": update,
+            "embedding_bag_update": update,
+            "embedding_bag_grad": lambda g, ids: (
+                counts(ids, ids.shape[1], shape[0]).T @ (g / ids.shape[1])
+            ),
             # Sparse matrices add repeated entries, much faster than np.add.at does.
             "embedding_grad": lambda g, ids: counts(ids, 1, shape[0]).T @ g.reshape(ids.size, -1),
             "index_sample_grad": lambda g, index: sparse.csr_array(
@@ -69,14 +97,47 @@ class Torch(Library):
     def convert(self, array: Array) -> Any:
         return self.torch.from_numpy(array)
 
-    def pack(self, table: Any, bits: int) -> Any:
-        return self.torch.ops.quantized.embedding_bag_byte_prepack(table)
+    def hold(self, case: Case, table: Any) -> Any:
+        if case.op in OPTIMIZERS:
+            return optimizers.torch_optimizer(self.torch, case, table)
+        if case.op == "embedding_bag" and case.bits:
+            return self.quantize(table, case.bits)
+        return head.unit(table) if case.variant == "cosine" else table
+
+    def quantize(self, table: Any, bits: int) -> Any:
+        name = "byte" if bits == 8 else "4bit"
+        return getattr(self.torch.ops.quantized, f"embedding_bag_{name}_prepack")(table)
 
     def spellings(self, case: Case) -> dict[str, Function]:
         torch, axis, shape = self.torch, case.axis, case.shape
         functional, aten, quantized = torch.nn.functional, torch.ops.aten, torch.ops.quantized
         future = torch.full(shape[-2:], -math.inf).triu(1) if case.variant == "causal" else None
+
+        def cross_entropy_grad(x: Any, labels: Any) -> Any:
+            leaf = x.detach().requires_grad_()
+            return torch.autograd.grad(functional.cross_entropy(leaf, labels), leaf)[0]
+
+        def shares(g: Any, ids: Any) -> Any:
+            """Each id's row of the gradient."""
+            if "bag" not in case.op:
+                return g.flatten(0, -2)
+            return (g / ids.shape[1]).repeat_interleave(ids.shape[1], 0)
+
+        def update(table: Any, g: Any, ids: Any) -> Any:
+            return table.index_add_(0, ids.ravel(), shares(g, ids), alpha=UPDATE_SCALE)
+
+        if case.op in OPTIMIZERS:
+            return {case.spelling: partial(optimizers.torch_step, torch)}
+        if case.op == "embedding_bag_grad":  # Only its backward pass is timed.
+            table = torch.zeros(shape, requires_grad=True)
+            pooled = cache(lambda ids: functional.embedding_bag(ids, table))
+            return {
+                case.op: lambda g, ids: torch.autograd.grad(
+                    pooled(ids), table, g, retain_graph=True
+                )[0]
+            }
         return {
+            **head.with_torch(torch, case),
             "softmax": lambda x: x.softmax(axis),
             "softmax causal": lambda x: future.add(x, alpha=ATTENTION_SCALE).softmax(-1),
             "embedding": lambda ids, table: torch.embedding(table, ids),
@@ -90,6 +151,14 @@ class Torch(Library):
             "embedding_bag int8": lambda ids, table: quantized.embedding_bag_byte_rowwise_offsets(
                 table, ids
             ),
+            "embedding_bag int4": lambda ids, table: quantized.embedding_bag_4bit_rowwise_offsets(
+                table, ids
+            ),
+            "quantize": lambda table: self.quantize(table, case.k),
+            "log_softmax_grad": lambda g, y: torch._log_softmax_backward_data(g, y, axis, y.dtype),
+            "cross_entropy_and_grad": cross_entropy_grad,
+            "embedding_update": update,
+            "embedding_bag_update": update,
             "softmax_grad": lambda g, y: torch._softmax_backward_data(g, y, axis, y.dtype),
             "embedding_grad": lambda g, ids: aten.embedding_dense_backward(
                 g, ids, shape[0], -1, False
@@ -142,8 +211,13 @@ class Jax(Library):
             right = jnp.take_along_axis(x, jnp.expand_dims(labels, axis), axis).squeeze(axis)
             return nn.logsumexp(x, axis) - right
 
+        def mean_loss(x: Any, table: Any, labels: Any) -> Any:
+            return cross_entropy(x @ table.T, labels).mean()
+
         def compiled(function: Function) -> Function:
             fast = jax.jit(function)
+            if case.op.endswith("_and_grad"):  # It gives (loss, gradients), and computes them all.
+                return lambda *arrays: jax.block_until_ready(fast(*arrays))[1][-1]
             return lambda *arrays: fast(*arrays).block_until_ready()
 
         plain = {
@@ -159,6 +233,15 @@ class Jax(Library):
             "cross_entropy": cross_entropy,
             "top_k": lambda x: jax.lax.top_k(x.swapaxes(axis, -1), case.k)[0].swapaxes(axis, -1),
             "embedding_bag": lambda ids, table: table[ids].sum(1),
+            "linear": lambda x, table: x @ table.T,
+            "linear ids": lambda x, table, ids: (table[ids] * x[:, None]).sum(2),
+            "linear_cross_entropy": mean_loss,
+            "linear_cross_entropy_and_grad": jax.value_and_grad(mean_loss, (0, 1)),
+            "cross_entropy_and_grad": jax.value_and_grad(
+                lambda x, labels: cross_entropy(x, labels).mean(), (0,)
+            ),
+            "sample": lambda x: jax.random.categorical(jax.random.key(0), x),
+            "log_softmax_grad": lambda g, y: g - jnp.exp(y) * g.sum(axis, keepdims=True),
             "softmax_grad": lambda g, y: y * (g - jnp.sum(g * y, axis, keepdims=True)),
             "embedding_grad": lambda g, ids: jnp.zeros(shape, g.dtype).at[ids].add(g),
             "index_sample_grad": lambda g, index: (
@@ -167,52 +250,3 @@ class Jax(Library):
             "expand_grad": lambda g: g.sum(_stretched_axes(case)),
         }
         return {name: compiled(function) for name, function in plain.items()}
-
-
-class OnnxRuntime(Library):
-    """A session of one node for each case."""
-
-    def __init__(self, threads: int) -> None:
-        import onnxruntime
-
-        self.runtime, self.options = onnxruntime, onnxruntime.SessionOptions()
-        self.options.intra_op_num_threads, self.options.log_severity_level = threads, 4
-
-    def spellings(self, case: Case) -> dict[str, Function]:
-        axis = case.axis
-        return {
-            "softmax": lambda x: self.node("Softmax", x, axis=axis),
-            "embedding": lambda ids, table: self.node("Gather", table, ids),
-            "index_sample": lambda x, index: self.node("GatherElements", x, index, axis=1),
-            "expand": lambda x: self.node("Expand", x, np.array(case.target)),
-            "log_softmax": lambda x: self.node("LogSoftmax", x, axis=axis),
-            "logsumexp": lambda x: self.node("ReduceLogSumExp", x, axes=[axis], keepdims=0),
-            "top_k": lambda x: self.node("TopK", x, np.array([case.k]), axis=axis),
-        }
-
-    def node(self, kind: str, *arrays: Array, **attributes: Any) -> tuple[Any, dict[str, Array]]:
-        """An operator, and what to feed it."""
-        from onnx import helper
-
-        feed = dict(zip("ab", arrays, strict=False))
-        outputs = ["result", "places"] if kind == "TopK" else ["result"]
-        return helper.make_node(kind, list(feed), outputs, **attributes), feed
-
-    def prepare(self, case: Case) -> tuple[Function, Turns] | None:
-        from onnx import helper
-
-        def declare(name: str, like: Array, shape: Any) -> Any:
-            kind = helper.np_dtype_to_tensor_dtype(like.dtype)
-            return helper.make_tensor_value_info(name, kind, shape)
-
-        if (prepared := super().prepare(case)) is None:
-            return None
-        describe, turns = prepared
-        node, feed = describe(*turns[0])
-        inputs = [declare(name, array, array.shape) for name, array in feed.items()]
-        graph = helper.make_graph([node], case.op, inputs, [declare("result", feed["a"], None)])
-        model = helper.make_model(graph, ir_version=9, opset_imports=[helper.make_opsetid("", 17)])
-        session = self.runtime.InferenceSession(
-            model.SerializeToString(), self.options, ["CPUExecutionProvider"]
-        )
-        return lambda feed: session.run(None, feed)[0], [(describe(*turn)[1],) for turn in turns]

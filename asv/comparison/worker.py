@@ -1,6 +1,5 @@
 """What runs in each contender's own process, where no other's threads can disturb it."""
 
-import os
 import time
 import warnings
 from itertools import cycle, islice
@@ -12,7 +11,7 @@ from benchmarks.cases import Case
 from benchmarks.classifier import fresh_epoch
 from benchmarks.inputs import Array
 
-from . import peers
+from . import peers, specialists
 from .memory import Stream
 
 OURS, UNPOOLED, STREAM = "cykernels", "cykernels-unpooled", "stream"
@@ -23,6 +22,22 @@ PEERS = {
     "paddle": ("paddlepaddle",),
     "jax": ("jax",),
     "onnxruntime": ("onnxruntime", "onnx"),
+    "faiss": ("faiss-cpu",),
+    "sklearn": ("scikit-learn",),
+    "ggml": ("ggml-python",),
+}
+_LIBRARIES = {
+    OURS: Cykernels,
+    UNPOOLED: Cykernels,
+    STREAM: Stream,
+    "numpy": peers.NumPy,
+    "torch": peers.Torch,
+    "paddle": peers.Paddle,
+    "jax": peers.Jax,
+    "onnxruntime": specialists.OnnxRuntime,
+    "faiss": specialists.Faiss,
+    "sklearn": specialists.ScikitLearn,
+    "ggml": specialists.Ggml,
 }
 
 _library: Library
@@ -32,15 +47,9 @@ _prepared: tuple[Function, Turns] | None = None
 def start(name: str) -> None:
     global _library
     warnings.simplefilter("ignore")
-    if name == "onnxruntime":
-        _library = peers.OnnxRuntime(int(os.environ["OMP_NUM_THREADS"]))
-    elif name in (OURS, UNPOOLED):
-        _library = Cykernels()
-        if name == UNPOOLED:
-            _library.ck.set_cache_limit(0)
-    else:
-        makers = {"numpy": peers.NumPy, "torch": peers.Torch, "paddle": peers.Paddle}
-        _library = (makers | {"jax": peers.Jax, STREAM: Stream})[name]()
+    _library = _LIBRARIES[name]()
+    if name == UNPOOLED:
+        _library.ck.set_cache_limit(0)
 
 
 def load(case: Case) -> Array | None:

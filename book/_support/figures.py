@@ -20,6 +20,9 @@ PEERS = {
     "paddle": "Paddle",
     "jax": "JAX",
     "onnxruntime": "ONNX Runtime",
+    "faiss": "Faiss",
+    "sklearn": "scikit-learn",
+    "ggml": "ggml",
 }
 _NAMES = {OURS: OURS, UNPOOLED: "No pool"} | PEERS
 

@@ -31,6 +31,7 @@ cnp.import_array()
 
 cdef enum:
     MAX_SHORT_LIST = 64  # Longer ones gain from the deeper prefetching of the general loop.
+    MAX_SHORT_LIST_COLS = 2048  # That loop sums wider rows in chunks, which gives other bits.
     TASKS_BETWEEN_SIGNALS = 256
 
 
@@ -115,7 +116,8 @@ cdef bint suits_short_lists(
     const Lists *lists, const StoredTable *table, real[:, :] out
 ) noexcept:
     return lists.n_lists > 1 and not lists.numbers and out.shape[1] <= MAX_SHORT_LIST and (
-        reads_in_place(table, CK_F64 if real is double else CK_F32)
+        table.n_cols <= MAX_SHORT_LIST_COLS
+        and reads_in_place(table, CK_F64 if real is double else CK_F32)
         and not (is_quantized(table.dtype.format) or table.row_chunks)
     )
 

@@ -17,14 +17,14 @@ from libc.stdint cimport int64_t, uintptr_t
 
 from cykernels._inputs.arguments cimport as_array, computed_dtype, require_broadcast
 from cykernels._inputs.results cimport result_for
-from cykernels._inputs.tables cimport row_bytes_of
+from cykernels._inputs.tables cimport is_quantized, row_bytes_of
 from cykernels._runtime.arrays cimport copy_as, empty
 from cykernels._runtime.dispatch cimport simd_for
 from cykernels._runtime.threads cimport Team, finish_team, start_team, swap_float_mode
 from cykernels._runtime.workspace cimport new_workspace
 from cykernels._shared.linear_loss cimport LinearLoss, check_linear_loss
 from cykernels._shared.scoring cimport product_time
-from cykernels._shared.tiles cimport ceil_div, dense_rows, round_up, use_in_place
+from cykernels._shared.tiles cimport ceil_div, dense_rows, read_tile, round_up
 from cykernels._simd.api cimport CK_PANELS_BYTES, StoredTable, Strided, Tile, real, row_address
 
 import numpy as np
@@ -44,7 +44,7 @@ cdef enum:
     MAX_CLASSES = 240
     MAX_COLS = 1024
     COLS_UNIT = 256  # A whole number of any format's blocks.
-    FEW = 64
+    FEW = 64  # With so few classes or tokens, the memory sets the speed.
 
 cdef enum:  # A thread's buffers.
     PANELS, DECODED, CLASS_IDS, CLASS_SUMS, N_BUFFERS
@@ -131,7 +131,7 @@ cdef Plan plan_parts(StoredTable table, int64_t n_tokens, int64_t size) noexcept
     cdef int64_t *n_parts = &plan.n_token_parts if table.n_rows < n_tokens else &plan.n_class_parts
     while 2 * n_parts[0] <= most:
         n_parts[0] *= 2
-    # With few classes or tokens the memory sets the speed, and it delivers whole rows fastest.
+    # The memory delivers whole rows fastest, so a product takes no more than it can pack whole.
     cdef int64_t whole_rows = CK_PANELS_BYTES // (round_up(min(table.n_cols, MAX_COLS), 64) * size)
     if table.n_rows <= FEW:
         plan.max_tokens = min(plan.max_tokens, whole_rows)
@@ -192,7 +192,7 @@ cdef inline void multiply_task(
     cdef Span own_classes = share_of(Span(0, g.shape[1]), class_part, plan.n_class_parts), classes
     cdef int64_t n_token_steps = ceil_div(own_tokens.end - own_tokens.first, plan.max_tokens), t
     cdef int64_t n_class_steps = ceil_div(own_classes.end - own_classes.first, plan.max_classes), c
-    cdef int64_t stride = x.strides[0], n_bytes, i
+    cdef int64_t stride = x.shape[1] * sizeof(real), n_bytes, i
     cdef bint prefetches = cols.end - cols.first == x.shape[1]
     cdef real *panels = &buffers[thread, PANELS, 0]
     cdef real *class_sums = &buffers[thread, CLASS_SUMS, 0]
@@ -240,10 +240,9 @@ cdef inline Tile table_rows(
     cdef int64_t count = classes.end - classes.first, i
     cdef Tile rows = dense_rows(&buffers[thread, DECODED, 0], count, cols.end - cols.first)
     cdef char *first = <char *>row_address(table, classes.first) + cols.first * table.col_stride
-    if table.row_chunks or not use_in_place(
-        &rows, Strided(first, table.row_stride, table.col_stride), &table.dtype
-    ):
-        for i in range(count):
-            ids[i] = classes.first + i
-        simd_for(sizeof(real)).decode_rows(table, ids, NULL, cols.first, rows)
+    if not (table.row_chunks or is_quantized(table.dtype.format)):
+        return read_tile(Strided(first, table.row_stride, table.col_stride), &table.dtype, rows)
+    for i in range(count):
+        ids[i] = classes.first + i
+    simd_for(sizeof(real)).decode_rows(table, ids, NULL, cols.first, rows)
     return rows

@@ -1,1 +1,1 @@
-# Only Cython calls this module: see lists.pxd.
+# Only Cython calls this module: see linear_loss.pxd.

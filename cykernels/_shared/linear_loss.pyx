@@ -1,4 +1,4 @@
-"""What the fused loss and its gradient share: their arguments, and the loss of a block of tokens."""
+"""What the fused loss and its gradient share: the arguments, and a block of tokens' loss."""
 
 cimport cython
 cimport numpy as cnp
