@@ -70,9 +70,12 @@ INLINE void multiply_any_tile(const product_tile *tile) {
 
 /* Copies `n_cols` columns of b, from `first` on. The last panel has only the vectors that it needs. */
 INLINE void copy_panels(const ck_tile b, int64_t first, int64_t n_cols, real *panels) {
+    enum { AHEAD_B_ROWS = 6 }; /* The pieces are too short for the CPU's own prefetching. */
     const int64_t whole = n_cols - n_cols % PANEL_ROWS, last_width = (n_cols - whole + LANES - 1) & -LANES;
     for (int64_t k = 0; k < b.n_rows; k++) {
         const real *row = (const real *)(b.data + k * b.stride) + first;
+        for (int64_t at = 0; at < n_cols * REAL_BYTES + CACHE_LINE; at += CACHE_LINE)
+            prefetch_far(row, AHEAD_B_ROWS * b.stride + at);
         for (int64_t col = 0; col < whole; col += PANEL_ROWS)
             UNROLLED for (int i = 0; i < PANEL_ROWS; i += LANES)
                 store(panels + col * b.n_rows + k * PANEL_ROWS + i, load(row + col + i));
