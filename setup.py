@@ -79,7 +79,7 @@ GCC misaligns AVX registers on the stack. Install a wheel instead:
     pip install cykernels-<version>-<python>-win_amd64.whl
 
 Each release has them. To make one from this source, run `.ci/windows --build-only` on Linux or
-in WSL. README.md has the details."""
+in WSL. book/testing.md has the details."""
 
 
 def simd_targets(machines: list[str]) -> dict[str, list[str]]:

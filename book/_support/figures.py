@@ -24,6 +24,26 @@ PEERS = {
     "sklearn": "scikit-learn",
     "ggml": "ggml",
 }
+_GROUPS = {
+    "core": "The five kernels",
+    "small": "Tiny calls of those",
+    "program": "Softmax between NumPy's products",
+    "fused": "Bags, losses, `top_k` and quantising",
+    "awkward": "Odd widths, axes and ids",
+    "grad": "Gradients and updates",
+    "head": "`linear`, the fused loss and sampling",
+    "search": "Search",
+    "optim": "Optimisers",
+    "random": "Random shapes",
+}
+# For the front page: each job's title, its script, and the phases that count.
+_JOBS = [
+    ("Training word vectors", "word_vectors", ("epoch",)),
+    ("Searching, 256 queries at a time", "search", ("queries 256",)),
+    ("Searching, one query at a time", "search", ("queries one",)),
+    ("Generating text", "generate", ("layers", "logits", "sampling")),
+    ("Taking a perplexity", "perplexity", ("layers", "output head")),
+]
 _NAMES = {OURS: OURS, UNPOOLED: "No pool"} | PEERS
 
 
@@ -53,19 +73,33 @@ def setting() -> Markdown:
     return Markdown(
         f"- **Hardware:** {machine['threads']} threads of {machine['cpu']}, with "
         f"{machine['cache_bytes'] >> 20} MiB of cache and the `{machine['simd']}` target, on "
-        f"{machine['system']}.\n- **Versions:** {versions}.\n\n```sh\n{commands}\n```"
+        f"{machine['system']}.\n- **CPU features:** {', '.join(machine['features'])}.\n"
+        f"- **Versions:** {versions}.\n\n```sh\n{commands}\n```"
     )
 
 
 def summary() -> Markdown:
     rows = []
-    for group in dict.fromkeys(case["group"] for case in CASES.values()):
+    for group, title in _GROUPS.items():
         if leads := [_lead(name) for name in _contested(group)]:
             unpooled = geometric_mean(_lead(name, UNPOOLED) for name in _contested(group))
             figures = geometric_mean(leads), unpooled, min(leads), max(leads)
             losses = f"{sum(lead < 1 for lead in leads)}&nbsp;of&nbsp;{len(leads)}"
-            rows.append([group, losses, *(f"{each:.2f}" for each in figures)])
+            rows.append([title, losses, *(f"{each:.2f}" for each in figures)])
     return _table(["Group", "Cases lost", "Mean lead", "With no pool", "Min", "Max"], rows)
+
+
+def headline() -> Markdown:
+    core, search, optim = (
+        geometric_mean(map(_lead, _contested(group))) for group in ("core", "search", "optim")
+    )
+    lost = sum(_lead(name) < 1 for name in _contested(*_GROUPS))
+    return Markdown(
+        "Against the fastest other library on each case, the mean lead is "
+        f"**{core:.1f}** for the five kernels that come from Paddle (`embedding`, `lookup_table`, "
+        f"`index_sample`, `expand_as` and `softmax`), **{search:.1f}** for search and "
+        f"**{optim:.1f}** for the optimisers. Of all {len(CASES)} cases, cykernels loses {lost}."
+    )
 
 
 def leads(*ops: str) -> Markdown:
@@ -107,6 +141,20 @@ def formats(columns: list[str], method: bool = False) -> Markdown:
     cells = ([f"{each:,.2f}" for each in record["columns"][name]] for name in columns)
     rows = zip((f"`{name}`" for name in record["formats"]), *cells, strict=True)
     return _table(["Format", *columns], rows, measured if method else "")
+
+
+def jobs() -> Markdown:
+    """NumPy's time over that of cykernels, on float32 tables and on the smallest ones."""
+    rows = []
+    for title, script, counted in _JOBS:
+        seconds = {
+            name: sum(time for phase, time in run["phases"].items() if phase.startswith(counted))
+            for name, run in _recorded(script)[0]["variants"].items()
+        }
+        ours = (seconds.get(f"{OURS}, {tables}") for tables in ("float32", "Q4_K and Q6_K"))
+        plain = seconds["NumPy, float32"]
+        rows.append([title, *(f"{plain / each:.1f}" if each else "" for each in ours)])
+    return _table(["Job", "float32", "Quantised"], rows)
 
 
 def program(name: str) -> Markdown:
