@@ -28,7 +28,9 @@ SIMD, RUNTIME = Path("cykernels/_simd"), Path("cykernels/_runtime")
 BUILD = Path("build", "checked" if CHECKED else "", "serial" if SERIAL else "")
 GENERATED = BUILD / "cython"
 SHARED_UTILITIES = "cykernels._cyutility"  # Memoryview support, compiled once for all modules.
-USES_OPENMP = ("cykernels._runtime.threads", "cykernels._shared.", "cykernels._kernels.")
+USES_OPENMP = tuple(
+    f"cykernels._{name}" for name in ("runtime.threads", "shared", "updates", "kernels")
+)
 
 AVX2 = ["-mavx2", "-mfma", "-mf16c", "-mpopcnt"]
 AVX512 = [*AVX2, "-mavx512f", "-mavx512bw", "-mavx512dq", "-mavx512vl"]

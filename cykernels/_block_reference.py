@@ -15,6 +15,7 @@ BLOCKS: dict[str, tuple[int, list[Any]]] = {
     "Q4_0": (32, [("d", "f2", 1), ("qs", "u1", 16)]),
     "Q4_1": (32, [("d", "f2", 1), ("m", "f2", 1), ("qs", "u1", 16)]),
     "Q5_0": (32, [("d", "f2", 1), ("qh", "u1", 4), ("qs", "u1", 16)]),
+    "Q5_1": (32, [("d", "f2", 1), ("m", "f2", 1), ("qh", "u1", 4), ("qs", "u1", 16)]),
     "Q4_K": (256, [("d", "f2", 1), ("dmin", "f2", 1), ("s", "u1", 12), ("qs", "u1", 128)]),
     "Q5_K": (
         256,
@@ -52,6 +53,9 @@ def decode(data: _Array, format: str) -> tuple[_Array, _Array]:
         codes, bias = split_bytes(b["qs"], 4, 16), b["m"].astype(np.float64)
     elif format == "Q5_0":
         codes = split_bytes(b["qs"], 4, 16) + 16 * split_bytes(b["qh"], 1, 1) - 16
+    elif format == "Q5_1":
+        codes = split_bytes(b["qs"], 4, 16) + 16 * split_bytes(b["qh"], 1, 1)
+        bias = b["m"].astype(np.float64)
     elif format == "Q6_K":
         codes = split_bytes(b["ql"], 4, 64) + 16 * split_bytes(b["qh"], 2, 32) - 32
         scale = scale * b["sc"].repeat(16, axis=1)
@@ -91,17 +95,19 @@ def _encode_32(w: _Array, format: str, b: _Array) -> None:
         b["d"] = d = abs(_extreme(w)) / 127
         scaled = (w * _inverse(d)).astype(np.float64)
         b["q"] = np.trunc(scaled + np.copysign(0.5, scaled))
-    elif format == "Q4_1":
+        return
+    top = 15 if format.startswith("Q4") else 31
+    if format.endswith("_1"):
         b["m"] = low = w.min(axis=1, keepdims=True)
-        b["d"] = d = (w.max(axis=1, keepdims=True) - low) / 15
-        b["qs"] = join_bytes(((w - low) * _inverse(d) + 0.5).astype(int).clip(0, 15), 4, 16)
+        b["d"] = d = (w.max(axis=1, keepdims=True) - low) / top
+        codes = ((w - low) * _inverse(d) + 0.5).astype(int).clip(0, top)
     else:
-        middle = 8 if format == "Q4_0" else 16
+        middle = (top + 1) // 2
         b["d"] = d = _extreme(w) / -middle
-        codes = (w * _inverse(d) + (middle + 0.5)).astype(int).clip(0, 2 * middle - 1)
-        b["qs"] = join_bytes(codes, 4, 16)
-        if format == "Q5_0":
-            b["qh"] = join_bytes(codes >> 4, 1, 1)
+        codes = (w * _inverse(d) + (middle + 0.5)).astype(int).clip(0, top)
+    b["qs"] = join_bytes(codes, 4, 16)
+    if top == 31:
+        b["qh"] = join_bytes(codes >> 4, 1, 1)
 
 
 def _nearest(x: _Array, step: _Array, bottom: int, top: int) -> _Array:

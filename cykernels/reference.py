@@ -685,7 +685,7 @@ def adagrad_step(
     w: _Array, g: _Array, s: _Array, *, lr: float, weight_decay: float, eps: float
 ) -> tuple[_Array, _Array]:
     """Take a step of `optim.Adagrad`. If it is rowwise, ``s`` has one column."""
-    s = s + (g**2 if s.shape == g.shape else np.mean(g**2, 1, keepdims=True))
+    s = s + (g**2 if s.shape == g.shape else np.sum(g**2 / g.shape[1], 1, keepdims=True))
     return w * (1 - lr * weight_decay) - lr * g / (np.sqrt(s) + eps), s
 
 
@@ -702,7 +702,7 @@ def adam_step(
     eps: float,
 ) -> tuple[_Array, _Array, _Array]:
     """Take step number ``t`` of `optim.Adam`, counted from 1."""
-    m = m + (1 - betas[0]) * (g - m)
-    v = v + (1 - betas[1]) * (g**2 - v)
+    m = betas[0] * m + (1 - betas[0]) * g
+    v = betas[1] * v + (1 - betas[1]) * g**2
     step = m / (1 - betas[0] ** t) / (np.sqrt(v / (1 - betas[1] ** t)) + eps)
     return w * (1 - lr * weight_decay) - lr * step, m, v

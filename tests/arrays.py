@@ -15,7 +15,7 @@ FLOATS = [np.dtype(t) for t in (np.float16, bfloat16, np.float32, np.float64)]
 INTEGERS = [np.dtype(t) for t in ("i1", "u1", "i2", "u2", "i4", "u4", "i8", "u8")]
 STORED = [*FLOATS, "8 bits", "4 bits"]  # The types of a table.
 K_FORMATS = ["Q4_K", "Q5_K", "Q6_K"]
-BLOCK_FORMATS = ["Q8_0", "Q4_0", "Q4_1", "Q5_0", *K_FORMATS]
+BLOCK_FORMATS = ["Q8_0", "Q4_0", "Q4_1", "Q5_0", "Q5_1", *K_FORMATS]
 # Every element size with a fast path, and some without.
 MOVABLE = [*FLOATS, *map(np.dtype, ("?", "i1", "i8", "c8", "c16", "S3", "U5", "M8[s]", "i2,f4"))]
 

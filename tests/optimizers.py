@@ -76,8 +76,13 @@ def check_step(optimizer, method, grad, ids=None, *args, **options):
     if not table.size:
         return
     w, *state = (flat_rows(each[rows.values]) for each in before)
-    rule, g_error = rule_of(optimizer, saved), flat_rows(g.tolerance)
-    wants = expected_rows(rule, w, state, flat_rows(g.values), g_error, working)
+    rule, g_error, g = rule_of(optimizer, saved), flat_rows(g.tolerance), flat_rows(g.values)
+    if not (state or saved["lr"]):
+        g, g_error = np.zeros_like(g), 0
+    elif state:
+        limit = 2.0 ** (np.finfo(working).maxexp // 2 - 1)
+        g, g_error = g.clip(-limit, limit), np.where(np.isinf(g), 0, g_error)
+    wants = expected_rows(rule, w, state, g, g_error, working)
     for new, (values, bound) in zip(after, wants, strict=True):
         dtype = _native(new)
         assert new is table or dtype == working

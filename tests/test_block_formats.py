@@ -28,7 +28,9 @@ def test_encoding(rng, format, dtype):
 @pytest.mark.parametrize("spread", [0, 1e-40, 1e-30, 1e-7, 1e-4, 1e3])
 @pytest.mark.parametrize("centre", [0, 7.3, -1000.1])
 def test_encoding_at_every_magnitude(rng, format, spread, centre):
-    check(quantize, normal(rng, (9, 256), spread=spread) + np.float32(centre), format=format)
+    weight = normal(rng, (9, 256), spread=spread) + np.float32(centre)
+    weight[-1] += 1  # Or the table as a whole would be too small.
+    check(quantize, weight, format=format)
 
 
 @every_format
@@ -134,7 +136,7 @@ def test_every_number_of_queries(rng, format):
         check(linear, normal(rng, (queries, 512)), table, bias)
 
 
-@pytest.mark.parametrize("format", BLOCK_FORMATS[:4])
+@pytest.mark.parametrize("format", BLOCK_FORMATS[:5])
 @pytest.mark.parametrize("side", ["start", "end"])
 def test_every_width_and_number_of_rows(rng, format, side):
     for n_blocks, rows in zip((1, 2, 7, 8, 9, 17), (33, 1, 7, 17, 31, 2), strict=True):

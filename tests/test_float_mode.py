@@ -43,7 +43,7 @@ CALLS = {
     "linear_cross_entropy": lambda x: ck.linear_cross_entropy(
         np.full((13, 2048), 1e38), x, IDS[:13], reduction="none"
     ),
-    "quantize": ck.quantize,
+    "quantize": lambda x: ck.quantize(np.vstack([x, np.ones_like(x[0])])),
     "embedding_bag": lambda x: ck.embedding_bag(IDS.reshape(-1, 2), x),
     "embedding_grad": lambda x: ck.embedding_grad(x, IDS // 2, 512),
     "index_sample_grad": lambda x: ck.index_sample_grad(x, np.zeros(x.shape, int), 1),

@@ -1,5 +1,7 @@
 """Agreement with the gguf package and, with `pytest -m peers`, with ggml itself."""
 
+from pathlib import Path
+
 import numpy as np
 import pytest
 from arrays import BLOCK_FORMATS, K_FORMATS, normal, random_blocks
@@ -24,7 +26,7 @@ def test_decoding(gguf, rng, setting, format):
     assert_same_bits(reference.dequantize(table.data, format=format).astype(np.float32), want)
 
 
-@pytest.mark.parametrize("format", BLOCK_FORMATS[:4])
+@pytest.mark.parametrize("format", BLOCK_FORMATS[:5])
 def test_encoding_gives_the_same_bytes(gguf, rng, setting, format):
     spreads, centres = 10 ** rng.uniform(-12, 3, (500, 1)), rng.choice([0, 1, -300.1], (500, 1))
     weight = (normal(rng, (500, 96)) * spreads + centres).astype(np.float32)
@@ -53,6 +55,26 @@ def test_the_tensors_of_a_file_are_used_in_place(gguf, rng, tmp_path):
         check(ck.search, x, table, 3)
         check(ck.embedding_bag, [[1, 19, 4]], table)
         check(ck.linear_cross_entropy, x / 9, table, [0, 19])
+
+
+def test_the_books_recipe_reads_every_type_of_tensor(gguf, rng, tmp_path):
+    text = (Path(__file__).parents[1] / "book/recipes.md").read_text()
+    cell = next(each for each in text.split("```") if "def read_tensor" in each)
+    exec(cell.removeprefix("{code-cell}"), names := {"ck": ck})
+    writer, weight = gguf.GGUFWriter(tmp_path / "model.gguf", "llama"), normal(rng, (2, 4, 256))
+    for kind in ["F32", "F16", "BF16", "Q8_0", "Q5_1", "TQ2_0"]:
+        kind = gguf.GGMLQuantizationType[kind]
+        for values in (weight, weight[0]):
+            data = gguf.quantize(values, kind)
+            writer.add_tensor(f"{kind.name}.{values.ndim}", data, raw_dtype=kind)
+    writer.write_header_to_file()
+    writer.write_kv_data_to_file()
+    writer.write_tensors_to_file()
+    writer.close()
+    for tensor in gguf.GGUFReader(tmp_path / "model.gguf").tensors:
+        got, want = names["read_tensor"](tensor), gguf.dequantize(tensor.data, tensor.tensor_type)
+        table, rows = (got[1], want[1]) if want.ndim == 3 else (got, want)
+        assert_array_equal(ck.embedding([3, 0], table, dtype=np.float32), rows[[3, 0]])
 
 
 TABLES = {

@@ -148,6 +148,64 @@ def test_nan_and_infinity(setting, kind, dtype):
         check_step(optimizer, "step", [[1] * 4, [0, 1, inf, -inf], [nan, 1, 1, 1]], [0, 1, 2])
 
 
+@pytest.mark.parametrize(
+    ("betas", "grads"), [((0.9, 0.999), [2e19, 1]), ((0, 0), [10, 0.001]), ((0, 0), [1e30, 1])]
+)
+@pytest.mark.parametrize("width", [1, 20])
+def test_adam_after_a_much_larger_gradient(setting, betas, grads, width):
+    table = np.ones((1, width), np.float32)
+    optimizer = optim.Adam(table, betas=betas)
+    for grad in grads:
+        optimizer.step(np.full((1, width), grad), [0])
+    assert_allclose(table, 0.99833 if betas[0] else 0.998, atol=1e-6)
+
+
+@pytest.mark.parametrize("kind", ["Adagrad", "rowwise", "Adam"])
+@pytest.mark.parametrize(("dtype", "size"), [("f4", 2e19), ("f4", 3e38), ("f8", 1e308)])
+def test_a_first_step_has_the_size_lr_however_large_the_gradient(setting, kind, dtype, size):
+    table = np.ones((1, 37), dtype)
+    KINDS[kind](table, lr=0.25).step(np.full((2, 37), size, dtype), [0, 0])
+    assert_allclose(table, 0.75, rtol=1e-6)
+
+
+@every_kind
+@pytest.mark.parametrize("dtype", FLOATS, ids=str)
+def test_a_finite_gradient_never_turns_a_finite_weight_into_nan(rng, kind, dtype):
+    largest = np.finfo(np.float64 if dtype.itemsize == 8 else np.float32).max
+    sizes = np.array([0, 1e-44, 1e-25, 1e-19, 1, 2e19, largest], largest.dtype)
+    for _ in range(40):
+        table = normal(rng, (3, rng.choice([1, 20])), dtype)
+        optimizer = KINDS[kind](table, weight_decay=rng.choice([0, 1, 9e37]))
+        if kind != "SGD":
+            optimizer.eps = rng.choice([0, 1e-8])
+        if kind == "Adam":
+            optimizer.betas = rng.choice([0, 0.9, 1 - 1e-12], 2)
+        for _ in range(6):
+            optimizer.lr, shape = rng.choice([0, 0.1, 9e37]), (4, table.shape[1])
+            optimizer.step(rng.choice([*sizes, *-sizes], shape), [0, 1, 1, 2])
+            assert not np.isnan(table).any()
+            table[np.isinf(table)] = 0
+
+
+@pytest.mark.parametrize("kind", ["Adagrad", "rowwise", "Adam"])
+def test_a_gradient_whose_square_underflows_takes_no_huge_step(kind):
+    table = np.zeros((60, 1), np.float32)
+    optimizer = KINDS[kind](table, lr=1, eps=0)
+    for _ in range(10):
+        optimizer.step(np.geomspace(1e-40, 1e-15, 60)[:, None])
+    assert -10.001 < table.min() <= table.max() <= 0
+
+
+@pytest.mark.parametrize("dtype", ["f4", "f8"])
+def test_what_decays_reaches_zero_and_not_a_subnormal(setting, dtype):
+    table = np.full((1, 20), 100 * np.finfo(dtype).tiny)
+    adam, sgd = optim.Adam(table, 0, betas=(0.9, 0.9)), optim.SGD(table, 1, weight_decay=0.1)
+    adam.load_state_dict(adam.state_dict() | {"exp_avg": -table, "exp_avg_sq": table})
+    for _ in range(60):
+        adam.step(0 * table), sgd.step(0 * table)
+    assert_array_equal([table, adam.state_dict()["exp_avg"], adam.state_dict()["exp_avg_sq"]], 0)
+
+
 # Half precision
 
 
@@ -172,6 +230,26 @@ def test_rounding_takes_a_neighbour_with_the_right_odds(setting, dtype, start, s
     optim.SGD(table, 1).step(np.full(table.shape, (float(start) - neighbour) * abs(share)))
     assert set(table.astype(float).flat) == {float(start), neighbour}
     assert np.mean(table != start) == pytest.approx(abs(share), abs=0.015)
+
+
+@pytest.mark.parametrize(
+    ("dtype", "start", "step", "decay"),
+    [
+        *(("f2", 1, step, 0) for step in (1e-6, -1e-6, 1e-8, -2e-8)),
+        *(("bfloat16", -1, step, 0) for step in (1e-6, -1e-6, 5e-8)),
+        ("f2", 0, 1e-12, 0),
+        ("f2", 1, 0, 1e-8),
+    ],
+)
+def test_steps_that_float32_would_round_are_unbiased(dtype, start, step, decay):
+    table = np.full((1000, 1000), start, dtype)
+    optimizer, grad = optim.SGD(table, 1, weight_decay=decay), np.full(table.shape, step, "f4")
+    n_steps = 100
+    for _ in range(n_steps):
+        optimizer.step(grad)
+    moved = start - table.astype(float).mean()
+    tolerance = 0.025 if abs(step) == 1e-6 else 0.12  # Each is 3 standard deviations or more.
+    assert moved == pytest.approx(n_steps * (step + decay), rel=tolerance, abs=0)
 
 
 def test_random_bits_follow_the_seed_and_not_the_target():
@@ -211,6 +289,22 @@ def test_a_resumed_run_has_the_same_bits(rng, tmp_path, kind, dtype):
 
 
 @every_kind
+@pytest.mark.parametrize("dtype", FLOATS, ids=str)
+def test_the_books_checkpoint_resumes_in_the_same_table(rng, tmp_path, kind, dtype):
+    table = normal(rng, (8, 3), dtype)[::2]
+    optimizer = KINDS[kind](table)
+    train(optimizer, range(3))
+    np.savez(tmp_path / "run.npz", table=table, **optimizer.state_dict())
+    unpickled, want = pickle.loads(pickle.dumps(optimizer)), train(optimizer, range(3, 6))
+    with np.load(tmp_path / "run.npz") as saved:
+        optimizer.load_state_dict(saved)
+        unpickled.weight = table
+        for resumed in (optimizer, unpickled):
+            table[...] = saved["table"].view(table.dtype)
+            assert_same_run(train(resumed, range(3, 6)) | {"weight": table}, want)
+
+
+@every_kind
 def test_what_version_1_saved_still_resumes(kind):
     """Each file is from two steps of `train`, on ones."""
     want = train(KINDS[kind](np.ones((4, 3), np.float32), lr=0.3, weight_decay=0.1), range(3))
@@ -240,6 +334,74 @@ def test_a_bad_state_changes_nothing(error, words, change):
     state, before = optimizer.state_dict(), train(optimizer, range(2))
     with raises(error, "Adam.load_state_dict", words):
         optimizer.load_state_dict(change(state))
+    assert_same_run(snapshot(optimizer), before)
+
+
+@every_kind
+def test_another_optimisers_state_is_refused(kind):
+    for other in set(KINDS) - {kind}:
+        with raises(ValueError, f"{type(KINDS[kind](np.ones(1))).__name__}.load_state_dict"):
+            KINDS[kind](np.ones((4, 3))).load_state_dict(KINDS[other](np.ones((4, 3))).state_dict())
+
+
+# Attributes
+
+OPTIONS = {"lr": 0.3, "weight_decay": 0.5, "seed": 7, "eps": 0.1, "betas": (0.5, 0.25)}
+
+
+@pytest.mark.parametrize("name", optim.__all__)
+def test_an_assigned_option_acts_as_the_constructors(name):
+    make = getattr(optim, name)
+    options = {k: v for k, v in OPTIONS.items() if k in inspect.signature(make).parameters}
+    assigned = make(np.ones((4, 3), np.float16), 1)
+    for key in OPTIONS.keys() - options:
+        with pytest.raises(AttributeError):
+            setattr(assigned, key, OPTIONS[key])
+    for key, value in options.items():
+        setattr(assigned, key, value)
+        with raises(ValueError, name, key):
+            setattr(assigned, key, -1)
+        assert getattr(assigned, key) == value
+    want = train(make(np.ones((4, 3), np.float16), **options), range(3))
+    assert_same_run(train(assigned, range(3)), want)
+
+
+def test_other_names_cannot_be_assigned():
+    optimizer = optim.Adagrad(np.ones(2), initial_accumulator_value=3, rowwise=True)
+    assert (optimizer.initial_accumulator_value, optimizer.rowwise) == (3, True)
+    for name in ("rowwise", "initial_accumulator_value", "step_count", "learning_rate"):
+        with pytest.raises(AttributeError):
+            setattr(optimizer, name, 1)
+
+
+@every_kind
+@pytest.mark.parametrize("dtype", FLOATS, ids=str)
+def test_a_grown_table_trains_as_if_it_had_always_had_its_rows(rng, kind, dtype):
+    options = {"initial_accumulator_value": 0.5} if kind in ("Adagrad", "rowwise") else {}
+    table = normal(rng, (6, 3), dtype)
+    small, large = (KINDS[kind](each.copy(), **options) for each in (table[:4], table))
+    train(small, range(3)), train(large, range(3))
+    grown = pickle.loads(pickle.dumps(small))
+    grown.weight = fortran(np.concatenate([small.weight, table[4:]]))
+    for optimizer in (grown, large):
+        optimizer.step(np.ones((2, 3)), [5, 1])
+    assert_same_run(snapshot(grown), snapshot(large))
+
+
+@pytest.mark.parametrize(
+    ("error", "words", "table"),
+    [
+        (ValueError, "more rows", np.ones((3, 3))),
+        (ValueError, "(4, 3)", np.ones((5, 2))),
+        (TypeError, "float64", np.ones((4, 3), "f4")),
+        (ValueError, "read-only", np.broadcast_to(1.0, (4, 3))),
+    ],
+)
+def test_a_table_that_does_not_fit_changes_nothing(error, words, table):
+    optimizer = optim.Adam(np.ones((4, 3)))
+    before = train(optimizer, range(2))
+    with raises(error, "Adam", "weight", words):
+        optimizer.weight = table
     assert_same_run(snapshot(optimizer), before)
 
 
@@ -293,12 +455,14 @@ def test_a_bad_step_changes_nothing(kind, error, words, method, arguments):
     assert_same_run(snapshot(optimizer), before)
 
 
-def test_a_table_that_has_grown_is_refused():
+def test_a_table_that_has_grown_in_place_must_be_assigned():
     table = np.ones((2, 2))
     optimizer = optim.Adam(table)
     table.resize((9, 2), refcheck=False)
-    with raises(ValueError, "Adam.step", "now has shape (9, 2)"):
+    with raises(ValueError, "Adam.step", "now has shape (9, 2)", ".weight"):
         optimizer.step(np.ones((1, 2)), [8])
+    optimizer.weight = table
+    check_step(optimizer, "step", np.ones((1, 2)), [8])
 
 
 def assert_whole_steps(optimizer):

@@ -1,10 +1,11 @@
 """The row-wise formats: quantize, and lookups in its tables."""
 
+import re
 from pathlib import Path
 
 import numpy as np
 import pytest
-from arrays import FLOATS, WIDTHS, normal
+from arrays import BLOCK_FORMATS, FLOATS, WIDTHS, normal
 from harness import check, raises
 from numpy.testing import assert_allclose, assert_array_equal
 
@@ -51,7 +52,27 @@ def test_bytes_at_every_width(rng, bits, dtype):
 @pytest.mark.parametrize("spread", [1e-30, 1e-8, 1e-6, 1e-3, 1e3])
 @pytest.mark.parametrize("centre", [0, 1000.1])
 def test_bytes_at_every_magnitude(rng, bits, spread, centre):
-    check(quantize, normal(rng, (200, 38), spread=spread) + np.float32(centre), bits)
+    weight = normal(rng, (200, 38), spread=spread) + np.float32(centre)
+    weight[-1] += 1  # Or the table as a whole would be too small.
+    check(quantize, weight, bits)
+
+
+@pytest.mark.parametrize("format", ["rowwise8", "rowwise4", *BLOCK_FORMATS])
+def test_a_table_is_stored_about_as_well_as_usual_or_refused(rng, format):
+    def error(weight):
+        values = quantize(weight, format=format).dequantize()
+        return np.linalg.norm(values - weight) / np.linalg.norm(weight)
+
+    weight, n_refused = normal(rng, (100, 256), "f8"), 0
+    for size in [*np.geomspace(1e-9, 1e-3, 40), 1e-42, 1e-300]:
+        try:
+            assert error(size * weight) < 3 * error(weight)
+        except ValueError as refusal:
+            factor = float(re.search(rf"{format} .* multiply weight by (\S+),", str(refusal))[1])
+            assert error(size * weight * factor) < 1.2 * error(weight)
+            n_refused += 1
+    assert 10 < n_refused < 38
+    assert not quantize(0 * weight, format=format).dequantize().any()
 
 
 @every_depth

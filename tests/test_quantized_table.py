@@ -43,6 +43,7 @@ def test_a_block_format_cannot_be_mistaken_for_a_row_wise_one():
     [
         (ValueError, "both", {"bits": 8, "format": "Q8_0"}),
         (ValueError, "Q4_K", {"format": "Q2_K"}),
+        (ValueError, "view(ml_dtypes.bfloat16)", {"format": "BF16"}),
         (ValueError, "format", {"bits": 6}),
         (TypeError, "Q4_K", {"format": 12}),
         (TypeError, "format='Q8_0'", {"bits": "Q8_0"}),
@@ -120,6 +121,41 @@ def test_a_file_of_another_kind(tmp_path):
     (tmp_path / "model.gguf").write_bytes(b"GGUF" + bytes(20))
     with raises(ValueError, "QuantizedTable.load", "model.gguf", "GGUFReader"):
         QuantizedTable.load(tmp_path / "model.gguf")
+
+
+@pytest.mark.parametrize("mmap_mode", [None, "r"])
+def test_a_file_cut_short_anywhere(tmp_path, mmap_mode):
+    quantize(np.eye(4)).save(whole := io.BytesIO())
+    for start in (b"PK\x03\x04", *(whole.getvalue()[:end] for end in range(whole.tell()))):
+        (tmp_path / "table.npy").write_bytes(start)
+        with raises(ValueError, "QuantizedTable.load", "whole .npy" if start else "is empty"):
+            QuantizedTable.load(tmp_path / "table.npy", mmap_mode)
+
+
+def test_an_open_file_cannot_be_mapped():
+    with open(DATA / "saved_Q4_0.npy", "rb") as file:
+        for each in (file, io.BytesIO()):
+            with raises(ValueError, "QuantizedTable.load", "open file", "path"):
+                QuantizedTable.load(each, "r")
+
+
+def test_a_failed_save_names_the_callers_file(tmp_path):
+    (tmp_path / "folder.npy").mkdir()
+    for name, error in [("missing/table.npy", FileNotFoundError), ("folder.npy", OSError)]:
+        with pytest.raises(error) as caught:
+            quantize(np.eye(4)).save(tmp_path / name)
+        assert Path(caught.value.filename) == (tmp_path / name).resolve()
+
+
+@pytest.mark.parametrize("call", [np.asarray, np.mean, lambda t: np.concatenate([t, t])])
+def test_numpy_is_told_how_to_read_a_table(call):
+    with raises(TypeError, "QuantizedTable", "dequantize()", ".data"):
+        call(quantize(np.eye(4)))
+
+
+def test_a_stack_of_tables():
+    with raises(ValueError, "QuantizedTable", "(3, 2, 34)", "data[0]"):
+        QuantizedTable(np.zeros((3, 2, 34), np.uint8), format="Q8_0")
 
 
 def test_a_file_that_names_no_format():

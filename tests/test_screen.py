@@ -8,7 +8,7 @@ from functools import partial
 
 import numpy as np
 import pytest
-from arrays import STORED, fortran, normal, stored_as, strided, swapped
+from arrays import STORED, Tensor, fortran, normal, stored_as, strided, swapped
 from harness import TARGETS, Setting, assert_same_bits, check, raises
 from numpy.testing import assert_array_equal
 
@@ -178,17 +178,38 @@ def test_an_index_rules_out_rows_without_reading_them(rng, screened, tmp_path):
     assert len(found) < 10
 
 
-@pytest.mark.parametrize("form", ["array", "read-only view", "quantised"])
-def test_an_index_copies_a_table_that_can_change(rng, form):
-    source = normal(rng, (50, 20))
-    table = ck.quantize(source) if form == "quantised" else source.view()
-    if form == "quantised":
-        table = ck.QuantizedTable(source := table.data.copy(), 8)
-    elif form == "read-only view":
-        table.flags.writeable = False
-    index, want = ck.SearchIndex(table), ck.search(np.ones(20), table, 5)
+def read_only_view(array):
+    view = array.view()
+    view.flags.writeable = False
+    return view
+
+
+def locked_for_now(array):
+    array.flags.writeable = False
+    return array
+
+
+@pytest.mark.parametrize(
+    "form",
+    [
+        np.asanyarray,
+        read_only_view,
+        locked_for_now,
+        lambda array: Tensor(read_only_view(array)),
+        lambda array: np.frombuffer(array.data.toreadonly(), array.dtype).reshape(array.shape),
+        lambda array: ck.QuantizedTable(read_only_view(array), 8),
+    ],
+)
+@pytest.mark.parametrize("mmap_mode", [None, "r+", "c"])
+def test_an_index_copies_any_table_that_is_not_mapped_read_only(rng, tmp_path, form, mmap_mode):
+    np.save(tmp_path / "table.npy", ck.quantize(normal(rng, (50, 20))).data)
+    source = np.load(tmp_path / "table.npy", mmap_mode)
+    table = form(source)
+    index, x = ck.SearchIndex(table), np.ones(table.shape[1])
+    want = ck.search(x, table, 5)
+    source.flags.writeable = True
     source[:] = 0
-    assert_same(index.search(np.ones(20), 5), want)
+    assert_same(index.search(x, 5), want)
 
 
 @pytest.mark.parametrize("shape", [(0, 20), (5, 0), (5, 3), (2, 17_000), (2, 600_000)])

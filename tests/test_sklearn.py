@@ -1,5 +1,8 @@
 """The transformers for scikit-learn."""
 
+import pickle
+from pathlib import Path
+
 import numpy as np
 import pytest
 from arrays import normal
@@ -82,6 +85,45 @@ def test_a_pipeline_with_tsne():
     assert metrics.silhouette_score(pipeline.fit_transform(x), labels) > 0.5
 
 
+@pytest.mark.parametrize("metric", ["minkowski", "l2", "cosine"])
+@pytest.mark.parametrize("queries", [None, slice(None), slice(5, 9)], ids=str)
+def test_the_other_methods_and_parameters_are_scikit_learns(rng, metric, queries):
+    fitted = normal(rng, (60, 3), "f8")
+    x, options = queries and fitted[queries], {"metric": metric, "n_jobs": -1, "algorithm": "brute"}
+    for kind, method, limit, sort in [
+        (KNeighborsTransformer, "kneighbors", 3, {}),
+        (RadiusNeighborsTransformer, "radius_neighbors", 0.7, {"sort_results": True}),
+    ]:
+        ours, theirs = (k(**options).fit(fitted) for k in (kind, getattr(neighbors, kind.__name__)))
+        assert ours.get_params() == theirs.get_params()
+        assert ours.effective_metric_ == theirs.effective_metric_.replace("l2", "euclidean")
+        got, want = (getattr(model, method)(x, limit, **sort) for model in (ours, theirs))
+        for each, other in zip(got, want, strict=True):
+            assert (each.shape, each.dtype) == (other.shape, other.dtype)
+            assert_allclose(np.concatenate(each), np.concatenate(other), atol=1e-7)
+        indices = getattr(ours, method)(x, limit, return_distance=False)
+        assert_array_equal(np.concatenate(indices), np.concatenate(got[1]))
+        got, want = (getattr(model, f"{method}_graph")(x, limit) for model in (ours, theirs))
+        assert_array_equal(got.toarray(), want.toarray())
+
+
+@every_metric
+@pytest.mark.parametrize("model", [KNeighborsTransformer(1), RadiusNeighborsTransformer(0.5)])
+def test_fit_and_transform_is_fit_transform(model, metric):
+    x = np.float32([[0, 0], [1, 2], [1, 2], [0, 0], [1, 2], [3, 1]])
+    got, want = model.set_params(metric=metric).fit(x).transform(x.copy()), model.fit_transform(x)
+    for part in ("data", "indices", "indptr"):
+        assert_array_equal(getattr(got, part), getattr(want, part))
+    assert_array_equal(got.indices[got.indptr[:-1]], range(6))
+    assert_array_equal(got.data[got.indptr[:-1]], 0)
+
+
+def test_the_first_pickles_still_open():
+    for model in pickle.loads((Path(__file__).parent / "data/transformers.pickle").read_bytes()):
+        assert (model.effective_metric_, model.get_params()["n_jobs"]) == ("euclidean", None)
+        assert model.transform([[0.25]]).toarray().tolist() == [[0.25, 0.75, 0]]
+
+
 def test_a_duplicate_does_not_displace_a_sample_from_its_own_row():
     graph = KNeighborsTransformer(1).fit_transform([[1], [1], [1], [5]])
     assert graph.indices.tolist() == [0, 1, 1, 0, 2, 0, 3, 0]
@@ -98,13 +140,18 @@ def test_float64_queries_are_not_rounded_to_the_fitted_dtype():
     [
         (KNeighborsTransformer, "n_neighbors", 0),
         (KNeighborsTransformer, "metric", "manhattan"),
+        (KNeighborsTransformer, "p", 1),
+        (KNeighborsTransformer, "metric_params", {"w": 1}),
+        (KNeighborsTransformer, "mode", "weights"),
         (RadiusNeighborsTransformer, "mode", "weights"),
         (RadiusNeighborsTransformer, "radius", np.nan),
     ],
 )
 def test_bad_parameters(kind, key, value):
     with raises(ValueError, kind.__name__, key):
-        kind(**{key: value}).fit(np.eye(9))
+        kind(metric="minkowski").set_params(**{key: value}).fit(np.eye(9))
+    with raises(ValueError, kind.__name__, key):
+        kind(metric="minkowski").fit(np.eye(9)).set_params(**{key: value}).transform(np.eye(9))
 
 
 @pytest.mark.process

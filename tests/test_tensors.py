@@ -107,14 +107,10 @@ def test_bfloat16_without_ml_dtypes(torch, monkeypatch):
 
 
 @pytest.mark.parametrize("dtype", ["float32", "bfloat16"])
-def test_a_tensor_is_updated_in_place_or_the_cause_is_named(torch, dtype):
+def test_a_tensor_is_updated_in_place(torch, dtype):
     table = torch.ones((2, 2), dtype=getattr(torch, dtype))
-    if np.from_dlpack(torch.ones(1)).flags.writeable:
-        ck.embedding_update(table, [[1.0, 2.0]], [1], scale=1)
-        assert table.tolist() == [[1, 1], [2, 3]]
-    else:
-        with raises(ValueError, "embedding_update", "NumPy 2.2.5", ".numpy()"):
-            ck.embedding_update(table, [[1.0, 2.0]], [1], scale=1)
+    ck.embedding_update(table, [[1.0, 2.0]], [1], scale=1)
+    assert table.tolist() == [[1, 1], [2, 3]]
 
 
 def test_a_tensor_can_still_be_resized(torch):

@@ -180,3 +180,59 @@ def test_an_empty_column_of_a_fixed_size_keeps_its_width(form):
 def test_an_update_refuses_a_column(form):
     with raises(TypeError, "embedding_update", "weight"):
         ck.embedding_update(FORMS[form](np.ones((3, 2))), np.ones((1, 2)), [0], scale=1)
+
+
+@pytest.mark.parametrize("form", IN_PLACE)
+def test_an_index_does_not_follow_the_memory_under_a_column(rng, form):
+    rows = normal(rng, (300, 20))
+    index, want = ck.SearchIndex(IN_PLACE[form](rows)), ck.search(np.ones(20), rows, 3)
+    rows[:] = 0
+    assert_array_equal(index.search(np.ones(20), 3), want)
+
+
+@pytest.mark.parametrize("backend", ["numpy_nullable", "pyarrow"])
+def test_a_frame_of_pandas_own_dtypes(backend):
+    importorskip("pyarrow")
+    plain = importorskip("pandas").DataFrame({"a": [2, 0, 1], "b": [1, 1, 0], "c": [0.5, 1.5, 2.5]})
+    frame, ids = plain.convert_dtypes(dtype_backend=backend), ["a", "b"]
+    assert_same_bits(ck.embedding(frame[ids], frame), ck.embedding(plain[ids], plain))
+    assert_same_bits(ck.softmax(frame, mask=frame > 0), ck.softmax(plain, mask=plain > 0))
+    assert_array_equal(ck.search(frame, frame[["c"] * 3], 2), ck.search(plain, plain[["c"] * 3], 2))
+    assert_array_equal(ck.embedding([1], plain.assign(b=True)), [[0, 1, 1.5]])
+    frame.loc[1, "b"] = None
+    assert_array_equal(ck.embedding([1], frame), [[0, np.nan, 1.5]])
+    with raises(ValueError, "embedding", "ids[1, 1] is null"):
+        ck.embedding(frame[ids], plain)
+
+
+TENSOR_FORMS = {
+    "arrow": lambda column: column,
+    "chunked": lambda column: importorskip("pyarrow").chunked_array([column[:1], column[1:]]),
+    "pandas": lambda c: importorskip("pandas").Series(
+        c, dtype=importorskip("pandas").ArrowDtype(c.type)
+    ),
+    "polars": lambda column: importorskip("polars").Series(column),
+}
+
+
+@pytest.mark.parametrize("form", TENSOR_FORMS)
+@pytest.mark.parametrize("permutation", [None, [0, 2, 1], [2, 0, 1]])
+def test_a_column_of_tensors_keeps_their_shape(form, permutation):
+    pa = importorskip("pyarrow")
+    kind = pa.fixed_shape_tensor(pa.int64(), (2, 3, 4), permutation=permutation)
+    rows = [None, *np.arange(72).reshape(3, 24).tolist()]
+    tensors = pa.ExtensionArray.from_storage(kind, pa.array(rows, kind.storage_type))
+    # By Arrow's specification, axis i is the stored axis permutation[i].
+    want = np.array(
+        [np.reshape(row, (2, 3, 4)).transpose(permutation or range(3)) for row in rows[1:]]
+    )
+    column = TENSOR_FORMS[form](tensors[1:])
+    assert_array_equal(ck.embedding([2, 0], column), want[[2, 0]], strict=True)
+    assert_array_equal(ck.embedding(column, np.arange(72)), want, strict=True)
+    assert_array_equal(ck.linear(column, np.eye(want.shape[-1])), want)
+    with raises(ValueError, "search", "weight", "2-D"):
+        ck.search(np.ones(24), column, 1)
+    with raises(ValueError, "embedding_bag", "ids", "2-D"):
+        ck.embedding_bag(column, np.ones((72, 1)))
+    with raises(ValueError, "embedding", "weight", "row 0 is null"):
+        ck.embedding([1], TENSOR_FORMS[form](tensors))

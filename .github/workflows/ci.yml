@@ -48,7 +48,7 @@ jobs:
           - name: oldest requirements, no OpenMP
             python: "3.12"
             openmp: "0"
-            pins: numpy==2.0.0 cython==3.2.0 setuptools==77.0.1
+            pins: numpy==2.2.5 cython==3.2.0 setuptools==77.0.1
     env:
       CC: ${{ matrix.cc || 'gcc' }}
       CYKERNELS_OPENMP: ${{ matrix.openmp }}

@@ -10,7 +10,7 @@ from . import require
 from .timing import Rounds
 
 WIDTH, DISTINCT_ROWS = 768, 512
-FORMATS = ("rowwise8", "rowwise4", "Q8_0", "Q4_0", "Q4_1", "Q5_0", "Q4_K", "Q5_K", "Q6_K")
+FORMATS = ("rowwise8", "rowwise4", "Q8_0", "Q4_0", "Q4_1", "Q5_0", "Q5_1", "Q4_K", "Q5_K", "Q6_K")
 
 
 def _vectors(count: int) -> np.ndarray:

@@ -11,7 +11,7 @@ from timing import Stopwatch, keep, make_parser
 
 import cykernels as ck
 
-FORMATS = ["rowwise8", "Q8_0", "Q6_K", "Q5_K", "Q5_0", "Q4_K", "Q4_1", "Q4_0", "rowwise4"]
+FORMATS = ["rowwise8", "Q8_0", "Q6_K", "Q5_1", "Q5_K", "Q5_0", "Q4_K", "Q4_1", "Q4_0", "rowwise4"]
 
 
 def fastest_times(tables: dict[str, Any], call: Callable[[Any], object], runs: int) -> list[float]:

@@ -8,7 +8,7 @@ import numpy as np
 
 from .arguments import Array, as_array
 from .ids import is_null
-from .tensors import is_instance
+from .tensors import is_column_of_tensors, is_instance, to_arrow
 
 _SMALL_CHUNK_BYTES, _JOINED_CHUNKS = 128 << 10, 1024
 
@@ -31,8 +31,8 @@ def list_chunks(column: Any) -> list[tuple[Any, Array]] | None:
 
 def arrow_chunks(column: Any) -> list[Any] | None:
     """The chunks of an Arrow column of lists, of which there is at least one, or else None."""
-    if is_instance(getattr(column, "dtype", None), "pandas", "ArrowDtype"):
-        column = sys.modules["pyarrow"].array(column)
+    if is_column_of_tensors(column := to_arrow(column)):
+        return None
     if is_instance(column, "pyarrow", "ChunkedArray"):
         chunks = column.chunks or [column.combine_chunks()]
     elif is_instance(column, "pyarrow", "Array"):

@@ -9,6 +9,10 @@ import numpy as np
 from .arguments import Array, DType, as_array, as_integer, as_number, native_float, require_shape
 
 _CACHE_LINE = 64
+_SAVED_KEYS = {  # Of any optimiser.
+    *("version", "step_count", "lr", "weight_decay", "seed", "eps"),
+    *("initial_accumulator_value", "sum", "betas", "exp_avg", "exp_avg_sq"),
+}
 
 
 def as_option(op: str, name: str, value: Any) -> Any:
@@ -35,12 +39,31 @@ def as_saved_arrays(op: str, state: Any, version: int, keys: set[str]) -> dict[s
         raise TypeError(f"{op}: state is a {type(state).__name__}; it must be a state_dict()")
     if "version" in state and (found := as_integer(op, "version", state["version"])) != version:
         raise ValueError(f"{op}: state has version {found}; this release reads version {version}")
-    if set(state) != {"version", *keys}:
+    found_keys, keys = _SAVED_KEYS & set(state), {"version", "step_count", *keys}
+    if not keys - {"initial_accumulator_value"} <= found_keys <= keys:  # That one is optional.
         raise ValueError(
             f"{op}: state has the keys {sorted(map(str, state))}; it must come from the same kind "
-            f"of optimiser, and have {sorted({'version', *keys})}"
+            f"of optimiser, and have {sorted(keys)}"
         )
-    return {key: as_array(op, key, state[key]) for key in keys}
+    return {key: as_array(op, key, state[key]) for key in found_keys}
+
+
+def require_grown_table(op: str, table: Array, shape: tuple[int, ...], dtype: DType) -> None:
+    if native_float(table.dtype) != native_float(dtype):
+        raise TypeError(f"{op}: weight has dtype {table.dtype}; it must keep the dtype {dtype}")
+    if table.shape[1:] != shape[1:] or len(table) < shape[0]:
+        raise ValueError(
+            f"{op}: weight has shape {table.shape}; it must have the shape {shape}, or more rows"
+        )
+
+
+def with_rows(op: str, name: str, state: Array, n_rows: int, initial: float) -> Array:
+    """The state of a table that has grown to `n_rows`."""
+    if n_rows == len(state):
+        return state
+    grown = new_state(op, name, (n_rows, *state.shape[1:]), state.dtype, initial)
+    grown[: len(state)] = state
+    return grown
 
 
 def new_state(

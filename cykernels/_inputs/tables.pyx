@@ -88,6 +88,11 @@ cpdef cnp.ndarray require_quantized(op, cnp.ndarray data, format):
     traits = traits_of(FORMATS[format])
     if cnp.PyArray_TYPE(data) != cnp.NPY_UINT8:
         raise TypeError(f"{op}: data has dtype {data.dtype}; it must have dtype uint8")
+    if data.ndim > 2:
+        raise ValueError(
+            f"{op}: data has shape {shape_of(data)}; it must be 2-D, so make a table of each "
+            "matrix in it, such as data[0]"
+        )
     if data.ndim != 2 or data.shape[1] < traits.trailer_bytes or (
         (data.shape[1] - traits.trailer_bytes) % traits.block_bytes
     ):

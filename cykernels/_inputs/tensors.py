@@ -18,14 +18,43 @@ def is_instance(value: Any, module: str, name: str) -> bool:
 
 
 def to_numpy(value: Any) -> NDArray[Any]:
-    """`numpy.asarray`, but a null in a column of categories does not become a number."""
+    """`numpy.asarray`, mended where it loses nulls, numeric dtypes or the shape of tensors."""
     if is_instance(value, "pyarrow", "Table") and value.num_columns:
         return np.column_stack([to_numpy(column) for column in value.columns])
+    if is_column_of_tensors(value):
+        return _stack_tensors(to_arrow(value))
     if is_instance(value, "pyarrow", "ChunkedArray") and value.null_count:
         return np.concatenate([np.asarray(chunk) for chunk in value.chunks])
-    if is_instance(value, "pandas", "DataFrame") and "category" in map(str, set(value.dtypes)):
-        return np.column_stack([np.asarray(column) for _, column in value.items()])
+    if is_instance(value, "pandas", "DataFrame"):
+        dtypes = set(value.dtypes)
+        if len(dtypes) > 1 or not all(isinstance(dtype, np.dtype) for dtype in dtypes):
+            return np.stack([np.asarray(column) for _, column in value.items()]).T
     return np.asarray(value)
+
+
+def to_arrow(column: Any) -> Any:
+    """The Arrow column that a pandas or polars series wraps. Anything else stays as it is."""
+    dtype = getattr(column, "dtype", None)
+    if is_instance(dtype, "pandas", "ArrowDtype"):
+        return sys.modules["pyarrow"].array(column)
+    return column.to_arrow() if is_instance(dtype, "polars", "Extension") else column
+
+
+def is_column_of_tensors(column: Any) -> bool:
+    """Whether `column` has Arrow's fixed-shape tensors, and they are not just vectors."""
+    kind: Any = getattr(to_arrow(column), "type", None)
+    return is_instance(kind, "pyarrow", "FixedShapeTensorType") and len(kind.shape) != 1
+
+
+def _stack_tensors(column: Any) -> NDArray[Any]:
+    # Not to_numpy_ndarray(), which reads whatever lies under a null.
+    if column.null_count:
+        raise ValueError(f"row {column.is_null().index(True).as_py()} is null")
+    chunks = getattr(column, "chunks", [column]) or [column.combine_chunks()]
+    parts = [np.asarray(chunk.storage.flatten()) for chunk in chunks]
+    numbers = np.concatenate(parts) if parts[1:] else parts[0]
+    order = column.type.permutation or range(len(column.type.shape))
+    return numbers.reshape(len(column), *column.type.shape).transpose(0, *(i + 1 for i in order))
 
 
 def is_tensor(value: Any) -> bool:

@@ -31,9 +31,9 @@ from cykernels._inputs.arguments import FLOAT64, as_size
 from cykernels._inputs.bags import Bags, as_bags, joined
 from cykernels._inputs.gradients import as_row_gradients
 from cykernels._kernels.expand_grad import sum_rows
-from cykernels._shared.accumulation import accumulate
+from cykernels._updates.accumulation import accumulate
 from cykernels._shared.axes import reduce_axes
-from cykernels._shared.grouping import group_ids
+from cykernels._updates.grouping import group_ids
 
 cnp.import_array()
 

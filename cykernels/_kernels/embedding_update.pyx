@@ -1,6 +1,6 @@
 """The update of a table in place: table[id] += scale * the sum of the gradient's rows for that id.
 
-`_shared/updating.pyx` does that, unless it is quicker to accumulate the sums of all the rows.
+`_updates/updating.pyx` does that, unless it is quicker to accumulate the sums of all the rows.
 """
 
 cimport numpy as cnp
@@ -15,13 +15,14 @@ from cykernels._inputs.views cimport matrix_view
 from cykernels._runtime.threads cimport Team, finish_team, start_team, swap_float_mode
 from cykernels._runtime.workspace cimport new_workspace
 from cykernels._shared.tiles cimport byte, ceil_div, dense_rows
-from cykernels._shared.updating cimport apply_rule, as_table_gradient, as_updatable, update_rows
 from cykernels._simd.api cimport CK_ADD, RowNumbers, Rule
+from cykernels._updates.locks cimport lock_array
+from cykernels._updates.updating cimport apply_rule, as_table_gradient, as_updatable, update_rows
 
 from cykernels._inputs.arguments import FLOAT64
 from cykernels._inputs.bags import Bags, as_bags, joined
 from cykernels._inputs.tensors import note_update
-from cykernels._shared.accumulation import accumulate
+from cykernels._updates.accumulation import accumulate
 
 cnp.import_array()
 
@@ -56,8 +57,9 @@ cdef update(op, owner, table, grad, bags, mode, padding_idx, any_scale):
     matrix = as_matrix(table) if table.size else None
     parts = None if matrix is None else accumulate(op, grad, bags, mode, len(table), padding_idx)
     if parts is not None:
-        note_update(owner)
-        update_from_parts(parts, scale, matrix_view(matrix))
+        with lock_array(table):
+            note_update(owner)
+            update_from_parts(parts, scale, matrix_view(matrix))
         return
     cdef Rule rule = adding(scale)
     cdef bint wide = computed_dtype(op, "grad", grad.dtype) is FLOAT64

@@ -1,11 +1,12 @@
 """A step of an optimiser. `ck_rule` in `_simd/api.h` has the formulas.
 
-Given ids, `_shared/updating.pyx` applies the rule to their rows. Python code runs only before the
+Given ids, `_updates/updating.pyx` applies the rule to their rows. Python code runs only before the
 table is touched, and so Ctrl-C cannot come between the table, the state and the count of steps.
 """
 
 cimport numpy as cnp
 from cython.parallel cimport prange, threadid
+from libc.float cimport FLT_MAX
 from libc.stdint cimport int64_t, uint64_t
 
 from cykernels._inputs.arguments cimport as_array, computed_dtype, require_shape
@@ -15,10 +16,11 @@ from cykernels._inputs.views cimport describe_dtype, matrix_view
 from cykernels._runtime.threads cimport Team, copy_time, finish_team, start_team, swap_float_mode
 from cykernels._runtime.workspace cimport new_workspace
 from cykernels._shared.tiles cimport TILE_BYTES, byte, ceil_div, load_rows
-from cykernels._shared.updating cimport apply_rule, as_table_gradient, as_updatable, update_rows
 from cykernels._simd.api cimport (
     CK_ADAGRAD, CK_ADAM, CK_ROWWISE_ADAGRAD, CK_SGD, RowNumbers, Rule, real,
 )
+from cykernels._updates.locks cimport lock_array, lock_object, may_overlap
+from cykernels._updates.updating cimport apply_rule, as_table_gradient, as_updatable, update_rows
 
 import numpy as np
 
@@ -34,21 +36,25 @@ cdef enum:  # A thread's buffers.
 
 
 def step(op, optimizer, grad, ids, padding_idx):
-    table = table_of(op, optimizer, True)
-    if ids is None:
-        grad = as_array(op, "grad", grad)
-        require_shape(op, "grad, without ids,", grad.shape, table.shape)
-        computed_dtype(op, "grad", grad.dtype)
-        if padding_idx is not None or not table.size or as_matrix(table) is None:
-            ids = np.arange(len(table))
-    bags = None if ids is None else Bags(as_ids(op, "ids", ids), None)
-    take_step(op, optimizer, table, grad, bags, None, padding_idx)
+    grad = as_array(op, "grad", grad)
+    ids = None if ids is None else as_ids(op, "ids", ids)
+    with lock_object(optimizer):
+        table = table_of(op, optimizer, True)
+        if ids is None:
+            require_shape(op, "grad, without ids,", grad.shape, table.shape)
+            computed_dtype(op, "grad", grad.dtype)
+            if padding_idx is not None or not table.size or as_matrix(table) is None:
+                ids = np.arange(len(table))
+        bags = None if ids is None else Bags(ids, None)
+        take_step(op, optimizer, table, grad, bags, None, padding_idx)
 
 
 def bag_step(op, optimizer, grad, ids, offsets, mode, weights, mask, padding_idx, include_last):
-    table = table_of(op, optimizer, False)
-    bags = joined(as_bags(op, ids, offsets, include_last, mode, weights, mask, len(table)))
-    take_step(op, optimizer, table, grad, bags, mode, padding_idx)
+    grad = as_array(op, "grad", grad)
+    with lock_object(optimizer):
+        table = table_of(op, optimizer, False)
+        bags = joined(as_bags(op, ids, offsets, include_last, mode, weights, mask, len(table)))
+        take_step(op, optimizer, table, grad, bags, mode, padding_idx)
 
 
 cdef table_of(op, optimizer, bint any_rank):
@@ -56,8 +62,8 @@ cdef table_of(op, optimizer, bint any_rank):
     table = as_updatable(op, optimizer._weight, any_rank)
     if table.shape != optimizer._shape or table.dtype != optimizer._dtype:
         raise ValueError(
-            f"{op}: weight now has shape {table.shape} and dtype {table.dtype}; it must keep those "
-            f"that the optimiser was made with, {optimizer._shape} and {optimizer._dtype}"
+            f"{op}: weight now has shape {table.shape} and dtype {table.dtype}, but the state is "
+            f"for {optimizer._shape} and {optimizer._dtype}; if it has grown, assign it to .weight"
         )
     return table
 
@@ -67,9 +73,11 @@ cdef take_step(op, optimizer, table, grad, bags, mode, padding_idx):
     count, owner = optimizer._step_count + 1, optimizer._weight
     cdef bint wide = table.itemsize == 8
     cdef Rule rule
-    rule.kind, rule.decay, rule.lr, rule.eps, rule.mean_rate, rule.square_rate, means, squares = (
+    rule.kind, rule.decay, rule.lr, rule.eps, rule.beta1, rule.beta2, means, squares = (
         optimizer._rule(count)
     )
+    if not wide:  # An infinite factor would turn 0 into NaN.
+        rule.decay, rule.lr = min(rule.decay, FLT_MAX), min(rule.lr, FLT_MAX)
     rule.means = NULL if means is None else cnp.PyArray_DATA(means)
     rule.squares = NULL if squares is None else cnp.PyArray_DATA(squares)
     rule.rounding = describe_dtype(table).format
@@ -78,13 +86,14 @@ cdef take_step(op, optimizer, table, grad, bags, mode, padding_idx):
         grad = as_table_gradient(op, table, grad, bags, mode)
         update_rows(op, owner, table, grad, bags, mode, padding_idx, &rule, wide)
     else:
-        grad = grad.copy() if np.may_share_memory(table, grad) else grad
-        rows, grads = matrix_view(as_matrix(table)), matrix_view(grad.reshape(len(table), -1))
-        note_update(owner)
-        if wide:
-            update_all_rows[double](rows, grads, &rule, 0)
-        else:
-            update_all_rows[float](rows, grads, &rule, 0)
+        with lock_array(table):
+            grad = grad.copy() if may_overlap(table, grad) else grad
+            rows, grads = matrix_view(as_matrix(table)), matrix_view(grad.reshape(len(table), -1))
+            note_update(owner)
+            if wide:
+                update_all_rows[double](rows, grads, &rule, 0)
+            else:
+                update_all_rows[float](rows, grads, &rule, 0)
     optimizer._step_count = count
 
 

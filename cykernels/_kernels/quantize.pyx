@@ -3,6 +3,7 @@
 cimport numpy as cnp
 from cpython.exc cimport PyErr_CheckSignals
 from cython.parallel cimport prange, threadid
+from libc.math cimport INFINITY, fabs, floor, isnan, log10
 from libc.stdint cimport int64_t
 
 from cykernels._inputs.arguments cimport computed_dtype
@@ -46,6 +47,15 @@ def quantize(weight, format_name):
     if not source.data.size:
         data.fill(0)
         return data
+    cdef double largest = 0
+    for rows in source.arrays():
+        largest = search_largest(matrix_view(rows), largest, traits.least_size)
+    if 0 < largest < traits.least_size:
+        raise ValueError(
+            f"{op}: the largest magnitude in weight is {largest:.2g}, and {format_name} needs "
+            f"{traits.least_size:g} or more; multiply weight by 1e{-floor(log10(largest)):.0f}, "
+            "and divide what you compute from it"
+        )
     step, end = max(1, SLICE_SIZE // width), 0
     for rows in [each[i:i + step] for each in source.arrays() for i in range(0, len(each), step)]:
         start, end = end, end + len(rows)
@@ -58,6 +68,20 @@ def quantize(weight, format_name):
             )
         PyErr_CheckSignals()
     return data
+
+
+cdef double search_largest(const byte[:, :] table, double largest, double enough) except -1:
+    """The largest magnitude so far, with NaN as infinite. It stops once that is `enough`."""
+    cdef int64_t width = table.shape[1], row, col
+    cdef double[:, :, ::1] buffer = new_workspace(1, 1, width, 8)
+    for row in range(table.shape[0]):
+        values = <const double *>load_rows(table, row, 1, &buffer[0, 0, 0]).data
+        for col in range(width):
+            largest = INFINITY if isnan(values[col]) else max(largest, fabs(values[col]))
+            if largest >= enough:
+                return largest
+        PyErr_CheckSignals()
+    return largest
 
 
 cdef int encode_rows(

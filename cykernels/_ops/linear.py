@@ -26,7 +26,7 @@ def linear(
         no other, it may then be rounded to 16-bit integers. That moves a value by up to 1/65534 of
         the largest among its 32. Whether it happens depends on the other queries and on `ids`.
     weight : array_like or QuantizedTable, shape (V, D)
-        The table. It is never copied or widened whole.
+        The table. An array or a quantised table is read as it is stored.
     bias : array_like, shape (V,), optional
     ids : array_like of int, shape (..., N), optional
         Scores each `x` against only these rows, each in [0, V). A flat list serves every `x`.

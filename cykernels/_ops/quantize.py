@@ -8,7 +8,8 @@ import tempfile
 from collections.abc import Callable
 from functools import partial
 from pathlib import Path
-from typing import IO, Any, Literal, SupportsIndex
+from typing import IO, Any, Literal, NoReturn, SupportsIndex
+from zipfile import BadZipFile
 
 import numpy as np
 from numpy.typing import ArrayLike
@@ -20,6 +21,11 @@ from .._kernels import quantize as kernel
 
 _FORMAT_BY_BITS = {8: "rowwise8", 4: "rowwise4"}
 _BITS_BY_FORMAT = {format: bits for bits, format in _FORMAT_BY_BITS.items()}
+_ADVICE_BY_GGUF_TYPE = {
+    "BF16": ". A BF16 tensor's data.view(ml_dtypes.bfloat16) is a table as it is",
+    "F16": ". An F16 tensor's data is a table as it is",
+    "F32": ". An F32 tensor's data is a table as it is",
+}
 
 _File = str | os.PathLike[str] | IO[bytes]
 
@@ -102,12 +108,19 @@ class QuantizedTable(QuantizedRows):
             return
         # This table, or another, may be a memory map of the old file.
         path = Path(os.fspath(file).removesuffix(".npy") + ".npy").resolve()
-        with tempfile.TemporaryDirectory(dir=path.parent) as folder:
-            new = Path(folder, "table.npy")
-            np.save(new, stored)
-            if path.exists():
-                shutil.copymode(path, new)
-            new.replace(path)
+        try:
+            with tempfile.TemporaryDirectory(dir=path.parent) as folder:
+                new = Path(folder, "table.npy")
+                np.save(new, stored)
+                if path.exists():
+                    shutil.copymode(path, new)
+                new.replace(path)
+        except OSError as error:
+            if error.filename is None:
+                raise
+            raise OSError(
+                error.errno, error.strerror, str(path)
+            ) from None  # Not the temporary one.
 
     @classmethod
     def load(cls, file: _File, mmap_mode: Literal["r", "r+", "c"] | None = None) -> QuantizedTable:
@@ -122,9 +135,13 @@ class QuantizedTable(QuantizedRows):
         op = "QuantizedTable.load"
         if mmap_mode not in (None, "r", "r+", "c"):  # With "w+", NumPy would erase the file.
             raise ValueError(f"{op}: mmap_mode is {mmap_mode!r}; it must be None, 'r', 'r+' or 'c'")
+        if mmap_mode and hasattr(file, "read"):
+            raise ValueError(f"{op}: file is an open file; with mmap_mode it must be a path")
         try:
             stored = np.load(file, mmap_mode)
-        except ValueError as error:
+        except EOFError:
+            raise ValueError(f"{op}: {file} is empty, or has been read to its end") from None
+        except (ValueError, BadZipFile) as error:
             raise ValueError(
                 f"{op}: {file} is not a whole .npy file; for a GGUF file, pass a tensor of "
                 "gguf.GGUFReader to QuantizedTable"
@@ -135,6 +152,12 @@ class QuantizedTable(QuantizedRows):
         raise ValueError(
             f"{op}: {file} was not written by save(), so it names no format; if it holds a table's "
             "data, pass what numpy.load gives to QuantizedTable"
+        )
+
+    def __array__(self, dtype: object = None, copy: object = None) -> NoReturn:
+        raise TypeError(
+            "QuantizedTable: NumPy cannot read a quantised table; dequantize() gives its floats. "
+            "To join tables of one format, pass numpy.concatenate of their .data to QuantizedTable"
         )
 
     def __len__(self) -> int:
@@ -167,7 +190,7 @@ def quantize(
     format : str, optional
         - "rowwise8", the default, and "rowwise4" have a scale and a bias for each row. The second
           needs an even D, and is too coarse for a language model.
-        - GGUF's "Q8_0", "Q4_0", "Q4_1" and "Q5_0" need D to be a multiple of 32.
+        - GGUF's "Q8_0", "Q4_0", "Q4_1", "Q5_0" and "Q5_1" need D to be a multiple of 32.
         - GGUF's "Q4_K", "Q5_K" and "Q6_K" need a multiple of 256.
 
     Returns
@@ -177,7 +200,8 @@ def quantize(
     Raises
     ------
     ValueError
-        If a row holds NaN or infinity, or a scale or bias overflows.
+        If a row holds NaN or infinity, if a scale or bias overflows, or if the whole table is too
+        close to zero for the format.
 
     Examples
     --------
@@ -204,7 +228,10 @@ def _as_format(op: str, bits: Any, format: Any) -> str:
         return _FORMAT_BY_BITS[bits]
     if not isinstance(format, str) or format not in FORMATS:
         error = ValueError if isinstance(format, str) else TypeError
-        raise error(f"{op}: format is {format!r}; it must be one of the names {', '.join(FORMATS)}")
+        advice = _ADVICE_BY_GGUF_TYPE.get(str(format), "")
+        raise error(
+            f"{op}: format is {format!r}; it must be one of the names {', '.join(FORMATS)}{advice}"
+        )
     return str(format)
 
 

@@ -16,7 +16,8 @@ from .quantize import QuantizedTable
 class Neighbors(NamedTuple):
     """What `range_search` returns: the three arrays of a CSR matrix, in SciPy's order.
 
-    Query i has the ``values`` and ``indices`` from ``offsets[i]`` up to ``offsets[i + 1]``.
+    Query i has the ``values`` and ``indices`` from ``offsets[i]`` up to ``offsets[i + 1]``. Give
+    SciPy copies of them, since it may sort them in place.
     """
 
     values: Array

@@ -10,8 +10,8 @@ from numpy.typing import ArrayLike
 
 from .._inputs.arguments import Array, as_array
 from .._inputs.bags import BagLike
+from .._inputs.mapping import is_mapped_read_only
 from .._inputs.tables import describe_chunks, table_shape
-from .._inputs.tensors import is_tensor
 from .._inputs.vectors import vector_chunks
 from .._kernels.search_index import index_table
 from .quantize import QuantizedTable
@@ -29,8 +29,8 @@ class SearchIndex:
     Parameters
     ----------
     weight : array_like or QuantizedTable, shape (V, D)
-        A table that can be written to is copied, so that no later change makes the index wrong.
-        A read-only one, such as a memory map, is kept as it is.
+        It is copied, so that no later change makes the index wrong. Only a read-only memory map
+        is kept as it is.
     metric : {"dot", "cosine", "euclidean"}
 
     Examples
@@ -50,9 +50,7 @@ class SearchIndex:
         elif chunks := vector_chunks(op, "weight", weight):
             self._stored = [_unchanging(chunk) for chunk in chunks]
         else:
-            # NumPy may import a tensor as read-only, although its own library can write to it.
-            is_foreign = is_tensor(weight) and not isinstance(weight, np.ndarray)
-            self._stored = [_unchanging(as_array(op, "weight", weight), is_foreign)]
+            self._stored = [_unchanging(as_array(op, "weight", weight))]
         table = describe_chunks(self._stored) if self._stored[1:] else self._stored[0]
         self._shape, self._metric = table_shape(op, table), metric
         self._table = index_table(op, table, metric)
@@ -114,12 +112,9 @@ class SearchIndex:
         )
 
 
-def _unchanging(array: Array, may_change: bool = False) -> Array:
-    """`array`, or a copy if it or an array that it is a view of can be written to."""
-    owner: Any = array
-    while isinstance(owner, np.ndarray):
-        may_change, owner = may_change or owner.flags.writeable, owner.base
-    if not may_change:
+def _unchanging(array: Array) -> Array:
+    """A copy, unless the file is mapped read-only. A read-only flag says nothing of the owner."""
+    if is_mapped_read_only(array):
         return array
     # A column-major table is summed in another order, so it must stay one to give the same bits.
     return array.copy("F" if array.strides[:1] == (array.itemsize,) else "C")

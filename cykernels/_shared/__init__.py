@@ -1,1 +1,1 @@
-"""What several kernels use: tiles, pooling, scoring, grouping and sorting."""
+"""What several kernels use: tiles, pooling, scoring and sorting."""

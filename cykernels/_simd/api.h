@@ -167,19 +167,21 @@ typedef struct {
 } ck_sampling;
 
 /* How a row changes, given its gradient g. CK_ADD is w += scale * g. The others are
- * w = decay * w - lr * step:
+ * w = (1 - decay) * w - lr * step:
  *
  *     CK_SGD              step = g
  *     CK_ADAGRAD          step = g / (sqrt(squares) + eps), after squares += g**2
  *     CK_ROWWISE_ADAGRAD  the same, but a row has one number, which grows by mean(g**2)
- *     CK_ADAM             step = means / (sqrt(squares) + eps), after those have moved towards g
- *                         and g**2 at their rates. The bias corrections are part of lr and eps.
+ *     CK_ADAM             step = means / (sqrt(squares) + eps), where those are moving averages of g
+ *                         and g**2. The bias corrections are part of lr and eps.
+ *
+ * The rules that square g first clip it, so that the square is finite.
  */
 typedef enum { CK_ADD, CK_SGD, CK_ADAGRAD, CK_ROWWISE_ADAGRAD, CK_ADAM } ck_rule_kind;
 
 typedef struct {
     ck_rule_kind kind;
-    double scale, decay, lr, eps, mean_rate, square_rate;
+    double scale, decay, lr, eps, beta1, beta2;
     void *means, *squares; /* In C order, and of the working type. */
     ck_format rounding;    /* The table's own. To a half type, it is stochastic. */
     uint64_t seed;         /* Of this step's random bits. */

@@ -27,6 +27,7 @@ cdef extern from "api.h" nogil:
         const char *name
         int block_values, block_bytes, trailer_bytes
         const char *limits
+        double least_size
         int sub_block_values
 
     const Traits *traits_of "ck_traits_of"(int format)
@@ -123,7 +124,7 @@ cdef extern from "api.h" nogil:
 
     ctypedef struct Rule "ck_rule":
         RuleKind kind
-        double scale, decay, lr, eps, mean_rate, square_rate
+        double scale, decay, lr, eps, beta1, beta2
         void *means
         void *squares
         Format rounding

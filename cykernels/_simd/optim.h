@@ -1,61 +1,83 @@
 /* An optimiser's step on some rows of a table and of its state. ck_rule says what each rule is. */
 
+#define LARGEST_SQUARED ((real)(CK_BITS == 32 ? 0x1p63 : 0x1p511))
+
+/* NaN stays. */
+INLINE vec clip(vec x, real limit) { return minimum(splat(limit), maximum(splat(-limit), x)); }
+
+/* What decays would else stick at a subnormal, which slows every later step. */
+INLINE vec flush_below(vec x, real least) { return zero_where(less(magnitude(x), splat(least)), x); }
+
 #if CK_BITS == 32
-/* Sixteen random bits for each element, from a hash of its place. */
+/* From a hash of each element's place. */
 INLINE uvec random_bits(uint64_t seed, int64_t place) {
     uvec bits = (uvec)lane_numbers() + (ukey)(seed + place);
     bits = (bits ^ bits >> 16) * 0x9e3779b1u + (ukey)(seed >> 32);
     bits = (bits ^ bits >> 15) * 0x85ebca77u;
-    return (bits ^ bits >> 13) * 0xc2b2ae3du >> 16;
+    return (bits ^ bits >> 13) * 0xc2b2ae3du;
 }
 
-/* One of the two nearest values of a half type, with odds that make `x` the mean. */
-INLINE vec round_stochastically(ck_format format, vec x, uvec random) {
-    const int n_dropped = format == CK_BF16 ? 16 : 13;
+/* One of the two values of a half type around w - down, with odds that make that the mean. */
+INLINE vec subtract_stochastically(ck_format format, vec w, vec down, uvec random) {
     /* The subnormal float16s lie as far apart as the smallest normal ones. */
-    const vec size = magnitude(x), lift = splat(format == CK_BF16 ? 0 : 0x1p-14f);
-    const vec added = choose(less(size, lift), lift, splat(0));
-    const uvec rounded = ((uvec)(size + added) + (random >> (16 - n_dropped))) >> n_dropped << n_dropped;
-    return choose(is_number(x), (vec)((uvec)((vec)rounded - added) | ((uvec)x ^ (uvec)size)), x);
+    const vec least_normal = splat(0x1p-14f);
+    const ivec exponent = (ivec)w & 0x7f800000;
+    const vec power = (vec)(format == CK_BF16 ? key_min(exponent, (ivec)splat(0x1p100f))
+                            : key_min(key_max(exponent, (ivec)least_normal), (ivec)splat(0x1p16f)));
+    /* Float32 would round the difference to nearest. So the high random bits first round `down` to a
+     * multiple of 2**-21 * power, by adding it to 6 * power. Subtracting that is exact. */
+    down = mul_add(to_floats((ivec)random) * 0x1p-53f, power, down);
+    const vec x = mul_add(power, splat(6), w) - mul_add(power, splat(6), down);
+    if (format == CK_BF16) return choose(is_number(x), (vec)(((uvec)x + (random & 0xffff)) & ~0xffff), x);
+    const vec lift = choose(less(magnitude(x), least_normal), (vec)((ivec)least_normal | ((ivec)x & KEY_MIN)), splat(0));
+    return choose(is_number(x), (vec)(((uvec)(x + lift) + (random & 0x1fff)) & ~0x1fff) - lift, x);
 }
 #endif
 
+INLINE vec moving_average(real *averages, int64_t n, double beta, vec weighted) {
+    const vec average = flush_below(mul_add(load_n(averages, n, 0), splat(beta), weighted), SMALLEST_NORMAL);
+    store_n(averages, n, average);
+    return average;
+}
+
 /* How far `n` elements move down, given their gradient. It also updates their state. */
 INLINE vec descent(ck_rule_kind kind, const ck_rule *rule, real lr, vec g, int64_t place, int64_t n) {
-    if (kind != CK_ADAGRAD && kind != CK_ADAM) return g * lr;
+    if (kind == CK_SGD) return zero_where(equal(splat(lr), splat(0)), g * lr); /* g may have overflowed. */
+    g = clip(g, LARGEST_SQUARED);
+    if (kind == CK_ROWWISE_ADAGRAD) return g * lr;
     real *squares = (real *)rule->squares + place;
-    vec v = load_n(squares, n, 0);
+    vec v;
     if (kind == CK_ADAGRAD) {
-        store_n(squares, n, v = mul_add(g, g, v));
+        store_n(squares, n, v = mul_add(g, g, load_n(squares, n, 0)));
     } else {
-        real *means = (real *)rule->means + place;
-        const vec m = load_n(means, n, 0);
-        store_n(squares, n, v = mul_add(mul_add(g, g, -v), splat(rule->square_rate), v));
-        store_n(means, n, g = mul_add(g - m, splat(rule->mean_rate), m));
+        v = moving_average(squares, n, rule->beta2, g * (real)(1 - rule->beta2) * g);
+        g = moving_average((real *)rule->means + place, n, rule->beta1, g * (real)(1 - rule->beta1));
     }
     return g / (square_root(v) + (real)rule->eps) * lr;
 }
 
 /* Rowwise Adagrad is SGD at this rate. */
 INLINE real rowwise_lr(const ck_rule *rule, const real *grad, int64_t width, int64_t row) {
-    vec total = splat(0);
+    const real share = 1 / (real)width;
+    vec mean = splat(0);
     EACH_VECTOR(i, n, width, {
-        const vec g = load_n(grad + i, n, 0);
-        total = mul_add(g, g, total);
+        const vec g = clip(load_n(grad + i, n, 0), LARGEST_SQUARED);
+        mean = mul_add(g * share, g, mean);
     });
-    const real sum = ((real *)rule->squares)[row] += horizontal_sum(total) / width;
+    const real sum = ((real *)rule->squares)[row] += horizontal_sum(mean);
     const double lr = rule->lr / (sqrt(sum) + rule->eps);
     return lr > REAL_MAX ? REAL_MAX : lr; /* Or a gradient of 0 would give NaN. */
 }
 
-INLINE void store_weights(ck_format format, const ck_rule *rule, char *at, int64_t place, int64_t n,
-                          vec w) {
+INLINE void store_difference(ck_format format, const ck_rule *rule, char *at, int64_t place, int64_t n,
+                             vec w, vec down) {
 #if CK_BITS == 32
-    if (rule->rounding != CK_F32)
-        w = round_stochastically(format == CK_F32 ? rule->rounding : format, w, random_bits(rule->seed, place));
-    if (format != CK_F32) return store_as(format, at, n, w, 0);
+    if (format != CK_F32)
+        return store_as(format, at, n, subtract_stochastically(format, w, down, random_bits(rule->seed, place)), 0);
+    if (rule->rounding != CK_F32) /* The row is a widened copy. */
+        return store_n(at, n, subtract_stochastically(rule->rounding, w, down, random_bits(rule->seed, place)));
 #endif
-    store_n(at, n, w);
+    store_n(at, n, w - down);
 }
 
 /* `place` counts the table's elements before `weights`. */
@@ -63,9 +85,9 @@ INLINE void step_run(ck_rule_kind kind, ck_format format, const ck_rule *rule, r
                      const real *grad, char *weights, int64_t place, int64_t count) {
     EACH_VECTOR(i, n, count, {
         char *at = weights + bytes_of(format, i);
-        const vec down = descent(kind, rule, lr, load_n(grad + i, n, 0), place + i, n);
-        const vec w = mul_add(load_as(format, at, n), splat(rule->decay), -down);
-        store_weights(format, rule, at, place + i, n, w);
+        vec down = descent(kind, rule, lr, load_n(grad + i, n, 0), place + i, n), w = load_as(format, at, n);
+        if (rule->decay) w = flush_below(w, SMALLEST_NORMAL), down = mul_add(clip(w, REAL_MAX), splat(rule->decay), down);
+        store_difference(format, rule, at, place + i, n, w, down);
     });
 }
 

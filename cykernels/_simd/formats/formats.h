@@ -26,6 +26,7 @@ INLINE void read_scale_and_bias(ck_format format, const char *trailer, vec *scal
 #include "q4_1.h"
 #include "q4_k.h"
 #include "q5_0.h"
+#include "q5_1.h"
 #include "q5_k.h"
 #include "q6_k.h"
 #include "q8_0.h"

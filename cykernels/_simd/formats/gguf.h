@@ -38,7 +38,7 @@ INLINE void load_nibbles_of(const char *const rows[LANES], int64_t at, int high,
     UNROLLED for (int i = 0; i < 4; i++) codes[i] = codes[i] >> 4 * high & EACH_BYTE(15);
 }
 
-/* The codes of Q4_0, Q4_1 and Q5_0. */
+/* The low bits of the codes in a block of 32 values. */
 INLINE void load_32_nibbles(const char *const rows[LANES], int64_t at, uvec codes[8]) {
     load_nibbles_of(rows, at, 0, codes), load_nibbles_of(rows, at, 1, codes + 4);
 }
@@ -99,7 +99,7 @@ INLINE float find_extreme(const float *values, int count) {
 /* A scale so small that this would overflow is 0 in float16. */
 INLINE float inverse_scale(float scale) { return fabsf(scale) <= 0x1p-128f ? 0 : 1 / scale; }
 
-/* The 32 codes of Q4_0, Q4_1 or Q5_0, by the operations of ggml. */
+/* The codes of a block of 32 values, by the operations of ggml. */
 INLINE void round_codes(const float *restrict values, float low, float scale, int zero_point, int top,
                         uint8_t *restrict codes) {
     const float per_unit = inverse_scale(scale);

@@ -24,6 +24,7 @@ from cykernels._simd.api cimport (
     CK_ADD, CK_F32, CK_IN_CACHE_TABLE_BYTES, Dtype, RowNumbers, Rows, Rule, StoredTable, Tile, real,
     row_number,
 )
+from cykernels._updates.locks cimport lock_array, may_overlap
 
 import numpy as np
 
@@ -31,7 +32,7 @@ from cykernels._inputs.arguments import FLOAT_NAMES
 from cykernels._inputs.gradients import as_row_gradients
 from cykernels._inputs.tables import QuantizedRows
 from cykernels._inputs.tensors import is_tensor, note_update
-from cykernels._shared.grouping import group_ids
+from cykernels._updates.grouping import group_ids
 
 cnp.import_array()
 
@@ -40,7 +41,7 @@ cpdef as_updatable(op, weight, bint any_rank):
     """An array on the memory of `weight`."""
     if isinstance(weight, QuantizedRows):
         raise TypeError(f"{op}: weight is quantised; update its dequantize() and quantize again")
-    if not is_tensor(weight):
+    if not (holds_numbers(weight) or is_tensor(weight)):
         raise TypeError(
             f"{op}: weight is a {type(weight).__name__}, which cannot be changed in place; it must "
             "be a writable array or tensor"
@@ -48,18 +49,14 @@ cpdef as_updatable(op, weight, bint any_rank):
     cdef object table = as_table(op, "weight", weight, any_rank).data
     if native_float(table.dtype) is None:
         raise TypeError(f"{op}: weight has dtype {table.dtype}; it must be one of {FLOAT_NAMES}")
-    if not holds_numbers(weight):
-        if not table.flags.writeable:
-            raise ValueError(
-                f"{op}: weight is read-only as NumPy imports it, as any tensor is before NumPy "
-                "2.2.5; pass its .numpy() if that shares its memory, or else a writable copy"
-            )
-        if table.size and not np.may_share_memory(table, as_array(op, "weight", weight)):
-            raise TypeError(
-                f"{op}: weight is a {type(weight).__name__}, which gives NumPy a copy, so the "
-                "update would be lost; it must share its memory"
-            )
     require_writable(op, "weight", table)
+    if not holds_numbers(weight) and table.size and (
+        not may_overlap(table, as_array(op, "weight", weight))
+    ):
+        raise TypeError(
+            f"{op}: weight is a {type(weight).__name__}, which gives NumPy a copy, so the "
+            "update would be lost; it must share its memory"
+        )
     return table
 
 
@@ -77,20 +74,22 @@ cdef update_rows(op, owner, table, grad, bags, mode, padding_idx, const Rule *ru
     if not (rows.size and table.size):
         return
     grads, matrix = gradient_table(grad), as_matrix(table)
-    if np.may_share_memory(table, grads.data):
-        grads = describe(grads.data.copy())
     cdef bint is_copy = matrix is None
-    if is_copy:  # No one stride runs through a row, so a copy of the rows is updated.
-        touched = np.ascontiguousarray(table[rows])
-        matrix = as_matrix(touched)
-    out, weights = matrix_view(matrix), flat_view(factors)
-    note_update(owner)
-    if wide:
-        update_groups[double](rows, starts, sources, weights, out, is_copy, grads.stored, rule, 0)
-    else:
-        update_groups[float](rows, starts, sources, weights, out, is_copy, grads.stored, rule, 0)
-    if is_copy:
-        table[rows] = touched
+    weights = flat_view(factors)
+    with lock_array(table):
+        if may_overlap(table, grads.data):
+            grads = describe(grads.data.copy())
+        if is_copy:  # No one stride runs through a row, so a copy of the rows is updated.
+            touched = np.ascontiguousarray(table[rows])
+            matrix = as_matrix(touched)
+        out, grad_rows = matrix_view(matrix), grads.stored
+        note_update(owner)
+        if wide:
+            update_groups[double](rows, starts, sources, weights, out, is_copy, grad_rows, rule, 0)
+        else:
+            update_groups[float](rows, starts, sources, weights, out, is_copy, grad_rows, rule, 0)
+        if is_copy:
+            table[rows] = touched
 
 
 cdef int update_groups(

@@ -1,0 +1,4 @@
+cimport numpy as cnp
+
+
+cdef mapping_of(cnp.ndarray array)

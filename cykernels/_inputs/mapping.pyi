@@ -1,0 +1,3 @@
+from .arguments import Array
+
+def is_mapped_read_only(array: Array) -> bool: ...

@@ -1,0 +1,1 @@
+"""Gradients and updates of tables: grouping ids, summing their gradients, applying a rule."""

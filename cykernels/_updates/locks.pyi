@@ -1,0 +1,6 @@
+from contextlib import AbstractContextManager
+
+from .._inputs.arguments import Array
+
+def lock_array(array: Array) -> AbstractContextManager[None]: ...
+def lock_object(owner: object) -> AbstractContextManager[None]: ...
