@@ -29,17 +29,16 @@ BUILD = Path("build", "checked" if CHECKED else "", "serial" if SERIAL else "")
 GENERATED = BUILD / "cython"
 SHARED_UTILITIES = "cykernels._cyutility"  # Memoryview support, compiled once for all modules.
 USES_OPENMP = tuple(
-    f"cykernels._{name}" for name in ("runtime.threads", "shared", "updates", "kernels")
+    f"cykernels._{name}" for name in ("runtime.threads", "shared", "scoring", "updates", "kernels")
 )
 
 AVX2 = ["-mavx2", "-mfma", "-mf16c", "-mpopcnt"]
 AVX512 = [*AVX2, "-mavx512f", "-mavx512bw", "-mavx512dq", "-mavx512vl"]
 TARGETS_BY_MACHINE = {"x86_64": {"avx512": AVX512, "avx2": AVX2}, "arm64": {"neon": []}}
 MACHINE_ALIASES = {"amd64": "x86_64", "aarch64": "arm64"}
-# What is compiled for each target: a file, and the bits of its working type.
-VECTOR_UNITS = [("arithmetic.c", 32), ("arithmetic.c", 64), ("head.c", 32), ("head.c", 64)]
-VECTOR_UNITS += [("products/products.c", 32), ("products/products.c", 64), ("copies.c", 32)]
-VECTOR_UNITS += [("screen/screen.c", 32), ("block_products/block_products.c", 32)]
+# The folders of _simd that are compiled for each target, with the bits of their working types.
+VECTOR_UNITS = {name: (32, 64) for name in ("arithmetic", "exact", "head", "products")}
+VECTOR_UNITS |= {name: (32,) for name in ("copies", "gguf_products", "screen")}
 
 # Each rounding is written out, so the compiler must fuse nothing.
 FLAGS = ["-ffp-contract=off", "-fno-math-errno", "-fno-strict-aliasing", "-fvisibility=hidden"]
@@ -53,10 +52,10 @@ MODULE_FLAGS = [*FLAGS, *(["-O0", *CHECKS] if CHECKED else ["-O1", *OPTIMIZED])]
 VECTOR_FLAGS = [*FLAGS, *(["-O1", *CHECKS] if CHECKED else ["-O3", "-g0", "-falign-loops=32"])]
 # Most modules only plan and call the vector layer, and -O1 compiles them in 0.6 of -O2's time.
 # Modules with these prefixes have inner loops of their own, and get the vector layer's flags.
-LOOPS_IN_CYTHON = ("accumulation", "cross_entropy", "grouping", "index_sample", "sorting")
+LOOPS_IN_CYTHON = ("accumulation", "cross_entropy", "grouping", "index_sample", "masks", "sorting")
 # GCC would inline all of these modules' specialisations into one function, whose frame would nearly
 # fill a 32 KiB stack. They are compiled without that inlining.
-LARGE_FRAMES = ("softmax", "cross_entropy", "soft_cross_entropy", "search")
+LARGE_FRAMES = ("softmax", "cross_entropy", "soft_cross_entropy")
 # GCC for x86 otherwise clears each memoryview with `rep stos`, which slows small calls by 7%.
 PLAIN_STORES = ["-mstringop-strategy=libcall"]
 
@@ -182,9 +181,9 @@ class BuildExtensions(build_ext):
     def start_vector_layer(self, pool: ThreadPoolExecutor) -> list[Future[list[str]]]:
         targets = simd_targets(self.machines())
 
-        def compile_unit(target: str, source: str, bits: int) -> list[str]:
+        def compile_unit(target: str, unit: str, bits: int) -> list[str]:
             return self.compiler.compile(
-                [str(SIMD / source)],
+                [str(SIMD / unit / f"{unit}.c")],
                 output_dir=f"{self.build_temp}/{target}{bits}",
                 macros=[
                     ("CK_TARGET", target),
@@ -194,14 +193,14 @@ class BuildExtensions(build_ext):
                 extra_postargs=VECTOR_FLAGS + targets[target],
             )
 
-        return [pool.submit(compile_unit, t, *unit) for unit in VECTOR_UNITS for t in targets]
+        units = [(unit, bits) for unit, all_bits in VECTOR_UNITS.items() for bits in all_bits]
+        return [pool.submit(compile_unit, target, *unit) for unit in units for target in targets]
 
 
 def extension(name: str, source: Path) -> Extension:
     is_dispatch = source.name == "dispatch.pyx"
-    headers = list(
-        SIMD.rglob("*.[ch]") if is_dispatch else [*SIMD.rglob("*api.h"), SIMD / "formats/traits.h"]
-    )
+    patterns = ["*.[ch]"] if is_dispatch else ["api.h", "traits.h"]
+    headers = [path for pattern in (*patterns, "*.inc") for path in SIMD.rglob(pattern)]
     headers += RUNTIME.glob("*.h")
     flags = VECTOR_FLAGS if source.name.startswith(LOOPS_IN_CYTHON) else MODULE_FLAGS
     if source.stem in LARGE_FRAMES:

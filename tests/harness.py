@@ -13,7 +13,20 @@ from arrays import FLOATS, scribble
 from oracle import assert_matches, expect
 
 import cykernels
-from cykernels._runtime import dispatch, threads
+from cykernels._runtime import dispatch, limits
+
+STRESS = {  # Every call, however small, takes the paths that large ones take.
+    "work_per_thread": 0,
+    "always_threaded_work": 0,
+    "time_slice": 0,
+    "products_between_clocks": 0,
+    "min_streamed_bytes": 0,
+    "max_stream_traffic": 0,
+    "least_screen_gain": -np.inf,
+    "least_survivor_share": 0.5,
+    "least_symmetric_work": 0,
+    "min_masked_ids": 0,
+}
 
 
 class Setting(NamedTuple):
@@ -32,7 +45,7 @@ class Setting(NamedTuple):
         target, count = dispatch.current_target(), cykernels.get_num_threads()
         dispatch.use_target(self.target)
         cykernels.set_num_threads(self.threads)
-        threads.stress(self.stress)
+        previous = limits.set_limits(STRESS if self.stress else {})
         tuning = dispatch.use_tuning(self.tuning)
         try:
             yield
@@ -41,7 +54,7 @@ class Setting(NamedTuple):
             raise
         finally:
             dispatch.use_tuning(tuning)
-            threads.stress(False)
+            limits.set_limits(previous)
             cykernels.set_num_threads(count)
             dispatch.use_target(target)
 

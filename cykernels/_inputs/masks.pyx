@@ -3,16 +3,17 @@
 cimport numpy as cnp
 from cpython.exc cimport PyErr_CheckSignals
 from libc.stdint cimport int64_t
+from libc.string cimport memset
 
 from cykernels._inputs.arguments cimport as_array, leading_shape, require_broadcast
 from cykernels._inputs.results cimport result_for
+from cykernels._inputs.row_lists cimport RowLists, new_lists, without_repeats
 from cykernels._runtime.dispatch cimport copy, simd_for
 from cykernels._simd.api cimport Strided
 
 import numpy as np
 
 from cykernels._inputs.arguments import INT64
-from cykernels._inputs.row_lists import RowLists, list_numbers, without_repeats
 
 cnp.import_array()
 
@@ -43,7 +44,7 @@ cdef cnp.ndarray mask_offsets(mask, tuple leading):
     return offsets
 
 
-cdef lists_from_mask(op, cnp.ndarray mask, tuple leading, double max_share):
+cdef RowLists lists_from_mask(op, cnp.ndarray mask, tuple leading, double max_share):
     """The rows that the mask keeps, or None if that is over `max_share` of them."""
     cdef int64_t n_rows = mask.shape[mask.ndim - 1], stride = mask.strides[mask.ndim - 1]
     cdef int64_t n_kept = count_kept(mask, max_share * mask.size), count = 0, i, row, n
@@ -68,7 +69,25 @@ cdef lists_from_mask(op, cnp.ndarray mask, tuple leading, double max_share):
             row += n
             PyErr_CheckSignals()
     starts[offsets.size] = count
-    return RowLists(ids, starts, list_numbers(leading_shape(mask), leading))
+    return new_lists(ids, starts, leading_shape(mask), leading)
+
+
+cdef mask_from_lists(op, RowLists lists, int64_t n_rows, bint keeps, other):
+    """A mask that keeps just the listed rows or drops them, and drops what `other` does."""
+    # Each list has one more place, for the id -1.
+    cdef cnp.ndarray places = result_for(op, None, lists.shape + (n_rows + 1,), np.dtype(bool))
+    cdef char *row = places.data + 1
+    cdef const int64_t *ids = lists.ids
+    cdef int64_t i, j, end
+    with nogil:
+        memset(places.data, not keeps, lists.n_lists * (n_rows + 1))
+        for i in range(lists.n_lists):
+            end = lists.starts[i + 1]
+            for j in range(lists.starts[i], end):
+                row[ids[j]] = keeps
+            row += n_rows + 1
+    mask = places[..., 1:]
+    return mask if other is None else np.logical_and(mask, other.reshape(n_rows), out=mask)
 
 
 cdef int64_t count_kept(mask, double limit) except -2:

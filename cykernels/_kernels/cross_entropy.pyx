@@ -7,7 +7,7 @@ With p = softmax(logits), a row's label y, class weights w, and smoothing e over
 """
 
 cimport numpy as cnp
-from cython.parallel cimport prange, threadid
+from cython.parallel cimport prange
 from libc.math cimport NAN, isnan
 from libc.stdint cimport int64_t, uint64_t
 
@@ -22,7 +22,7 @@ from cykernels._inputs.views cimport (
 )
 from cykernels._runtime.arrays cimport copy_as
 from cykernels._runtime.dispatch cimport copy, simd_for
-from cykernels._runtime.threads cimport Team, finish_team, should_stream, swap_float_mode
+from cykernels._runtime.threads cimport Team, enter_team, finish_team, should_stream
 from cykernels._runtime.workspace cimport new_workspace
 from cykernels._shared.long_rows cimport (
     CHUNK_MAXIMA, CHUNK_SUMS, CHUNK_WEIGHTS, N_TOTALS, ROW_MAXIMA, ROW_SUMS, reduce_long_rows,
@@ -184,12 +184,10 @@ cdef loss_tiles(
             plan.tiling.n_blocks, nogil=True, num_threads=plan.team.n_threads, schedule="dynamic",
             chunksize=plan.team.chunksize,
         ):
-            own_mode = swap_float_mode(plan.team.float_mode)
             failed |= cross_entropy_block(
                 x, spread_weights, out, labels, upstream, losses, &sums[block], block, buffers,
-                threadid(), &plan,
+                enter_team(&plan.team), &plan,
             )
-            swap_float_mode(own_mode)
     finish_team(plan.team)
     for block in range(1, 0 if failed else plan.tiling.n_blocks):
         sums[0] += sums[block]
@@ -247,12 +245,10 @@ cdef int cross_entropy_long_rows(
                 tiling.n_blocks * tiling.n_chunks, num_threads=plan.team.n_threads,
                 schedule="dynamic", chunksize=plan.team.chunksize,
             ):
-                own_mode = swap_float_mode(plan.team.float_mode)
                 revisit_chunk(
                     x, spread_weights, out, labels, upstream, task // tiling.n_chunks,
-                    task % tiling.n_chunks, totals, buffers, threadid(), plan,
+                    task % tiling.n_chunks, totals, buffers, enter_team(&plan.team), plan,
                 )
-                swap_float_mode(own_mode)
         for block in range(tiling.n_blocks):
             if plan.smoothing:
                 add_chunks(&totals[block, CHUNK_SUMS, 0], tiling, block, smoothing_sums)

@@ -21,10 +21,10 @@ from cykernels._inputs.views cimport View, matrix_view
 from cykernels._runtime.arrays cimport empty
 from cykernels._runtime.dispatch cimport copy, simd_for, tuning, zero
 from cykernels._runtime.threads cimport (
-    Team, copy_time, finish_team, should_stream, start_team, swap_float_mode,
+    Team, copy_time, enter_team, finish_team, should_stream, start_team,
 )
 from cykernels._runtime.workspace cimport new_workspace
-from cykernels._shared.panels cimport is_worth_panels
+from cykernels._shared.transposing cimport is_worth_panels
 from cykernels._shared.tiles cimport TILE_BYTES, byte, ceil_div, output_rows, store_rows
 from cykernels._simd.api cimport (
     CK_I32, CK_OPAQUE, Rows, StoredTable, Strided, Tile, real, row_address, streams_well,
@@ -35,7 +35,7 @@ import numpy as np
 from cykernels._inputs.arguments import FLOAT_NAMES, requested_dtype
 from cykernels._inputs.id_arrays import check_ids, report_bad_id
 from cykernels._inputs.ids import padding_row
-from cykernels._shared.panels import column_panels, in_c_order
+from cykernels._shared.transposing import column_panels, in_c_order
 
 cnp.import_array()
 
@@ -242,9 +242,7 @@ cdef int convert_rows(const int64_t[:] ids, byte[:, :] out, Plan *plan, real _wo
         ceil_div(n_ids, plan.task_ids), nogil=True, num_threads=team.n_threads, schedule="dynamic",
         chunksize=team.chunksize,
     ):
-        own_mode = swap_float_mode(team.float_mode)
-        failed |= convert_task(ids, out, task, buffers, threadid(), plan)
-        swap_float_mode(own_mode)
+        failed |= convert_task(ids, out, task, buffers, enter_team(&team), plan)
     finish_team(team)
     return failed
 

@@ -1,7 +1,7 @@
 """embedding_bag: out[bag] = the sum, mean or maximum of table[id] over the bag's ids."""
 
 cimport numpy as cnp
-from cython.parallel cimport prange, threadid
+from cython.parallel cimport prange
 from libc.stdint cimport int32_t, int64_t
 
 from cykernels._inputs.arguments cimport computed_dtype
@@ -11,10 +11,10 @@ from cykernels._inputs.results cimport deliver, result_for
 from cykernels._inputs.tables cimport Table, as_table, describe, is_quantized
 from cykernels._inputs.views cimport View, flat_view, matrix_view, typed
 from cykernels._runtime.threads cimport (
-    Team, finish_team, should_stream, start_team, swap_float_mode,
+    Team, enter_team, finish_team, should_stream, start_team,
 )
 from cykernels._runtime.workspace cimport new_workspace
-from cykernels._shared.panels cimport is_worth_panels
+from cykernels._shared.transposing cimport is_worth_panels
 from cykernels._shared.pooling cimport (
     N_BUFFERS, POOLED, Mode, Pooling, first_bag, plan_pooling, pool_bags, pooling_time,
 )
@@ -24,7 +24,7 @@ from cykernels._simd.api cimport CK_I32, Tile, real
 from cykernels._inputs.arguments import FLOAT64, requested_dtype
 from cykernels._inputs.bags import MODES, as_bags, joined
 from cykernels._inputs.ids import padding_row
-from cykernels._shared.panels import column_panels, in_c_order
+from cykernels._shared.transposing import column_panels, in_c_order
 
 cnp.import_array()
 
@@ -101,11 +101,9 @@ cdef int pool_all(
         return pool_task(ids, weights, starts, out, 0, 1, stream, buffers, 0, how)
     cdef int failed = False
     for task in prange(n_tasks, nogil=True, num_threads=team.n_threads, schedule="dynamic"):
-        own_mode = swap_float_mode(team.float_mode)
         failed |= pool_task(
-            ids, weights, starts, out, task, n_tasks, stream, buffers, threadid(), how
+            ids, weights, starts, out, task, n_tasks, stream, buffers, enter_team(&team), how
         )
-        swap_float_mode(own_mode)
     finish_team(team)
     return failed
 

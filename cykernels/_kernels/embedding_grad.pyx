@@ -5,7 +5,7 @@ the gradient, with zeros in the rows between. No addition is atomic.
 """
 
 cimport numpy as cnp
-from cython.parallel cimport prange, threadid
+from cython.parallel cimport prange
 from libc.stdint cimport int64_t
 
 from cykernels._inputs.arguments cimport as_flag, computed_dtype
@@ -17,10 +17,10 @@ from cykernels._inputs.views cimport flat_view, matrix_view
 from cykernels._kernels.embedding_bag cimport pool
 from cykernels._runtime.dispatch cimport simd_for, zero
 from cykernels._runtime.threads cimport (
-    Team, copy_time, finish_team, should_stream, start_team, swap_float_mode,
+    Team, copy_time, enter_team, finish_team, should_stream, start_team,
 )
 from cykernels._runtime.workspace cimport new_workspace
-from cykernels._shared.panels cimport gradient_table
+from cykernels._shared.transposing cimport gradient_table
 from cykernels._shared.pooling cimport (
     N_BUFFERS, SUM, Pooling, plan_pooling, pooling_time, sum_groups,
 )
@@ -105,11 +105,9 @@ cdef int sum_into_rows(
         sum_task(rows, starts, sources, factors, out, 0, 1, stream, buffers, 0, &how)
         return 0
     for task in prange(n_tasks, nogil=True, num_threads=team.n_threads, schedule="dynamic"):
-        own_mode = swap_float_mode(team.float_mode)
         sum_task(
-            rows, starts, sources, factors, out, task, n_tasks, stream, buffers, threadid(), &how
+            rows, starts, sources, factors, out, task, n_tasks, stream, buffers, enter_team(&team), &how
         )
-        swap_float_mode(own_mode)
     finish_team(team)
     return 0
 

@@ -4,7 +4,7 @@
 """
 
 cimport numpy as cnp
-from cython.parallel cimport prange, threadid
+from cython.parallel cimport prange
 from libc.math cimport isfinite
 from libc.stdint cimport int64_t
 
@@ -12,10 +12,10 @@ from cykernels._inputs.arguments cimport as_number, computed_dtype, needs_float6
 from cykernels._inputs.id_arrays cimport as_ids
 from cykernels._inputs.tables cimport as_matrix
 from cykernels._inputs.views cimport matrix_view
-from cykernels._runtime.threads cimport Team, finish_team, start_team, swap_float_mode
+from cykernels._runtime.threads cimport Team, enter_team, finish_team, start_team
 from cykernels._runtime.workspace cimport new_workspace
 from cykernels._shared.tiles cimport byte, ceil_div, dense_rows
-from cykernels._simd.api cimport CK_ADD, RowNumbers, Rule
+from cykernels._simd.api cimport CK_ADD, Selection, Rule
 from cykernels._updates.locks cimport lock_array
 from cykernels._updates.updating cimport apply_rule, as_table_gradient, as_updatable, update_rows
 
@@ -82,9 +82,7 @@ cdef int update_from_parts(const double[:, :, ::1] parts, double scale, byte[:, 
     for row in prange(
         0, n_rows, <int64_t>BATCH_ROWS, nogil=True, num_threads=team.n_threads, schedule="static"
     ):
-        own_mode = swap_float_mode(team.float_mode)
-        update_batch(parts, scale, table, row, buffers, threadid())
-        swap_float_mode(own_mode)
+        update_batch(parts, scale, table, row, buffers, enter_team(&team))
     finish_team(team)
     return 0
 
@@ -111,6 +109,6 @@ cdef inline void update_batch(
         count += changes
     cdef Rule rule = adding(1)
     apply_rule(
-        &rule, dense_rows(steps, count, width), RowNumbers(rows, 0, 1), count, False, table,
+        &rule, dense_rows(steps, count, width), Selection(rows, 0, 1, count), False, table,
         &buffers[thread, ONE_ROW, 0],
     )

@@ -1,7 +1,7 @@
 """The gradient of expand: a sum along the stretched axes."""
 
 cimport numpy as cnp
-from cython.parallel cimport prange, threadid
+from cython.parallel cimport prange
 from libc.stdint cimport int64_t, uint64_t
 
 from cykernels._inputs.arguments cimport (
@@ -10,7 +10,7 @@ from cykernels._inputs.arguments cimport (
 from cykernels._inputs.results cimport deliver, result_for
 from cykernels._inputs.views cimport BYTES_AS_FLOATS, DOUBLES, FLOATS, View, choose_types
 from cykernels._runtime.dispatch cimport simd_for
-from cykernels._runtime.threads cimport Team, finish_team, swap_float_mode
+from cykernels._runtime.threads cimport Team, enter_team, finish_team
 from cykernels._runtime.workspace cimport new_workspace
 from cykernels._shared.tiles cimport MAX_TILE_BYTES, byte, dtype_of
 from cykernels._shared.tiling cimport (
@@ -79,9 +79,7 @@ cdef int sum_tiles(const stored[:, :, :] grad, byte[:, :] out, real _working) ex
             n_tasks, nogil=True, num_threads=team.n_threads, schedule="dynamic",
             chunksize=team.chunksize,
         ):
-            own_mode = swap_float_mode(team.float_mode)
-            sum_tile(grad, out, task, chunk_sums, buffers, threadid(), &tiling)
-            swap_float_mode(own_mode)
+            sum_tile(grad, out, task, chunk_sums, buffers, enter_team(&team), &tiling)
     for block in range(0 if chunk_sums is None else tiling.n_blocks):
         add_chunks(&chunk_sums[block, 0, 0], &tiling, block, &buffers[0, SUMS, 0])
         store_row_values(&buffers[0, SUMS, 0], out, locate(&tiling, block, 0))

@@ -4,7 +4,7 @@ One thread sums each tile of the result, in the order of the index, so no additi
 """
 
 cimport numpy as cnp
-from cython.parallel cimport prange, threadid
+from cython.parallel cimport prange
 from libc.stdint cimport int32_t, int64_t, uint64_t, uintptr_t
 
 from cykernels._inputs.arguments cimport as_array, as_axis, computed_dtype
@@ -14,7 +14,7 @@ from cykernels._inputs.results cimport deliver, result_for
 from cykernels._inputs.views cimport row_views, typed
 from cykernels._runtime.dispatch cimport zero
 from cykernels._runtime.threads cimport (
-    Team, copy_time, finish_team, should_stream, start_team, swap_float_mode,
+    Team, copy_time, enter_team, finish_team, should_stream, start_team,
 )
 from cykernels._runtime.workspace cimport new_workspace
 from cykernels._shared.tiles cimport (
@@ -106,9 +106,7 @@ cdef int scatter_tiles(
         n_tasks, nogil=True, num_threads=team.n_threads, schedule="static",
         chunksize=team.chunksize,
     ):
-        own_mode = swap_float_mode(team.float_mode)
-        failed |= scatter_task(grad, index, out, task, buffers, threadid(), &plan)
-        swap_float_mode(own_mode)
+        failed |= scatter_task(grad, index, out, task, buffers, enter_team(&team), &plan)
     finish_team(team)
     return failed
 

@@ -1,6 +1,9 @@
 cimport numpy as cnp
 
+from cykernels._inputs.row_lists cimport RowLists
 from cykernels._inputs.tables cimport Table
 
 
-cdef write_linear(cnp.ndarray x, Table table, lists, bias, cnp.ndarray result, bint may_round)
+cdef write_linear(
+    cnp.ndarray x, Table table, RowLists lists, bias, cnp.ndarray result, bint may_quantize
+)

@@ -1,7 +1,7 @@
 """linear: out = x @ table.T + bias or, given ids, only those columns of it for each query."""
 
+cimport cython
 cimport numpy as cnp
-from cpython.exc cimport PyErr_CheckSignals
 from cython.parallel cimport prange
 from libc.stdint cimport int64_t
 
@@ -9,23 +9,21 @@ from cykernels._inputs.arguments cimport leading_shape
 from cykernels._inputs.id_arrays cimport as_ids
 from cykernels._inputs.operands cimport as_operands, converted, one_for_each_row
 from cykernels._inputs.results cimport deliver, result_for
+from cykernels._inputs.row_lists cimport RowLists, lists_from_array
 from cykernels._inputs.tables cimport Table, describe, is_quantized, reads_in_place, rows_in_place
 from cykernels._inputs.views cimport flat_view, matrix_view, typed
 from cykernels._runtime.arrays cimport empty
 from cykernels._runtime.dispatch cimport simd_for
-from cykernels._runtime.threads cimport Team, finish_team, start_team, swap_float_mode
-from cykernels._runtime.workspace cimport Workspace, new_workspace
-from cykernels._shared.lists cimport Lists, describe_lists
-from cykernels._shared.scoring cimport (
-    DOT, MAX_BLOCK_QUERIES, MIN_BLOCK_QUERIES, TASK_WORK, Scan, Scoring, as_rows, count_tasks,
-    listed_row_time, next_group, plan_block_products, plan_scoring, resume, scan_of, score,
-    split_tasks, start_scans, suits_rounding,
-)
-from cykernels._simd.api cimport CK_F32, CK_F64, Format, Rows, StoredTable, real
+from cykernels._runtime.threads cimport Team, check_signals, enter_team, finish_team, start_team
+from cykernels._scoring.dot_products cimport choose_dot_product
+from cykernels._scoring.engine cimport Engine, new_engine
+from cykernels._scoring.products cimport Product, as_rows
+from cykernels._scoring.reductions cimport Reduction, Scores, scores_of
+from cykernels._scoring.sources cimport listed_row_time, new_source
+from cykernels._scoring.tasks cimport FEW_QUERIES, TASK_WORK, count_tasks
+from cykernels._simd.api cimport CK_F32, CK_F64, Rows, Selection, StoredTable, number_at, real
 
 import numpy as np
-
-from cykernels._inputs.row_lists import lists_from_array
 
 cnp.import_array()
 
@@ -38,6 +36,7 @@ cdef enum:
 def linear(queries, weight, any_bias, any_ids, out):
     op = "linear"
     cdef Table table
+    cdef RowLists lists
     x, table, dtype = as_operands(op, "x", queries, "weight", weight)
     bias = one_for_each_row(op, "bias", any_bias, table, dtype)
     leading, n_scores, lists = leading_shape(x), table.stored.n_rows, None
@@ -51,22 +50,24 @@ def linear(queries, weight, any_bias, any_ids, out):
     return deliver(result, out)
 
 
-cdef write_linear(cnp.ndarray x, Table table, lists, bias, cnp.ndarray result, bint may_round):
+cdef write_linear(
+    cnp.ndarray x, Table table, RowLists lists, bias, cnp.ndarray result, bint may_quantize
+):
     """The arrays have the working type and C order. Without `lists`, `result` may be padded."""
     if lists is None and suits_swapping(table, cnp.PyArray_SIZE(x) // table.stored.n_cols):
         return write_swapped(x.reshape(-1, table.stored.n_cols), table, bias, result)
     rows, scores = typed(matrix_view(x)), typed(matrix_view(result))
-    biases, listed = typed(flat_view(bias)), describe_lists(lists)
+    biases = typed(flat_view(bias))
     if cnp.PyArray_ITEMSIZE(x) == 8:
-        score_table[double](rows, table.stored, listed, biases, scores, may_round)
+        score_table[double](rows, table, lists, biases, scores, may_quantize)
     else:
-        score_table[float](rows, table.stored, listed, biases, scores, may_round)
+        score_table[float](rows, table, lists, biases, scores, may_quantize)
 
 
 cdef bint suits_swapping(Table table, int64_t n_queries) noexcept:
     """Whether the table has so few wide rows that they would leave most of a vector idle."""
     cdef const StoredTable *rows = &table.stored
-    return n_queries >= MIN_BLOCK_QUERIES and rows.n_rows <= min(rows.n_cols // 32, 6) and not (
+    return n_queries >= FEW_QUERIES and rows.n_rows <= min(rows.n_cols // 32, 6) and not (
         is_quantized(rows.dtype.format) or rows.row_chunks
     )
 
@@ -83,38 +84,59 @@ cdef write_swapped(cnp.ndarray x, Table table, bias, result):
 
 
 cdef int score_table(
-    const real[:, ::1] x, StoredTable table, Lists lists, const real[::1] bias, real[:, :] out,
-    bint may_round,
+    const real[:, ::1] x, Table table, RowLists lists, const real[::1] bias, real[:, :] out,
+    bint may_quantize,
 ) except -1:
-    if suits_short_lists(&lists, &table, out):
-        return score_short_lists(x, table, lists.ids, bias, out)
-    cdef Scoring plan
-    _queries = plan_scoring(&plan, as_rows(&x[0, 0], x.shape[0], x.shape[1]), table, DOT, lists)
-    if real is float and may_round and suits_rounding(&plan):
-        rounded = round_queries(x, table.dtype.format)
-        if rounded is not None:
-            plan.rounded = <float *>rounded.data
-            plan_block_products(&plan)
-    cdef Team team = start_team(plan.work, out.shape[0] * out.shape[1])
-    cdef int64_t n_tasks = count_tasks(plan.work, team.n_threads)
-    split_tasks(&plan, n_tasks, team.n_threads, MAX_BLOCK_QUERIES, plan.n_rows)
-    _scans = start_scans(&plan, team)
+    if lists is not None and suits_short_lists(lists, &table.stored, out):
+        return score_short_lists(x, table.stored, lists.ids, bias, out)
+    queries = as_rows(&x[0, 0], x.shape[0], x.shape[1])
+    source = new_source(table, queries.format, lists)
+    cdef Product product = choose_dot_product(source, queries, may_quantize)
+    cdef WriteScores write = WriteScores.__new__(WriteScores)
+    write.out, write.stride, write.itemsize = <char *>&out[0, 0], out.strides[0], sizeof(real)
+    write.bias, write.has_own_lists = NULL if bias is None else <char *>&bias[0], source.n_runs > 1
+    cdef double work = product.work()
+    cdef Team team = start_team(work, out.shape[0] * out.shape[1])
+    tasks = source.split(x.shape[0], product.split(count_tasks(work, team.n_threads), team.n_threads))
+    cdef Engine engine = new_engine(tasks, product, write, team)
     cdef int thread
-    while resume(&plan):
-        if team.is_brief:
-            write_scores(bias, out, scan_of(&plan, 0), &plan)
-            continue
+    while engine.resume():
         for thread in prange(team.n_threads, nogil=True, num_threads=team.n_threads):
-            own_mode = swap_float_mode(team.float_mode)
-            write_scores(bias, out, scan_of(&plan, thread), &plan)
-            swap_float_mode(own_mode)
+            engine.work(thread)
     finish_team(team)
     return 0
 
 
-cdef bint suits_short_lists(
-    const Lists *lists, const StoredTable *table, real[:, :] out
-) noexcept:
+@cython.final
+cdef class WriteScores(Reduction):
+    """Has the product write straight into the result, and adds the bias."""
+
+    cdef char *out
+    cdef const char *bias  # Or NULL.
+    cdef int64_t stride, itemsize
+    cdef bint has_own_lists
+
+    cdef void prepare(self, int thread, Scores *scores) noexcept nogil:
+        cdef int64_t col = scores.rows.first - (scores.task.first_row if self.has_own_lists else 0)
+        scores.data = self.out + number_at(&scores.queries, 0) * self.stride + col * self.itemsize
+        scores.stride = self.stride
+
+    cdef void reduce(self, int thread, const Scores *scores) noexcept nogil:
+        for i in range(scores.queries.count if self.bias else 0):
+            if self.itemsize == 8:
+                add_bias(<double *>scores_of(scores, i), <const double *>self.bias, scores.rows)
+            else:
+                add_bias(<float *>scores_of(scores, i), <const float *>self.bias, scores.rows)
+
+
+cdef inline void add_bias(real *scores, const real *bias, Selection rows) noexcept nogil:
+    if not rows.ids:
+        simd_for(sizeof(real)).add(scores, bias + rows.first, rows.count)
+    for i in range(rows.count if rows.ids else 0):
+        scores[i] += bias[rows.ids[rows.first + i]]
+
+
+cdef bint suits_short_lists(RowLists lists, const StoredTable *table, real[:, :] out) noexcept:
     return lists.n_lists > 1 and not lists.numbers and out.shape[1] <= MAX_SHORT_LIST and (
         table.n_cols <= MAX_SHORT_LIST_COLS
         and reads_in_place(table, CK_F64 if real is double else CK_F32)
@@ -134,58 +156,19 @@ cdef int score_short_lists(
     cdef Rows rows = rows_in_place(&table), queries
     cdef real *scores = &out[0, 0]
     while start < n_queries:
-        PyErr_CheckSignals()
+        check_signals()
         end = min(start + TASKS_BETWEEN_SIGNALS * step, n_queries)
         for first in prange(
             start, end, step, nogil=True, num_threads=team.n_threads, schedule="dynamic"
         ):
-            own_mode, count = swap_float_mode(team.float_mode), min(step, end - first)
+            enter_team(&team)
+            count = min(step, end - first)
             queries = as_rows(&x[first, 0], count, x.shape[1])
             simd_for(sizeof(real)).score_lists(
                 &queries, ids + first * length, length, count * length, &rows, &out[first, 0]
             )
             for i in range(first * length, 0 if bias is None else (first + count) * length):
                 scores[i] = scores[i] + bias[ids[i]]
-            swap_float_mode(own_mode)
         start = end
     finish_team(team)
     return 0
-
-
-cdef Workspace round_queries(const float[:, ::1] x, Format format):
-    """The queries in 16-bit integers, or None if one cannot be rounded. A task is a query."""
-    simd = simd_for(4)
-    cdef int64_t i, n_queries = x.shape[0], n_cols = x.shape[1]
-    cdef int64_t length = simd.rounded_length(format, n_cols)
-    cdef Workspace space = new_workspace(1, 1, n_queries * length, 4)
-    cdef float *rounded = <float *>space.data
-    cdef Team team = start_team(0.3 * n_queries * n_cols, n_queries)
-    cdef int failed = False
-    if team.is_brief:
-        for i in range(n_queries):
-            failed |= not simd.round_query(&x[i, 0], n_cols, format, rounded + i * length)
-        return None if failed else space
-    for i in prange(n_queries, nogil=True, num_threads=team.n_threads, schedule="static"):
-        own_mode = swap_float_mode(team.float_mode)
-        failed |= not simd.round_query(&x[i, 0], n_cols, format, rounded + i * length)
-        swap_float_mode(own_mode)
-    finish_team(team)
-    return None if failed else space
-
-
-cdef inline void write_scores(
-    const real[::1] bias, real[:, :] out, Scan *scan, Scoring *plan
-) noexcept nogil:
-    cdef const int64_t *ids = plan.lists.ids
-    cdef int64_t query, col, i
-    while next_group(scan, plan, <real>0):
-        col = scan.row - scan.first_row if plan.own_lists else scan.row
-        score(scan, &out[scan.query, col], out.strides[0] // <int64_t>sizeof(real), plan)
-        if bias is None:
-            continue
-        for query in range(scan.query, scan.query + scan.n_queries):
-            if ids:
-                for i in range(scan.n_rows):
-                    out[query, col + i] += bias[ids[scan.row + i]]
-            else:
-                simd_for(sizeof(real)).add(&out[query, col], &bias[col], scan.n_rows)

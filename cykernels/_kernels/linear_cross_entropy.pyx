@@ -9,6 +9,7 @@ The label's own logit stays out of it, so that a small loss keeps its digits.
 Few classes would not repay that. Their logits are written out, for a block of tokens at a time.
 """
 
+cimport cython
 cimport numpy as cnp
 from cython.parallel cimport prange
 from libc.math cimport INFINITY, exp, log, log1p
@@ -16,17 +17,18 @@ from libc.stdint cimport int64_t
 
 from cykernels._inputs.tables cimport Table
 from cykernels._inputs.views cimport matrix_view, typed
+from cykernels._kernels.linear_loss cimport LinearLoss, check_linear_loss
 from cykernels._runtime.arrays cimport empty
 from cykernels._runtime.dispatch cimport simd_for
-from cykernels._runtime.threads cimport Team, finish_team, start_team, swap_float_mode
-from cykernels._runtime.workspace cimport new_workspace
-from cykernels._shared.linear_loss cimport LinearLoss, check_linear_loss
-from cykernels._shared.lists cimport no_lists
-from cykernels._shared.scoring cimport (
-    DOT, MAX_BLOCK_QUERIES, Scan, Scoring, as_rows, next_group, plan_scoring, resume, scan_of,
-    score, split_tasks, start_scans,
-)
-from cykernels._simd.api cimport Gaps, LogSumExp, StoredTable, real
+from cykernels._runtime.threads cimport Team, enter_team, finish_team, start_team
+from cykernels._runtime.workspace cimport Workspace, new_workspace
+from cykernels._scoring.dot_products cimport choose_dot_product
+from cykernels._scoring.engine cimport Engine, new_engine
+from cykernels._scoring.products cimport Product, as_rows
+from cykernels._scoring.reductions cimport Reduction, Scores, scores_of
+from cykernels._scoring.sources cimport new_source
+from cykernels._scoring.tasks cimport Tasks
+from cykernels._simd.api cimport Gaps, LogSumExp, real
 
 import numpy as np
 
@@ -71,9 +73,9 @@ cdef find_losses(x, Table table, bias, labels, options):
         smoothed, total = np.empty(labels.size), total / scale
     rows = typed(matrix_view(x))
     if x.itemsize == 8:
-        score_labels[double](rows, table.stored, bias, labels, spread, total, losses, smoothed)
+        score_labels[double](rows, table, bias, labels, spread, total, losses, smoothed)
     else:
-        score_labels[float](rows, table.stored, bias, labels, spread, total, losses, smoothed)
+        score_labels[float](rows, table, bias, labels, spread, total, losses, smoothed)
     if options.weights is not None:
         losses *= options.weights[labels]
     if smoothed is None:
@@ -84,59 +86,69 @@ cdef find_losses(x, Table table, bias, labels, options):
 
 
 cdef int score_labels(
-    const real[:, ::1] x, StoredTable table, const real[::1] bias, const int64_t[::1] labels,
+    const real[:, ::1] x, Table table, const real[::1] bias, const int64_t[::1] labels,
     const real[::1] weights, double total_weight, double[::1] losses, double[::1] smoothed,
 ) except -1:
     """Fill `losses` with the first formula. Given `weights`, whose sum is `total_weight`, fill
     `smoothed` with the second. Every label is in range."""
-    cdef Scoring plan
     queries = as_rows(&x[0, 0], x.shape[0], x.shape[1])
-    _arranged = plan_scoring(&plan, queries, table, DOT, no_lists())
+    source = new_source(table, queries.format, None)
+    cdef Product product = choose_dot_product(source, queries, False)
     cdef int64_t query, n_queries = x.shape[0], n_tasks = 1
-    plan.work += n_queries * (0.3 * plan.n_rows + 60)
-    while n_tasks < MAX_TASKS and plan.work > 2 * n_tasks * MIN_TASK_WORK:
+    cdef double work = product.work() + n_queries * (0.3 * source.n_rows + 60)
+    while n_tasks < MAX_TASKS and work > 2 * n_tasks * MIN_TASK_WORK:
         n_tasks *= 2
-    split_tasks(&plan, n_tasks, min(n_tasks, 8), MAX_BLOCK_QUERIES, plan.n_rows)
-    cdef Team team = start_team(plan.work, plan.n_tasks)
-    cdef double[:, :, ::1] totals
-    totals = new_workspace(plan.n_parts, 1, n_queries * (sizeof(Totals) // 8), 8)
-    _scans = start_scans(&plan, team)
+    cdef Tasks tasks = source.split(n_queries, product.split(n_tasks, min(n_tasks, 8)))
+    cdef Team team = start_team(work, tasks.count)
+    cdef LogSumExps sums = LogSumExps.__new__(LogSumExps)
+    sums.labels, sums.label_logits, sums.itemsize = &labels[0], &losses[0], sizeof(real)
+    sums.bias = NULL if bias is None else &bias[0]
+    sums.weights = NULL if weights is None else &weights[0]
+    cdef Engine engine = new_engine(tasks, product, sums, team)
     cdef int thread
-    while resume(&plan):
+    while engine.resume():
         for thread in prange(team.n_threads, nogil=True, num_threads=team.n_threads):
-            own_mode = swap_float_mode(team.float_mode)
-            reduce_scores(bias, weights, labels, losses, totals, scan_of(&plan, thread), &plan)
-            swap_float_mode(own_mode)
+            engine.work(thread)
     for query in prange(n_queries, nogil=True, num_threads=team.n_threads, schedule="static"):
-        own_mode = swap_float_mode(team.float_mode)
-        merge_parts(totals, query, total_weight, losses, smoothed)
-        swap_float_mode(own_mode)
+        enter_team(&team)
+        merge_parts(sums.totals, query, total_weight, losses, smoothed)
     finish_team(team)
     return 0
 
 
-cdef inline void reduce_scores(
-    const real[::1] bias, const real[::1] weights, const int64_t[::1] labels,
-    double[::1] label_logits, double[:, :, ::1] totals, Scan *scan, Scoring *plan,
+@cython.final
+cdef class LogSumExps(Reduction):
+    """Keeps the totals of each part and query, and notes each label's logit."""
+
+    cdef const int64_t *labels
+    cdef const void *bias  # Each of these two may be NULL.
+    cdef const void *weights
+    cdef double *label_logits
+    cdef int64_t itemsize
+    cdef Workspace totals
+
+    cdef allocate(self, int n_threads, Tasks tasks, int64_t max_rows):
+        self.totals = new_workspace(tasks.n_parts, 1, tasks.n_queries * (sizeof(Totals) // 8), 8)
+
+    cdef void reduce(self, int thread, const Scores *scores) noexcept nogil:
+        for i in range(scores.queries.count):
+            if self.itemsize == 8:
+                reduce_query(self, scores, scores.queries.first + i, <double *>scores_of(scores, i))
+            else:
+                reduce_query(self, scores, scores.queries.first + i, <float *>scores_of(scores, i))
+
+
+cdef inline void reduce_query(
+    LogSumExps sums, const Scores *scores, int64_t query, real *logits
 ) noexcept nogil:
-    cdef real *logits
-    cdef Totals *total
-    cdef int64_t query
-    while next_group(scan, plan, <real>0):
-        logits = <real *>scan.scores
-        score(scan, logits, plan.block_rows, plan)
-        for query in range(scan.query, scan.query + scan.n_queries):
-            total = totals_of(totals, scan.part, query)
-            if scan.row == scan.first_row:
-                total.others, total.gaps = LogSumExp(-INFINITY, 0), Gaps(-INFINITY, 0, 0)
-            if bias is not None:
-                simd_for(sizeof(real)).add(logits, &bias[scan.row], scan.n_rows)
-            reduce_logits(
-                logits, scan.n_rows, labels[query] - scan.row,
-                <const real *>NULL if weights is None else &weights[scan.row],
-                &label_logits[query], total,
-            )
-            logits += plan.block_rows
+    cdef int64_t first = scores.rows.first, count = scores.rows.count
+    cdef Totals *totals = totals_of(sums.totals, scores.task.part, query)
+    cdef const real *weights = <const real *>sums.weights + first if sums.weights else NULL
+    if first == scores.task.first_row:
+        totals.others, totals.gaps = LogSumExp(-INFINITY, 0), Gaps(-INFINITY, 0, 0)
+    if sums.bias:
+        simd_for(sizeof(real)).add(logits, <const real *>sums.bias + first, count)
+    reduce_logits(logits, count, sums.labels[query] - first, weights, sums.label_logits + query, totals)
 
 
 cdef inline void reduce_logits(
@@ -157,7 +169,7 @@ cdef inline void reduce_logits(
 
 
 cdef inline void merge_parts(
-    const double[:, :, ::1] totals, int64_t query, double total_weight, double[::1] losses,
+    Workspace totals, int64_t query, double total_weight, double[::1] losses,
     double[::1] smoothed,
 ) noexcept nogil:
     """Replace the label's logit in `losses` with its loss."""
@@ -178,7 +190,5 @@ cdef inline void merge_parts(
         smoothed[query] = gaps + total_weight * log_sum
 
 
-cdef inline Totals *totals_of(
-    const double[:, :, ::1] totals, int64_t part, int64_t query
-) noexcept nogil:
-    return <Totals *>&totals[part, 0, query * (sizeof(Totals) // 8)]
+cdef inline Totals *totals_of(Workspace totals, int64_t part, int64_t query) noexcept nogil:
+    return <Totals *>totals.buffer(part, 0) + query

@@ -11,7 +11,7 @@ only a partial sum of `x_grad`, or of `weight_grad`, and those are added in a fi
 """
 
 cimport numpy as cnp
-from cython.parallel cimport prange, threadid
+from cython.parallel cimport prange
 from libc.math cimport sqrt
 from libc.stdint cimport int64_t, uintptr_t
 
@@ -20,10 +20,10 @@ from cykernels._inputs.results cimport result_for
 from cykernels._inputs.tables cimport is_quantized, row_bytes_of
 from cykernels._runtime.arrays cimport copy_as, empty
 from cykernels._runtime.dispatch cimport simd_for
-from cykernels._runtime.threads cimport Team, finish_team, start_team, swap_float_mode
+from cykernels._runtime.threads cimport Team, enter_team, finish_team, start_team
 from cykernels._runtime.workspace cimport new_workspace
-from cykernels._shared.linear_loss cimport LinearLoss, check_linear_loss
-from cykernels._shared.scoring cimport product_time
+from cykernels._kernels.linear_loss cimport LinearLoss, check_linear_loss
+from cykernels._scoring.products cimport product_time
 from cykernels._shared.tiles cimport ceil_div, dense_rows, read_tile, round_up
 from cykernels._simd.api cimport CK_PANELS_BYTES, StoredTable, Strided, Tile, real, row_address
 
@@ -170,13 +170,11 @@ cdef int multiply_back(
         n_parts * ceil_div(width, n_cols), nogil=True, num_threads=team.n_threads,
         schedule="dynamic",
     ):
-        own_mode, first = swap_float_mode(team.float_mode), task // n_parts * n_cols
+        thread, first = enter_team(&team), task // n_parts * n_cols
         multiply_task(
             g, x, x_sums, weight_sums, bias_sums, task % plan.n_token_parts,
-            task % plan.n_class_parts, Span(first, min(first + n_cols, width)), buffers, threadid(),
-            plan,
+            task % plan.n_class_parts, Span(first, min(first + n_cols, width)), buffers, thread, plan,
         )
-        swap_float_mode(own_mode)
     finish_team(team)
     return 0
 

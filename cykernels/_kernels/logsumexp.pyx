@@ -1,7 +1,7 @@
 """logsumexp(x) = max(x) + log1p(sum(exp(x - max(x))) - 1)"""
 
 cimport numpy as cnp
-from cython.parallel cimport prange, threadid
+from cython.parallel cimport prange
 from libc.math cimport INFINITY
 from libc.stdint cimport int64_t
 
@@ -9,7 +9,7 @@ from cykernels._inputs.arguments cimport as_array, as_flag, axis_bits, computed_
 from cykernels._inputs.results cimport deliver, result_for
 from cykernels._inputs.views cimport BYTES_AS_FLOATS, DOUBLES, FLOATS, View, choose_types
 from cykernels._runtime.dispatch cimport simd_for
-from cykernels._runtime.threads cimport Team, finish_team, swap_float_mode
+from cykernels._runtime.threads cimport Team, enter_team, finish_team
 from cykernels._runtime.workspace cimport new_workspace
 from cykernels._shared.long_rows cimport (
     N_TOTALS, ROW_MAXIMA, ROW_SUMS, reduce_long_rows, reduce_tile,
@@ -73,9 +73,7 @@ cdef int logsumexp_tiles(const stored[:, :, :] x, byte[:, :] out, real _working)
             tiling.n_blocks, nogil=True, num_threads=team.n_threads, schedule="dynamic",
             chunksize=team.chunksize,
         ):
-            own_mode = swap_float_mode(team.float_mode)
-            logsumexp_block(x, out, block, buffers, threadid(), &tiling)
-            swap_float_mode(own_mode)
+            logsumexp_block(x, out, block, buffers, enter_team(&team), &tiling)
     finish_team(team)
     return 0
 

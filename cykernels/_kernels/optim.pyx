@@ -5,7 +5,7 @@ table is touched, and so Ctrl-C cannot come between the table, the state and the
 """
 
 cimport numpy as cnp
-from cython.parallel cimport prange, threadid
+from cython.parallel cimport prange
 from libc.float cimport FLT_MAX
 from libc.stdint cimport int64_t, uint64_t
 
@@ -13,11 +13,11 @@ from cykernels._inputs.arguments cimport as_array, computed_dtype, require_shape
 from cykernels._inputs.id_arrays cimport as_ids
 from cykernels._inputs.tables cimport as_matrix
 from cykernels._inputs.views cimport describe_dtype, matrix_view
-from cykernels._runtime.threads cimport Team, copy_time, finish_team, start_team, swap_float_mode
+from cykernels._runtime.threads cimport Team, copy_time, enter_team, finish_team, start_team
 from cykernels._runtime.workspace cimport new_workspace
 from cykernels._shared.tiles cimport TILE_BYTES, byte, ceil_div, load_rows
 from cykernels._simd.api cimport (
-    CK_ADAGRAD, CK_ADAM, CK_ROWWISE_ADAGRAD, CK_SGD, RowNumbers, Rule, real,
+    CK_ADAGRAD, CK_ADAM, CK_ROWWISE_ADAGRAD, CK_SGD, Selection, Rule, real,
 )
 from cykernels._updates.locks cimport lock_array, lock_object, may_overlap
 from cykernels._updates.updating cimport apply_rule, as_table_gradient, as_updatable, update_rows
@@ -120,13 +120,12 @@ cdef int update_all_rows(
         ceil_div(n_rows, block_rows), nogil=True, num_threads=team.n_threads, schedule="dynamic",
         chunksize=team.chunksize,
     ):
-        own_mode = swap_float_mode(team.float_mode)
+        thread = enter_team(&team)
         count = min(block_rows, n_rows - task * block_rows)
         apply_rule(
-            rule, load_rows(grad, task * block_rows, count, &buffers[threadid(), GRADS, 0]),
-            RowNumbers(NULL, task * block_rows, 1), 0, False, table,
-            &buffers[threadid(), ONE_ROW, 0],
+            rule, load_rows(grad, task * block_rows, count, &buffers[thread, GRADS, 0]),
+            Selection(NULL, task * block_rows, 1, 0), False, table,
+            &buffers[thread, ONE_ROW, 0],
         )
-        swap_float_mode(own_mode)
     finish_team(team)
     return 0

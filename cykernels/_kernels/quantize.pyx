@@ -2,7 +2,7 @@
 
 cimport numpy as cnp
 from cpython.exc cimport PyErr_CheckSignals
-from cython.parallel cimport prange, threadid
+from cython.parallel cimport prange
 from libc.math cimport INFINITY, fabs, floor, isnan, log10
 from libc.stdint cimport int64_t
 
@@ -12,7 +12,7 @@ from cykernels._inputs.tables cimport as_table, bytes_of_blocks, is_quantized
 from cykernels._inputs.views cimport matrix_view
 from cykernels._kernels.embedding cimport embed
 from cykernels._runtime.dispatch cimport simd_for
-from cykernels._runtime.threads cimport Team, finish_team, start_team, swap_float_mode
+from cykernels._runtime.threads cimport Team, enter_team, finish_team, start_team
 from cykernels._runtime.workspace cimport new_workspace
 from cykernels._shared.tiles cimport byte, load_rows
 from cykernels._simd.api cimport Format, traits_of
@@ -96,10 +96,8 @@ cdef int encode_rows(
     for row in prange(
         n_rows, nogil=True, num_threads=team.n_threads, schedule="dynamic", chunksize=team.chunksize
     ):
-        own_mode = swap_float_mode(team.float_mode)
-        values = load_rows(table, row, 1, &buffers[threadid(), 0, 0])
+        values = load_rows(table, row, 1, &buffers[enter_team(&team), 0, 0])
         refused[row] = simd_for(4).encode_row(values.data, width, format, <char *>&out[row, 0])
-        swap_float_mode(own_mode)
     finish_team(team)
     return 0
 

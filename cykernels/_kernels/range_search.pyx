@@ -1,34 +1,29 @@
 """range_search: every row whose value passes a threshold.
 
-Each thread lists its hits in a buffer, and pauses the scoring when that is full. The buffers are
-then emptied and counted. At the end, the hits are dealt to their queries, and each query's sorted.
+The engine scores the rows by the metric, behind the screen where that pays, and `Hits` lists the
+pairs that pass. They are then dealt to their queries, and each query's are sorted.
 
 A table is searched against itself above the diagonal only, and each hit counts for both its rows.
 """
 
 cimport numpy as cnp
 from cpython.exc cimport PyErr_CheckSignals
-from cython.parallel cimport prange, threadid
+from cython.parallel cimport prange
 from libc.stdint cimport INT64_MAX, int64_t
 from libc.string cimport memcpy
 
 from cykernels._inputs.arguments cimport as_number
 from cykernels._inputs.results cimport result_for
-from cykernels._runtime.dispatch cimport simd_for
-from cykernels._runtime.threads cimport Team, finish_team, is_stressed, start_team, swap_float_mode
+from cykernels._runtime.threads cimport Team, check_signals, enter_team, finish_team, start_team
 from cykernels._runtime.workspace cimport new_workspace
-from cykernels._shared.metrics cimport finish_scores, score_group
-from cykernels._shared.neighbors cimport Filters, Search, check_search, filter_of
-from cykernels._shared.scoring cimport (
-    EUCLIDEAN, MAX_BLOCK_QUERIES, QUERY_GROUP, Scan, Scoring, as_rows, count_tasks,
-    plan_scoring, resume, rows_of, scan_of, split_tasks, start_scans,
-)
-from cykernels._shared.screening cimport (
-    Screening, ScreenState, next_screened_group, plan_screening, screen_group, start_screening,
-    state_of,
-)
+from cykernels._scoring.engine cimport Engine, new_engine
+from cykernels._scoring.hits cimport Batch, Hits, new_hits
+from cykernels._scoring.products cimport as_rows
+from cykernels._scoring.screen cimport Screen, plan_screen
+from cykernels._scoring.searches cimport Search, check_search
+from cykernels._scoring.tasks cimport Tasks, count_tasks
 from cykernels._shared.sorting cimport N_COUNTERS, argsort
-from cykernels._simd.api cimport Filter, RowNumbers, is_allowed, real, row_number
+from cykernels._simd.api cimport real
 
 import math
 
@@ -39,54 +34,45 @@ from cykernels._inputs.arguments import FLOAT64, INT64, as_size
 cnp.import_array()
 
 cdef enum:
-    BUFFERED_HITS = 1 << 15  # A thread pauses once it has so many.
     MAX_SORTED_HITS = 1 << 21  # Between two looks for Ctrl-C, unless one query has more.
 
-cdef enum:  # A hit is three numbers. Its key is an integer that orders as its value does.
-    QUERY, ROW, KEY, HIT_SIZE
-
-cdef enum:  # A thread's small buffers while it scores.
-    N_HITS, PLACES, N_BUFFERS
-
-cdef enum:  # And its buffers while it sorts.
+cdef enum:  # A thread's buffers while it sorts.
     ORDER, SPARE, KEYS, ROWS, COUNTERS, N_SORTING_BUFFERS
-
-cdef struct Plan:
-    Scoring scoring
-    Screening screening
-    Filters filters
-    double floor  # The least value that passes, where a distance is negated.
-    int64_t buffered_hits
 
 
 def range_search(queries, weight, threshold, metric, mask, candidates, exclude, limit, progress):
     """Returns the values, the indices and the offsets."""
     op = "range_search"
     cdef Search job = check_search(op, queries, weight, metric, progress)
-    cdef double floor = as_floor(op, threshold, job.dtype, job.metric == EUCLIDEAN)
+    cdef double least = least_score(op, threshold, job.dtype, job.metric.is_distance)
     max_results = as_size(op, "max_results", limit)
     offsets = result_for(op, None, (math.prod(job.leading) + 1,), INT64)
     job.add_filters(mask, candidates, exclude)
-    offsets.fill(0)
-    cdef list batches = []
+    cdef Hits hits = new_hits(job.filters, least, max_results, job.dtype.itemsize)
     if len(offsets) > 1 and not job.has_no_rows():
         if job.dtype is FLOAT64:
-            find_hits[double](job.prepare_queries(), job, floor, max_results, batches, offsets[1:])
+            find_hits[double](job.prepare_queries(), job, hits)
         else:
-            find_hits[float](job.prepare_queries(), job, floor, max_results, batches, offsets[1:])
-    longest = offsets.max()
-    n_hits = np.cumsum(offsets, out=offsets)[len(offsets) - 1]
-    values = result_for(op, None, (n_hits,), job.dtype)
-    indices = result_for(op, None, (n_hits,), INT64)
+            find_hits[float](job.prepare_queries(), job, hits)
+    if hits.count > max_results:
+        raise ValueError(
+            f"{op}: more than max_results={max_results} rows pass the threshold; tighten it, "
+            "search fewer queries at a time, or raise max_results"
+        )
+    if hits.is_stopped:
+        raise MemoryError(f"{op}: no room for more than {hits.count} hits")
+    values = result_for(op, None, (hits.count,), job.dtype)
+    indices = result_for(op, None, (hits.count,), INT64)
+    offsets.fill(0)
     if job.dtype is FLOAT64:
-        order_hits[double](batches, offsets, longest, job.metric == EUCLIDEAN, values, indices)
+        order_hits[double](hits, offsets, job.metric.is_distance, values, indices)
     else:
-        order_hits[float](batches, offsets, longest, job.metric == EUCLIDEAN, values, indices)
+        order_hits[float](hits, offsets, job.metric.is_distance, values, indices)
     job.report_end()
     return values, indices, offsets
 
 
-cdef double as_floor(op, threshold, cnp.dtype dtype, bint is_distance) except? -1:
+cdef double least_score(op, threshold, cnp.dtype dtype, bint is_distance) except? -1:
     """The least value of `dtype` for which NumPy finds `value >= threshold`, or for a distance the
     negative of the greatest with `value <= threshold`."""
     number = as_number(op, "threshold", threshold)
@@ -94,154 +80,65 @@ cdef double as_floor(op, threshold, cnp.dtype dtype, bint is_distance) except? -
         raise ValueError(f"{op}: threshold is nan; it must be a number")
     number = -number if is_distance else number
     with np.errstate(all="ignore"):
-        floor = (<object>dtype).type(number)
+        least = (<object>dtype).type(number)
         # NumPy rounds a Python number to the values' dtype, but not one of its own.
-        if isinstance(threshold, np.generic | np.ndarray) and float(floor) < number:
-            floor = np.nextafter(floor, np.inf)
-    return floor
+        if isinstance(threshold, np.generic | np.ndarray) and float(least) < number:
+            least = np.nextafter(least, np.inf)
+    return least
 
 
-cdef int find_hits(
-    const real[:, ::1] x, Search job, double floor, int64_t max_results, list batches,
-    int64_t[::1] counts,
-) except -1:
-    """Append arrays of hits to `batches`, and count each query's."""
-    cdef Plan plan
-    cdef Scoring *scoring = &plan.scoring
-    plan.filters, plan.floor = job.filters, floor
-    _queries = plan_scoring(
-        scoring, as_rows(&x[0, 0], x.shape[0], x.shape[1]), job.table.stored, job.metric, job.listed
-    )
-    _centre = plan_screening(&plan.screening, scoring, job.rounded, 0)
-    scoring.triangular = job.filters.against_itself and not job.listed.ids
-    cdef Team team = start_team(scoring.work, max(x.shape[0], scoring.n_rows))
-    cdef int64_t n_tasks = count_tasks(scoring.work, team.n_threads) * (1 + scoring.triangular)
-    split_tasks(scoring, n_tasks, team.n_threads, MAX_BLOCK_QUERIES, scoring.n_rows)
-    _scans = start_scans(scoring, team), start_screening(&plan.screening, scoring, team)
-
-    plan.buffered_hits = 1 if is_stressed() else BUFFERED_HITS
-    cdef int64_t block_rows = max(scoring.block_rows, plan.screening.block_rows)
-    cdef int64_t group_hits = min(QUERY_GROUP, scoring.block_queries) * block_rows
-    cdef int64_t[:, :, ::1] hits = new_workspace(
-        team.n_threads, 1, (plan.buffered_hits + (1 + scoring.triangular) * group_hits) * HIT_SIZE,
-        8, True,
-    )
-    cdef int64_t[:, :, ::1] buffers = new_workspace(team.n_threads, N_BUFFERS, block_rows, 8, True)
-    cdef int64_t n_hits = 0
+cdef int find_hits(const real[:, ::1] x, Search job, Hits hits) except -1:
+    job.bind_metric(as_rows(&x[0, 0], x.shape[0], x.shape[1]))
+    cdef Screen screen = plan_screen(job.metric, job.codes, 0)
+    cdef bint is_triangular = job.is_against_itself and job.filters.listed is None
+    cdef double work = job.metric.work()
+    cdef Team team = start_team(work, max(x.shape[0], job.metric.source.n_rows))
+    cdef int64_t n_tasks = count_tasks(work, team.n_threads) * (1 + is_triangular)
+    cdef Tasks tasks = job.metric.source.split(x.shape[0], job.metric.split(n_tasks, team.n_threads))
+    tasks.is_triangular = is_triangular
+    cdef Engine engine = new_engine(tasks, job.metric, hits, team, screen, job.progress)
     cdef int thread
-    while resume(scoring):
+    while engine.resume():
         for thread in prange(team.n_threads, nogil=True, num_threads=team.n_threads):
-            own_mode = swap_float_mode(team.float_mode)
-            buffers[thread, N_HITS, 0] = list_hits(
-                &hits[thread, 0, 0], &buffers[thread, PLACES, 0], thread, &plan, <real>0
-            )
-            swap_float_mode(own_mode)
-        for thread in range(team.n_threads):
-            n_hits += buffers[thread, N_HITS, 0]
-            if n_hits > max_results:
-                raise ValueError(
-                    f"{job.op}: more than max_results={max_results} rows pass the threshold; "
-                    "tighten it, search fewer queries at a time, or raise max_results"
-                )
-            if buffers[thread, N_HITS, 0]:
-                batches.append(
-                    keep_hits(job.op, &hits[thread, 0, 0], buffers[thread, N_HITS, 0], counts)
-                )
-        job.report_progress(scoring)
+            engine.work(thread)
     finish_team(team)
     return 0
 
 
-cdef inline int64_t list_hits(
-    int64_t *hits, int64_t *places, int thread, Plan *plan, real working
-) noexcept nogil:
-    """Score until the end, a pause, or a full buffer. Returns the number of hits."""
-    cdef Scoring *scoring = &plan.scoring
-    cdef Scan *scan = scan_of(scoring, thread)
-    cdef ScreenState *state = state_of(&plan.screening, thread)
-    cdef double bars[QUERY_GROUP]
-    # A bar must be exceeded, and its square is rounded.
-    cdef double bar = plan.floor * (1 + 1e-6 if plan.floor < 0 else 1) - 1e-300
-    cdef int64_t n_hits = 0, i
-    cdef real *values
-    for i in range(QUERY_GROUP):
-        bars[i] = bar
-    while n_hits < plan.buffered_hits:
-        if not next_screened_group(scan, state, &plan.screening, scoring, working):
-            return n_hits
-        if scoring.triangular and scan.next_row <= scan.query:
-            continue
-        if not state or not state.is_screened:
-            score_group(scan, <real *>scan.scores, scoring)
-            for i in range(scan.n_queries):
-                values = <real *>scan.scores + i * scoring.block_rows
-                if finish_scores(scan.query + i, values, bar, scan, scoring):
-                    n_hits += add_hits(
-                        hits + n_hits * HIT_SIZE, scan.query + i, values, scan.n_rows,
-                        rows_of(scan), places, plan,
-                    )
-        elif screen_group(scan, state, bars, &plan.screening, scoring, working):
-            for i in range(scan.n_queries if state.starts[scan.n_queries] else 0):
-                first, end = state.starts[i], state.starts[i + 1]
-                n_hits += add_hits(
-                    hits + n_hits * HIT_SIZE, scan.query + i, <real *>state.values + first,
-                    end - first, RowNumbers(state.rows, first, 1), places, plan,
-                )
-    scoring.paused, scoring.deadline = True, 0  # The other threads stop too.
-    return n_hits
-
-
-cdef inline int64_t add_hits(
-    int64_t *hits, int64_t query, const real *values, int64_t count, RowNumbers rows,
-    int64_t *places, const Plan *plan,
-) noexcept nogil:
-    """Returns how many there are among a query's values."""
-    cdef int64_t n_hits = 0, row, i
-    for i in range(simd_for(sizeof(real)).list_at_least(values, count, plan.floor, places)):
-        row, value = row_number(&rows, places[i]), values[places[i]]
-        if not plan.scoring.triangular or row > query:
-            n_hits += add_hit(hits + n_hits * HIT_SIZE, query, row, value, plan)
-        if plan.scoring.triangular and row > query:
-            n_hits += add_hit(hits + n_hits * HIT_SIZE, row, query, value, plan)
-    return n_hits
-
-
-cdef inline bint add_hit(
-    int64_t *hit, int64_t query, int64_t row, double value, const Plan *plan
-) noexcept nogil:
-    """Returns whether the filters allow it."""
-    cdef Filter filter
-    if filter_of(&plan.filters, query, &filter) and not is_allowed(&filter, row):
-        return False
-    hit[QUERY], hit[ROW], hit[KEY] = query, row, key_of(value)
-    return True
-
-
-cdef keep_hits(op, const int64_t *hits, int64_t n_hits, int64_t[::1] counts):
-    batch = result_for(op, None, (n_hits, HIT_SIZE), INT64)
-    memcpy(cnp.PyArray_DATA(batch), hits, n_hits * HIT_SIZE * sizeof(int64_t))
-    for i in range(n_hits):
-        counts[hits[i * HIT_SIZE + QUERY]] += 1
-    return batch
+cdef int64_t deal_hits(
+    Hits hits, int64_t[::1] offsets, real[::1] values, int64_t[::1] indices
+) except -1:
+    """Give each query its hits, from offsets of 0. Returns the most that one has."""
+    cdef Batch *batch
+    cdef int64_t longest = 0, total = 0, i
+    for thread in range(hits.n_threads):
+        batch = hits.last_batch(thread)[0]
+        while batch:
+            for i in range(batch.count):
+                offsets[batch.hits[i].query] += 1
+            batch = batch.previous
+            PyErr_CheckSignals()
+    for i in range(offsets.shape[0]):  # Each offset moves back from its end to its start.
+        longest, total = max(longest, offsets[i]), total + offsets[i]
+        offsets[i] = total
+    for thread in range(hits.n_threads):
+        while batch := hits.last_batch(thread)[0]:
+            for i in reversed(range(batch.count)):
+                hit = batch.hits[i]
+                offsets[hit.query] -= 1
+                values[offsets[hit.query]], indices[offsets[hit.query]] = hit.score, hit.row
+            hits.drop_batch(thread)
+            PyErr_CheckSignals()
+    return longest
 
 
 cdef int order_hits(
-    list batches, any_offsets, int64_t longest, bint is_distance, real[::1] values,
-    int64_t[::1] indices,
+    Hits hits, any_offsets, bint is_distance, real[::1] values, int64_t[::1] indices
 ) except -1:
     """Deal the hits to their queries, and sort each query's. A task is a query."""
-    cdef const int64_t[::1] offsets = any_offsets
-    cdef int64_t[::1] ends = any_offsets.copy()
-    cdef const int64_t[:, ::1] hits
-    cdef int64_t n_queries = offsets.shape[0] - 1, first = 0, end, query, i
-    while batches:
-        hits = batches.pop(0)
-        for i in range(hits.shape[0]):
-            query = hits[i, QUERY]
-            values[ends[query]], indices[ends[query]] = value_of(hits[i, KEY]), hits[i, ROW]
-            ends[query] += 1
-        PyErr_CheckSignals()
-
+    cdef int64_t[::1] offsets = any_offsets
+    cdef int64_t longest = deal_hits(hits, offsets, values, indices)
+    cdef int64_t n_queries = offsets.shape[0] - 1, first = 0, end, query
     cdef Team team = start_team(30.0 * values.shape[0], n_queries)
     cdef int64_t[:, :, ::1] buffers = new_workspace(
         team.n_threads, N_SORTING_BUFFERS, max(longest, <int64_t>N_COUNTERS), 8, True
@@ -249,15 +146,13 @@ cdef int order_hits(
     while offsets[first] < values.shape[0]:
         end = min(any_offsets.searchsorted(offsets[first] + MAX_SORTED_HITS), n_queries)
         for query in prange(first, end, nogil=True, num_threads=team.n_threads, schedule="guided"):
-            own_mode = swap_float_mode(team.float_mode)
             if offsets[query] < offsets[query + 1]:
                 sort_hits(
                     &values[offsets[query]], &indices[offsets[query]],
-                    offsets[query + 1] - offsets[query], is_distance, buffers, threadid(),
+                    offsets[query + 1] - offsets[query], is_distance, buffers, enter_team(&team),
                 )
-            swap_float_mode(own_mode)
         first = end
-        PyErr_CheckSignals()
+        check_signals()
     finish_team(team)
     return 0
 

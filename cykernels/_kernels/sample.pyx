@@ -7,7 +7,7 @@ No row is sorted. top_k lists its tokens in one pass, and top_p finds its cut by
 """
 
 cimport numpy as cnp
-from cython.parallel cimport prange, threadid
+from cython.parallel cimport prange
 from libc.math cimport INFINITY, isfinite
 from libc.stdint cimport int64_t, uint64_t
 from libc.string cimport memcpy
@@ -18,7 +18,7 @@ from cykernels._inputs.arguments cimport (
 from cykernels._inputs.results cimport result_for
 from cykernels._inputs.views cimport row_views, typed
 from cykernels._runtime.dispatch cimport simd_for
-from cykernels._runtime.threads cimport Team, finish_team, start_team, swap_float_mode
+from cykernels._runtime.threads cimport Team, enter_team, finish_team, start_team
 from cykernels._runtime.workspace cimport new_workspace
 from cykernels._shared.tiles cimport byte, dtype_of, no_tile, use_in_place
 from cykernels._shared.tiling cimport (
@@ -122,12 +122,10 @@ cdef int sample_tiles(
         plan.tiling.n_blocks, nogil=True, num_threads=n_threads, schedule="dynamic",
         chunksize=team.chunksize,
     ):
-        own_mode = swap_float_mode(team.float_mode)
         sample_block(
-            x, mask, options, uniform, ids, block, tiles, rows, filters, listed_ids, threadid(),
+            x, mask, options, uniform, ids, block, tiles, rows, filters, listed_ids, enter_team(&team),
             &plan,
         )
-        swap_float_mode(own_mode)
     finish_team(team)
     return 0
 

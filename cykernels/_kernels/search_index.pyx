@@ -1,79 +1,57 @@
-"""SearchIndex: rounds a whole table for the screen, once."""
+"""SearchIndex: encodes a whole table for the screen, once."""
 
 cimport numpy as cnp
 from cython.parallel cimport prange
+from libc.stdint cimport int64_t
 
-from cykernels._inputs.results cimport result_for
-from cykernels._runtime.dispatch cimport screen
-from cykernels._runtime.threads cimport Team, finish_team, start_team, swap_float_mode
+from cykernels._runtime.threads cimport Team, check_signals, enter_team, finish_team, start_team
 from cykernels._runtime.workspace cimport new_workspace
-from cykernels._shared.lists cimport no_lists
-from cykernels._shared.neighbors cimport IndexedTable, Search, check_search
-from cykernels._shared.scoring cimport (
-    MAX_PANEL_ROWS, Scan, Scoring, align_blocks, as_rows, count_tasks, find_rows, plan_scoring,
-    resume, scan_of, split_tasks, start_block, start_scans,
-)
-from cykernels._shared.screening cimport RoundedTable, can_screen, find_centre, round_block
-from cykernels._shared.tiles cimport byte, round_up
-from cykernels._simd.api cimport real, rounded_bytes, screen_work_bytes
+from cykernels._scoring.codes cimport Codes, can_encode, new_codes
+from cykernels._scoring.metrics cimport Metric
+from cykernels._scoring.searches cimport IndexedTable, Search, check_search
+from cykernels._shared.tiles cimport byte, ceil_div, round_up
+from cykernels._simd.api cimport CK_F32, CK_F64, CK_MAX_PANEL_ROWS, Rows, screen_work_bytes
 
-import numpy as np
-
-from cykernels._inputs.arguments import FLOAT64
+from cykernels._inputs.arguments import FLOAT64, SLICE_SIZE
 
 cnp.import_array()
 
+cdef enum:
+    BLOCK_VALUES = 1 << 15
+
 
 def index_table(op, weight, metric):
-    """Returns the table with its 8-bit copy, which the searches take in place of `weight`."""
+    """Returns the table with its codes, which the searches take in place of `weight`."""
     cdef Search job = check_search(op, None, weight, metric, None)
     cdef IndexedTable indexed = IndexedTable.__new__(IndexedTable)
+    cdef int64_t n_rows = job.table.stored.n_rows, n_cols = job.table.stored.n_cols
     indexed.weight = weight
-    if job.table.stored.n_rows and can_screen(job.table.stored.n_cols):
-        query = np.zeros((1, job.table.stored.n_cols), job.dtype)
-        if job.dtype is FLOAT64:
-            indexed.owners = round_table[double](query, job, &indexed.rounded)
-        else:
-            indexed.owners = round_table[float](query, job, &indexed.rounded)
+    job.add_filters(None, None, None)
+    job.bind_metric(Rows(NULL, 1, n_cols, 0, CK_F64 if job.dtype is FLOAT64 else CK_F32, 0, NULL))
+    if n_rows and can_encode(job.metric):
+        indexed.codes = new_codes(job.metric)
+        indexed.codes.keep_panels(op, n_rows, n_cols)
+        encode_table(job.metric, indexed.codes, indexed.codes.panel_array)
     return indexed
 
 
-cdef tuple round_table(const real[:, ::1] query, Search job, RoundedTable *rounded):
-    """A task is a part of the table, as for one query. Returns the memory of `rounded`."""
-    cdef Scoring plan
-    queries = as_rows(&query[0, 0], 1, query.shape[1])
-    # The screen takes a block format's rows only when they are decoded.
-    _arranged = plan_scoring(
-        &plan, queries, job.table.stored, job.metric, no_lists(), may_read_blocks=False
-    )
-    if plan.chunk_cols < plan.n_cols:
-        return None
-    align_blocks(&plan, screen.panel_rows)
-    shape = round_up(plan.n_rows, MAX_PANEL_ROWS), rounded_bytes(plan.n_cols, False)
-    cdef byte[:, ::1] panels = result_for(job.op, None, shape, np.dtype(np.uint8))
-    rounded.screen, rounded.panels = screen, <char *>&panels[0, 0]
-    centre = find_centre(&plan, rounded)
-    cdef Team team = start_team(4 * plan.work, plan.n_rows)
-    split_tasks(&plan, count_tasks(4 * plan.work, team.n_threads), team.n_threads, 1, plan.n_rows)
-    _scans = start_scans(&plan, team)
-    cdef float[:, :, ::1] work = new_workspace(
-        team.n_threads, 1, screen_work_bytes(plan.n_cols) // 4, 4
-    )
-    cdef int thread
-    while resume(&plan):
-        for thread in prange(team.n_threads, nogil=True, num_threads=team.n_threads):
-            own_mode = swap_float_mode(team.float_mode)
-            round_parts(panels, <char *>&work[thread, 0, 0], thread, rounded, &plan, <real>0)
-            swap_float_mode(own_mode)
+cdef int encode_table(Metric metric, Codes codes, byte[:, ::1] panels) except -1:
+    """A task is a block of rows."""
+    cdef int64_t n_rows = metric.source.n_rows, n_cols = metric.n_cols, first, end = 0, row
+    cdef int64_t block_rows = round_up(BLOCK_VALUES // n_cols, CK_MAX_PANEL_ROWS)
+    cdef Team team = start_team(4 * metric.work(), ceil_div(n_rows, block_rows))
+    cdef int64_t slice_rows = round_up(SLICE_SIZE // n_cols, block_rows) * team.n_threads
+    metric.source.allocate(team.n_threads, block_rows, metric.stages_rows() * n_cols)
+    cdef float[:, :, ::1] work = new_workspace(team.n_threads, 1, screen_work_bytes(n_cols) // 4, 4)
+    while end < n_rows:
+        check_signals()
+        first, end = end, min(end + slice_rows, n_rows)
+        for row in prange(
+            first, end, block_rows, nogil=True, num_threads=team.n_threads, schedule="guided"
+        ):
+            thread = enter_team(&team)
+            block = metric.source.select(row, min(block_rows, n_rows - row))
+            rows = metric.source.load(thread, block, 0, n_cols, metric.format)
+            codes.encode(&rows, False, <char *>&work[thread, 0, 0], <char *>&panels[row, 0])
     finish_team(team)
-    return panels.base, centre
-
-
-cdef inline void round_parts(
-    byte[:, ::1] panels, char *work, int thread, const RoundedTable *rounded, Scoring *plan,
-    real working,
-) noexcept nogil:
-    cdef Scan *scan = scan_of(plan, thread)
-    while find_rows(scan, plan):
-        start_block(scan, plan.block_rows)
-        round_block(scan, rounded, work, <char *>&panels[scan.row, 0], plan, working)
+    return 0

@@ -11,7 +11,7 @@ the gradient's last term they count as 0, as a subnormal p does in its first.
 """
 
 cimport numpy as cnp
-from cython.parallel cimport prange, threadid
+from cython.parallel cimport prange
 from libc.math cimport NAN, isnan
 from libc.stdint cimport int64_t, uint64_t
 
@@ -20,7 +20,7 @@ from cykernels._inputs.views cimport (
 )
 from cykernels._runtime.arrays cimport copy_as
 from cykernels._runtime.dispatch cimport simd_for
-from cykernels._runtime.threads cimport Team, finish_team, should_stream, swap_float_mode
+from cykernels._runtime.threads cimport Team, enter_team, finish_team, should_stream
 from cykernels._runtime.workspace cimport new_workspace
 from cykernels._shared.long_rows cimport N_TOTALS, ROW_MAXIMA, ROW_SUMS, reduce_long_rows
 from cykernels._shared.tiles cimport byte, no_tile
@@ -113,11 +113,9 @@ cdef double soft_tiles(
             plan.tiling.n_blocks, nogil=True, num_threads=plan.team.n_threads, schedule="dynamic",
             chunksize=plan.team.chunksize,
         ):
-            own_mode = swap_float_mode(plan.team.float_mode)
             sums[block] = soft_block(
-                x, labels, out, upstream, losses, block, buffers, threadid(), &plan
+                x, labels, out, upstream, losses, block, buffers, enter_team(&plan.team), &plan
             )
-            swap_float_mode(own_mode)
     finish_team(plan.team)
     for block in range(1, plan.tiling.n_blocks):
         sums[0] += sums[block]
@@ -173,12 +171,10 @@ cdef int soft_long_rows(
             n_tasks, num_threads=plan.team.n_threads, schedule="dynamic",
             chunksize=plan.team.chunksize,
         ):
-            own_mode = swap_float_mode(plan.team.float_mode)
             sum_chunk(
                 x, labels, task // tiling.n_chunks, task % tiling.n_chunks, totals, buffers,
-                threadid(), plan,
+                enter_team(&plan.team), plan,
             )
-            swap_float_mode(own_mode)
         for block in range(tiling.n_blocks):
             add_chunks(&totals[block, CHUNK_DOTS, 0], tiling, block, dots)
             loss_sums[block] = write_losses(dots, losses, locate(tiling, block, 0))
@@ -191,12 +187,10 @@ cdef int soft_long_rows(
                 n_tasks, num_threads=plan.team.n_threads, schedule="dynamic",
                 chunksize=plan.team.chunksize,
             ):
-                own_mode = swap_float_mode(plan.team.float_mode)
                 differentiate_chunk(
                     x, labels, out, upstream, task // tiling.n_chunks, task % tiling.n_chunks,
-                    totals, buffers, threadid(), plan,
+                    totals, buffers, enter_team(&plan.team), plan,
                 )
-                swap_float_mode(own_mode)
     return 0
 
 

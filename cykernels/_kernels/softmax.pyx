@@ -10,7 +10,7 @@ those steps, a block's state is in totals[slot] and `kept`.
 """
 
 cimport numpy as cnp
-from cython.parallel cimport prange, threadid
+from cython.parallel cimport prange
 from libc.math cimport INFINITY, NAN
 from libc.stdint cimport int64_t, uint64_t
 
@@ -24,7 +24,7 @@ from cykernels._inputs.views cimport (
     BYTES_AS_FLOATS, DOUBLES, FLOATS, choose_types, row_views, typed,
 )
 from cykernels._runtime.dispatch cimport simd_for
-from cykernels._runtime.threads cimport Team, finish_team, should_stream, swap_float_mode
+from cykernels._runtime.threads cimport Team, enter_team, finish_team, should_stream
 from cykernels._runtime.workspace cimport new_workspace
 from cykernels._shared.tiles cimport TILE_BYTES, byte, ceil_div, dtype_of, no_tile, round_up
 from cykernels._shared.tiling cimport (
@@ -154,9 +154,7 @@ cdef int softmax_tiles(
             tiling.n_blocks, nogil=True, num_threads=n_threads, schedule="dynamic",
             chunksize=plan.team.chunksize,
         ):
-            own_mode = swap_float_mode(plan.team.float_mode)
-            softmax_block(x, mask, n_visible, out, block, buffers, threadid(), &plan)
-            swap_float_mode(own_mode)
+            softmax_block(x, mask, n_visible, out, block, buffers, enter_team(&plan.team), &plan)
     finish_team(plan.team)
     return 0
 
@@ -206,23 +204,19 @@ cdef void softmax_few_long_rows(
     cdef int64_t n_tasks = plan.tiling.n_blocks * n_chunks
     with nogil:
         for task in prange(n_tasks, num_threads=plan.team.n_threads, schedule="static"):
-            own_mode = swap_float_mode(plan.team.float_mode)
             block = task // n_chunks
             reduce_chunk(
                 x, mask, n_visible, out, block, task % n_chunks, totals, kept, block, buffers,
-                threadid(), plan,
+                enter_team(&plan.team), plan,
             )
-            swap_float_mode(own_mode)
         for block in range(plan.tiling.n_blocks):
             merge_chunks(block, totals, block, plan)
         for task in prange(n_tasks, num_threads=plan.team.n_threads, schedule="static"):
-            own_mode = swap_float_mode(plan.team.float_mode)
             block = task // n_chunks
             finish_chunk(
                 x, mask, n_visible, out, block, task % n_chunks, totals, kept, block, buffers,
-                threadid(), plan,
+                enter_team(&plan.team), plan,
             )
-            swap_float_mode(own_mode)
 
 
 cdef void softmax_long_rows(
@@ -238,8 +232,7 @@ cdef void softmax_long_rows(
     for task in prange(
         ceil_div(plan.tiling.n_blocks, step), nogil=True, num_threads=n_threads, schedule="dynamic"
     ):
-        own_mode = swap_float_mode(plan.team.float_mode)
-        thread, first, end = threadid(), task * step, min((task + 1) * step, plan.tiling.n_blocks)
+        thread, first, end = enter_team(&plan.team), task * step, min((task + 1) * step, plan.tiling.n_blocks)
         for block in range(first, end + 1):
             slot = thread + block % 2 * n_threads
             for chunk in range(plan.tiling.n_chunks):
@@ -255,7 +248,6 @@ cdef void softmax_long_rows(
                     )
             if block < end:
                 merge_chunks(block, totals, slot, plan)
-        swap_float_mode(own_mode)
 
 
 cdef inline void finish_chunk(

@@ -5,7 +5,7 @@
 """
 
 cimport numpy as cnp
-from cython.parallel cimport prange, threadid
+from cython.parallel cimport prange
 from libc.stdint cimport int64_t, uint64_t
 
 from cykernels._inputs.arguments cimport (
@@ -14,7 +14,7 @@ from cykernels._inputs.arguments cimport (
 from cykernels._inputs.results cimport deliver, result_for, unless_replaced
 from cykernels._inputs.views cimport BYTES_AS_FLOATS, DOUBLES, FLOATS, choose_types, row_views
 from cykernels._runtime.dispatch cimport simd_for
-from cykernels._runtime.threads cimport Team, finish_team, should_stream, swap_float_mode
+from cykernels._runtime.threads cimport Team, enter_team, finish_team, should_stream
 from cykernels._runtime.workspace cimport new_workspace
 from cykernels._shared.tiles cimport MAX_TILE_BYTES, byte
 from cykernels._shared.tiling cimport (
@@ -101,9 +101,7 @@ cdef int softmax_grad_tiles(
             plan.tiling.n_blocks, nogil=True, num_threads=plan.team.n_threads, schedule="static",
             chunksize=plan.team.chunksize,
         ):
-            own_mode = swap_float_mode(plan.team.float_mode)
-            softmax_grad_block(y, grad, out, block, buffers, threadid(), &plan)
-            swap_float_mode(own_mode)
+            softmax_grad_block(y, grad, out, block, buffers, enter_team(&plan.team), &plan)
     finish_team(plan.team)
     return 0
 
@@ -130,24 +128,21 @@ cdef int softmax_grad_long_rows(
     cdef Region at
     with nogil:
         for task in prange(n_tasks, num_threads=plan.team.n_threads, schedule="static"):
-            own_mode = swap_float_mode(plan.team.float_mode)
             block, chunk = task // tiling.n_chunks, task % tiling.n_chunks
             sum_tile(
                 y, grad, block, chunk, &totals[block, CHUNK_SUMS, chunk * tiling.tile_rows],
-                buffers, threadid(), plan,
+                buffers, enter_team(&plan.team), plan,
             )
-            swap_float_mode(own_mode)
         for block in range(tiling.n_blocks):
             add_chunks(&totals[block, CHUNK_SUMS, 0], tiling, block, &totals[block, ROW_SUMS, 0])
         for task in prange(n_tasks, num_threads=plan.team.n_threads, schedule="static"):
-            own_mode = swap_float_mode(plan.team.float_mode)
+            thread = enter_team(&plan.team)
             block = task // tiling.n_chunks
             at = locate(tiling, block, task % tiling.n_chunks)
             write_gradient(
-                load_inputs(y, grad, at, buffers, threadid()), &totals[block, ROW_SUMS, 0], out,
-                at, &buffers[threadid(), OUTPUT, 0], plan,
+                load_inputs(y, grad, at, buffers, thread), &totals[block, ROW_SUMS, 0], out,
+                at, &buffers[thread, OUTPUT, 0], plan,
             )
-            swap_float_mode(own_mode)
     return 0
 
 

@@ -8,7 +8,7 @@ Candidates go to a list of bounded length, which is cut back to the k largest wh
 """
 
 cimport numpy as cnp
-from cython.parallel cimport prange, threadid
+from cython.parallel cimport prange
 from libc.math cimport sqrt
 from libc.stdint cimport INT32_MAX, INT32_MIN, INT64_MAX, INT64_MIN, int32_t, int64_t, uint64_t
 from libc.stdlib cimport llabs
@@ -22,7 +22,7 @@ from cykernels._inputs.views cimport (
     BYTES_AS_FLOATS, DOUBLES, FLOATS, choose_types, row_views, typed,
 )
 from cykernels._runtime.dispatch cimport simd_for
-from cykernels._runtime.threads cimport Team, copy_time, finish_team, start_team, swap_float_mode
+from cykernels._runtime.threads cimport Team, copy_time, enter_team, finish_team, start_team
 from cykernels._runtime.workspace cimport new_workspace
 from cykernels._shared.sorting cimport N_COUNTERS, argsort
 from cykernels._shared.tiles cimport (
@@ -42,7 +42,7 @@ cdef enum:
     SLACK = 16  # The vector layer may write a vector past the last key.
     MAX_INSERTION_STEPS = 512  # Row length times k.
     MIN_SEGMENTED_LENGTH = 2048
-    SPARE_CAPACITY = 1 << 18  # Of the list of candidates, beyond 2 * k.
+    SPARE_CAPACITY = 1 << 18  # Of the list of contenders, beyond 2 * k.
     PIECE = 4096  # How many values are listed at a time.
 
 cdef enum:  # A thread's buffers. Those before SEGMENTS hold keys, and the rest int64.
@@ -57,7 +57,7 @@ cdef struct Plan:
     int64_t key_length, index_length  # Of the two kinds of buffer.
 
 cdef struct Listing:
-    int64_t count, floor  # Only a key of `floor` or more can join the list.
+    int64_t count, threshold  # Only a key of `threshold` or more can join the list.
 
 
 def top_k(items, any_k, any_axis, any_largest):
@@ -99,9 +99,9 @@ cdef int top_k_tiles(
     plan.k = out.shape[2]
     plan_keys(&plan, dtype_of(x).format, sizeof(key), largest)
     plan_tasks(&plan, x, sizeof(key))
-    cdef int64_t n_candidates = <int64_t>min(<double>plan.k * plan.segment, plan.capacity), block
-    n_candidates = min(n_candidates, x.shape[2])
-    cdef int64_t n_listed = max(n_candidates, plan.n_segments) + SLACK
+    cdef int64_t n_contenders = <int64_t>min(<double>plan.k * plan.segment, plan.capacity), block
+    n_contenders = min(n_contenders, x.shape[2])
+    cdef int64_t n_listed = max(n_contenders, plan.n_segments) + SLACK
     plan.key_length = round_up(max(n_listed, plan.tiling.tile_size), 16)
     plan.index_length = round_up(max(n_listed, min(2 * n_listed, <int64_t>N_COUNTERS)), 16)
     cdef int64_t length = start_of(N_BUFFERS, sizeof(key), &plan)
@@ -116,10 +116,8 @@ cdef int top_k_tiles(
         plan.tiling.n_blocks, nogil=True, num_threads=plan.team.n_threads, schedule="dynamic",
         chunksize=plan.team.chunksize,
     ):
-        own_mode = swap_float_mode(plan.team.float_mode)
-        buffers = <key *>space.buffer(threadid(), 0)
+        buffers = <key *>space.buffer(enter_team(&plan.team), 0)
         failed |= top_k_task(x, values, out, block, buffers, &plan)
-        swap_float_mode(own_mode)
     finish_team(plan.team)
     return failed
 
@@ -196,7 +194,7 @@ cdef inline bint select_row(
         count = listing.count
     elif plan.n_segments == 1:
         whole = part_of_row(x, whole, at, 0, count, buffer_at(buffers, VALUES, plan), plan)
-        count = simd.list_candidates(whole, count, plan.ordering, k, keys, indices, spare)
+        count = simd.list_contenders(whole, count, plan.ordering, k, keys, indices, spare)
     else:
         count = find_candidates(x, whole, at, buffers, plan)
     if count < k:
@@ -235,7 +233,7 @@ cdef inline int64_t find_candidates(
             part.n_rows, part.n_cols = 1, count % size
             simd.row_max_keys(part, plan.ordering, maxima + plan.n_segments - 1)
         start += count
-    count = simd.list_candidates(
+    count = simd.list_contenders(
         <char *>maxima, plan.n_segments, Ordering(False, 0), plan.k, maxima, segments,
         buffer_at(buffers, SPARE_KEYS, plan),
     )
@@ -251,7 +249,7 @@ cdef inline void list_columns(
     const stored[:, :, :] x, char *whole, Region at, int64_t start, int64_t end, Listing *listing,
     key *buffers, const Plan *plan,
 ) noexcept nogil:
-    """Add the columns that reach the floor to KEYS and INDICES."""
+    """Add the columns that reach the threshold to KEYS and INDICES."""
     simd = simd_for(sizeof(key))
     cdef key *keys = buffer_at(buffers, KEYS, plan)
     cdef int64_t *indices = <int64_t *>buffer_at(buffers, INDICES, plan)
@@ -261,11 +259,11 @@ cdef inline void list_columns(
         if listing.count + count > plan.capacity:
             least = simd.keep_largest(keys, indices, listing.count, plan.k)
             # A later column loses a tie.
-            listing.floor = least + (least < (INT32_MAX if sizeof(key) == 4 else INT64_MAX))
+            listing.threshold = least + (least < (INT32_MAX if sizeof(key) == 4 else INT64_MAX))
             listing.count = plan.k
         listing.count += simd.keys_at_least(
             part_of_row(x, whole, at, start, count, buffer_at(buffers, VALUES, plan), plan), count,
-            plan.ordering, listing.floor, start, keys + listing.count, indices + listing.count,
+            plan.ordering, listing.threshold, start, keys + listing.count, indices + listing.count,
         )
         start += count
 

@@ -1,9 +1,9 @@
 from libc.stdint cimport int64_t
 
-from cykernels._simd.api cimport Screen, Simd, Strided, Target, Tuning
+from cykernels._simd.api cimport ScreenKernel, Simd, Strided, Target, Tuning
 
 cdef const Target *target  # The SIMD target in use.
-cdef const Screen *screen  # Its microkernel for the 8-bit screen, or NULL.
+cdef const ScreenKernel *screen_kernel  # Its microkernel for the 8-bit screen, or NULL.
 cdef Tuning *tuning
 
 

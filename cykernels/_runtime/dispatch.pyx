@@ -31,22 +31,22 @@ def current_target():
 
 
 def use_target(name):
-    global screen, target
+    global screen_kernel, target
     names = available_targets()
     if name not in names:
         raise ValueError(f"CYKERNELS_SIMD: {name!r} is not one of this CPU's targets, {names}")
     target = targets[<int>names.index(name)]
-    screen = target.screen
+    screen_kernel = target.screen
 
 
 def current_screen():
-    return screen.name.decode() if screen else None
+    return screen_kernel.name.decode() if screen_kernel else None
 
 
 def use_screen(bint on):
     """For tests and benchmarks: search without the target's screen, or with it again."""
-    global screen
-    screen = target.screen if on else NULL
+    global screen_kernel
+    screen_kernel = target.screen if on else NULL
 
 
 use_target(os.environ.get("CYKERNELS_SIMD") or current_target())

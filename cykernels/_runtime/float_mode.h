@@ -30,11 +30,4 @@ static inline void ck_set_float_mode(uint64_t fpcr) {
 #define ck_set_float_mode fesetround
 #endif
 
-/* Returns the mode that it replaces. */
-static inline uint64_t ck_swap_float_mode(uint64_t mode) {
-    const uint64_t previous = ck_float_mode();
-    if (mode != previous) ck_set_float_mode(mode);
-    return previous;
-}
-
 #endif

@@ -89,6 +89,8 @@ static inline int64_t ck_nanoseconds(clockid_t clock) {
 
 #endif
 
+#define ck_fetch_and_add(counter, count) __atomic_fetch_add(counter, count, __ATOMIC_RELAXED)
+
 #ifdef MADV_HUGEPAGE
 #define CK_HAS_HUGE_PAGES 1
 #define ck_advise_huge_pages(start, size) madvise(start, size, MADV_HUGEPAGE)

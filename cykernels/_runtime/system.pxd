@@ -16,6 +16,7 @@ cdef extern from "system.h" nogil:
     void init_mutex "ck_init_mutex"(Mutex *mutex)
     void lock "ck_lock"(Mutex *mutex)
     void unlock "ck_unlock"(Mutex *mutex)
+    int64_t fetch_and_add "ck_fetch_and_add"(int64_t *counter, int64_t count)  # Atomic.
 
     int64_t now "ck_now"()  # Monotonic.
     int64_t other_threads_cpu_time "ck_other_threads_cpu_time"()

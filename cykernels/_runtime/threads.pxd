@@ -1,12 +1,6 @@
 from libc.stdint cimport int64_t, uint64_t
 
 
-cdef extern from "float_mode.h" nogil:
-    uint64_t float_mode "ck_float_mode"()
-    # Each thread has its own mode. A task that computes takes the caller's, and then puts its
-    # thread's back, since other libraries share the threads.
-    uint64_t swap_float_mode "ck_swap_float_mode"(uint64_t mode)
-
 cdef struct Team:  # The threads of one call.
     int n_threads
     int64_t chunksize  # How many tasks a thread takes at a time.
@@ -15,12 +9,13 @@ cdef struct Team:  # The threads of one call.
     double work
     int64_t started
     uint64_t float_mode  # The caller's.
-    int64_t time_slice  # How long an op that can pause may run without a look for Ctrl-C.
+    int *n_switched  # How many of the caller's threads may be in that mode, and not in their own.
 
 
 cdef Team start_team(double work, int64_t n_tasks) noexcept
+cdef int enter_team(const Team *team) noexcept nogil
 cdef void finish_team(Team team) noexcept
-cdef bint is_stressed() noexcept nogil
+cdef int check_signals() except -1
 cdef bint should_stream(int64_t bytes_written, int64_t bytes_read) noexcept
 
 

@@ -3,13 +3,19 @@
 A kernel estimates its work, and gets as many threads as that can keep busy. Threads make a call
 slower when other threads hold the cores, most often those of NumPy's BLAS, which spin after a
 matrix product. `backoff` notices that, and then keeps calls on one thread for a while.
+
+Each thread has its own floating-point mode, and other libraries share the threads. So `enter_team`
+gives a thread the caller's mode, and `finish_team` gives it back its own.
 """
 
-from libc.stdint cimport int64_t
+from cpython.exc cimport PyErr_CheckSignals
+from cython.parallel cimport prange, threadid
+from libc.stdint cimport int64_t, uint64_t
 from libc.stdlib cimport getenv
 
 from cykernels._runtime.backoff cimport Backoff
 from cykernels._runtime.dispatch cimport target, tuning
+from cykernels._runtime.limits cimport limits
 from cykernels._runtime.system cimport at_fork, now, other_threads_cpu_time, start_openmp
 
 from cykernels._runtime import host
@@ -39,28 +45,31 @@ cdef extern from * nogil:
     #define omp_pause_resource_all(kind) 0
     #endif
     #define stop_idle_threads() (omp_pause_resource_all(omp_pause_soft) == 0)
-    static _Thread_local int stopped_for_fork;
+    static _Thread_local int stopped_for_fork, n_switched, is_switched;
+    static _Thread_local uint64_t own_float_mode;
     """
     int OPENMP_DATE
     bint find_gnu_openmp()
     int omp_get_max_threads()
     bint stop_idle_threads()
-    bint stopped_for_fork
+    bint stopped_for_fork, is_switched
+    int n_switched
+    uint64_t own_float_mode
+
+
+cdef extern from "float_mode.h" nogil:
+    uint64_t float_mode "ck_float_mode"()
+    void set_float_mode "ck_set_float_mode"(uint64_t mode)
 
 cdef enum:  # Times are in nanoseconds.
-    WORK_PER_THREAD = 4000  # The least that is worth a thread.
     CHUNK_WORK = 150_000  # Taken at a time, so that a slow core can take less than a fast one.
     MAX_CHUNKS = 16  # For each thread.
-    ALWAYS_THREADED_WORK = 20_000_000  # It outlasts a time slice, so it gains even on busy cores.
-    TIME_SLICE = 150_000_000
-    MIN_STREAMED_BYTES = 4 << 20  # A smaller result is better left in the cache.
 
 cdef int requested = 0  # 0 leaves the choice to OpenMP.
 cdef int quota = host.cpu_quota() or 0
 cdef int from_environment = host.omp_num_threads() or 0
 cdef bint is_gnu = find_gnu_openmp()
 cdef bint lost_threads = is_gnu and host.INHERITED_OPENMP  # OpenMP would wait for them for ever.
-cdef bint stressed = False
 cdef Backoff backoff = Backoff()
 
 start_openmp()
@@ -78,21 +87,19 @@ cpdef int thread_limit() noexcept:
 
 cdef Team start_team(double work, int64_t n_tasks) noexcept:
     """The threads for `n_tasks` tasks that would take one thread about `work` nanoseconds."""
-    cdef Team team = Team(
-        1, n_tasks, work < 2 * WORK_PER_THREAD and not stressed, work, 0, float_mode(),
-        0 if stressed else TIME_SLICE,
-    )
-    if team.is_brief:
+    cdef bint is_brief = work < 2 * limits.work_per_thread
+    cdef Team team = Team(1, n_tasks, is_brief, work, 0, float_mode(), &n_switched)
+    if is_brief:
         return team
     cdef double n_threads = min(thread_limit(), n_tasks)
-    if not stressed:
-        n_threads = min(n_threads, work / WORK_PER_THREAD)
-        if n_threads >= 2 and work < ALWAYS_THREADED_WORK:
-            team.started = now()
-            if backoff.needs_review(team.started):
-                backoff.review(team.started, others_time_per_core())
-            if backoff.is_active(team.started):
-                n_threads = 1
+    if work < n_threads * limits.work_per_thread:
+        n_threads = work / limits.work_per_thread
+    if n_threads >= 2 and work < limits.always_threaded_work:
+        team.started = now()
+        if backoff.needs_review(team.started):
+            backoff.review(team.started, others_time_per_core())
+        if backoff.is_active(team.started):
+            n_threads = 1
     if n_threads >= 2:
         team.n_threads = <int>n_threads
         chunks_each = <int64_t>min(max(work / team.n_threads / CHUNK_WORK, 1), MAX_CHUNKS)
@@ -100,7 +107,44 @@ cdef Team start_team(double work, int64_t n_tasks) noexcept:
     return team
 
 
+cdef int enter_team(const Team *team) noexcept nogil:
+    """A task that computes calls this first. Returns the number of its thread."""
+    global is_switched, own_float_mode
+    cdef uint64_t mode = float_mode()
+    if mode != team.float_mode:
+        if not is_switched:
+            own_float_mode, is_switched = mode, True
+        set_float_mode(team.float_mode)
+        team.n_switched[0] = team.n_threads
+    return threadid()
+
+
+cdef void restore_float_mode() noexcept nogil:
+    global is_switched
+    if is_switched:
+        set_float_mode(own_float_mode)
+    is_switched = False
+
+
+cdef void restore_float_modes() noexcept:
+    """OpenMP gives a caller the same threads each time."""
+    global n_switched
+    cdef int n_threads = n_switched, _thread
+    n_switched = 0
+    for _thread in prange(n_threads, nogil=True, num_threads=n_threads, schedule="static"):
+        restore_float_mode()
+
+
+cdef int check_signals() except -1:
+    """For a pause between a team's loops. A signal's handler may raise, and so end the call."""
+    if n_switched:
+        restore_float_modes()
+    return PyErr_CheckSignals()
+
+
 cdef void finish_team(Team team) noexcept:
+    if n_switched:
+        restore_float_modes()
     if team.started and backoff.record(team.work, team.n_threads, team.started, now()):
         backoff.pause(now(), others_time_per_core())
 
@@ -109,15 +153,10 @@ cdef double others_time_per_core() noexcept:
     return other_threads_cpu_time() / max(thread_limit() - 1.0, 1)
 
 
-cdef bint is_stressed() noexcept nogil:
-    return stressed
-
-
 cdef bint should_stream(int64_t bytes_written, int64_t bytes_read) noexcept:
     """Whether a result is better written past the cache."""
-    return stressed or (
-        target.f32.can_stream and bytes_written >= MIN_STREAMED_BYTES
-        and bytes_written + <double>bytes_read >= tuning.stream_traffic
+    return target.f32.can_stream and bytes_written >= limits.min_streamed_bytes and (
+        bytes_written + <double>bytes_read >= min(tuning.stream_traffic, limits.max_stream_traffic)
     )
 
 
@@ -125,12 +164,6 @@ def request_threads(int count):
     global requested
     requested = count
     backoff.reset()
-
-
-def stress(bint on):
-    """For tests: send every call, however small, down the paths that large ones take."""
-    global stressed
-    stressed = on
 
 
 def openmp_runtime():

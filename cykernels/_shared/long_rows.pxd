@@ -1,9 +1,9 @@
 # The maxima and the sums of exponentials of rows that are cut into chunks.
-from cython.parallel cimport prange, threadid
+from cython.parallel cimport prange
 from libc.stdint cimport int64_t
 
 from cykernels._runtime.dispatch cimport simd_for
-from cykernels._runtime.threads cimport Team, swap_float_mode
+from cykernels._runtime.threads cimport Team, enter_team
 from cykernels._shared.tiles cimport no_tile
 from cykernels._shared.tiling cimport Region, Tiling, chunk_values, load, locate, stored, upcoming
 from cykernels._simd.api cimport Tile, real
@@ -24,14 +24,12 @@ cdef inline void reduce_long_rows(
         tiling.n_blocks * tiling.n_chunks, num_threads=team.n_threads, schedule="dynamic",
         chunksize=team.chunksize,
     ):
-        own_mode = swap_float_mode(team.float_mode)
         block, chunk = task // tiling.n_chunks, task % tiling.n_chunks
         reduce_tile(
-            x, tiling, block, chunk, &buffers[threadid(), 0, 0],
+            x, tiling, block, chunk, &buffers[enter_team(&team), 0, 0],
             &totals[block, CHUNK_MAXIMA, chunk * tiling.tile_rows],
             &totals[block, CHUNK_SUMS, chunk * tiling.tile_rows],
         )
-        swap_float_mode(own_mode)
     for block in range(tiling.n_blocks):
         at = locate(tiling, block, 0)
         simd_for(sizeof(real)).merge_exp_sums_minus_one(

@@ -106,3 +106,16 @@ cdef inline Tile output_rows(
 cdef inline void store_rows(Tile tile, byte[:, :] out, int64_t row, bint stream) noexcept nogil:
     cdef Strided dst = Strided(<char *>&out[row, 0], out.strides[0], out.strides[1])
     write_tile(tile, dst, dtype_of(out), stream)
+
+
+# For code that knows the working type only by its size.
+
+cdef inline double get_real(const char *values, int64_t place, int64_t size) noexcept nogil:
+    return (<const double *>values)[place] if size == 8 else (<const float *>values)[place]
+
+
+cdef inline void set_real(char *values, int64_t place, int64_t size, double value) noexcept nogil:
+    if size == 8:
+        (<double *>values)[place] = value
+    else:
+        (<float *>values)[place] = value

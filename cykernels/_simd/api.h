@@ -1,16 +1,16 @@
 /* The vector layer: what one thread does to one tile. It never allocates or starts a thread.
  *
- * Each .c file is compiled for each target and, but for copies.c, each working type. It puts its
- * functions in a table, `ck_simd`. Strides are in bytes.
+ * Each folder with a .c file is a unit, which is compiled for each target. It puts the functions that
+ * its functions.inc lists in a table, `ck_simd`. Strides are in bytes.
  */
-#ifndef CK_API_H
-#define CK_API_H
+#pragma once
 
 #include "formats/traits.h"
 
 #define CK_INSERTION_MAX_K 16
 #define CK_MAX_RANKED 4096
-#define CK_MAX_TILE_QUERIES 12
+#define CK_QUERY_GROUP 12 /* How many queries are scored at a time. */
+#define CK_MAX_PANEL_ROWS 64 /* Of any target. */
 #define CK_UNPACKED_BYTES (24 << 10)
 #define CK_PANELS_BYTES (192 << 10)
 #define CK_MAGNIFICATION 0x1p64
@@ -84,15 +84,15 @@ typedef struct {
 } ck_rows;
 #define CK_ROWS_AHEAD 20
 
-/* Which rows a block has: every `step`-th from `first`, of the table or, if given, of `ids`. */
+/* Some rows or queries: every `step`-th number from `first` or, given `ids`, the ids at those places. */
 typedef struct {
     const int64_t *ids;
-    int64_t first, step;
-} ck_row_numbers;
+    int64_t first, step, count;
+} ck_selection;
 
-static inline int64_t ck_row_number(const ck_row_numbers *rows, int64_t place) {
-    const int64_t at = rows->first + place * rows->step;
-    return rows->ids ? rows->ids[at] : at;
+static inline int64_t ck_number_at(const ck_selection *selection, int64_t place) {
+    const int64_t at = selection->first + place * selection->step;
+    return selection->ids ? selection->ids[at] : at;
 }
 
 /* The rows that one query may not find. */
@@ -133,19 +133,27 @@ typedef struct {
     int64_t flip; /* The bits to invert last. */
 } ck_ordering;
 
-#define CK_SORTED_CANDIDATES 16 /* Up to this k, candidates are kept in order. */
-#define CK_CANDIDATES_SLACK 80  /* Room beyond 2 * k: four vectors of offers, and one for a cut. */
+#define CK_MAX_SORTED_ROWS 16  /* Up to this k, the best rows are kept in order. */
+#define CK_BEST_ROWS_SLACK 80 /* Room beyond 2 * k: four vectors of offers, and one for a cut. */
 #define CK_SAMPLING_SLACK 128
 #define CK_LIST_CAPACITY(k) (8 * (k) + 1024) /* The most tokens that list_top_k() lists. */
 #define CK_BAD_LOGIT (-1) /* In place of an id: the row has NaN or +inf. */
 #define CK_NOTHING_TO_DRAW (-2)
 
-/* One query's best rows so far. A row must have a key above `bar`, which only rises, to join. */
+/* One query's best rows so far. `key_to_beat` only rises. */
 typedef struct {
     void *keys;
     int64_t *rows;
-    int64_t k, count, bar, n_inserted;
-} ck_candidates;
+    int64_t k, count, key_to_beat, n_inserted;
+} ck_best_rows;
+
+/* What a search adds up over the columns. exact/terms.h defines each. */
+#define CK_PAIR_TERMS(X) X(CK_PRODUCT) X(CK_SQUARED_DIFFERENCE)
+#define CK_LISTED(name) name,
+typedef enum { CK_PAIR_TERMS(CK_LISTED) CK_SQUARE /* Of the row alone. */ } ck_term;
+#define CK_MIN_WIDE_COLS 16 /* They fill a vector on any target. */
+
+typedef enum { CK_NONE_PASS, CK_ALL_IN_RANGE, CK_SOME_OUT_OF_RANGE } ck_verdict;
 
 /* log(sum) + max is the logsumexp of the values so far. It starts as {-inf, 0}. */
 typedef struct {
@@ -159,7 +167,7 @@ typedef struct {
 } ck_gaps;
 
 typedef struct {
-    double squares, dot;
+    double dot, query_squares, row_squares, squared_differences;
 } ck_scaled_sums;
 
 typedef struct {
@@ -191,22 +199,23 @@ typedef struct {
  * integer of its size. Callers see pointers to either as pointers to void. */
 typedef struct {
     int lanes, panel_rows;
-    int rounds_many_queries; /* Whether integer products beat packed floats for any number. */
+    int quantizes_many_queries; /* Whether integer products beat packed floats for any number. */
     int can_stream; /* Whether the target has stores that bypass the cache. */
 #define real void
 #define key void
 #define FUNCTION(type, name, ...) type (*name)(__VA_ARGS__);
-#include "arithmetic_api.h"
-#include "copies_api.h"
-#include "head_api.h"
-#include "block_products/api.h" /* Only in float32. */
-#include "products/api.h"
+#include "arithmetic/functions.inc"
+#include "copies/functions.inc"
+#include "exact/functions.inc"
+#include "gguf_products/functions.inc" /* Only in float32. */
+#include "head/functions.inc"
+#include "products/functions.inc"
 #undef FUNCTION
 #undef key
 #undef real
 } ck_simd;
 
-#include "screen/api.h"
+typedef struct ck_screen ck_screen; /* See screen/api.h. */
 
 typedef struct {
     const char *name;
@@ -238,5 +247,3 @@ typedef struct {
 #define CK_N_TUNINGS 3
 extern const ck_tuning ck_tunings[CK_N_TUNINGS];
 extern ck_tuning ck_active_tuning; /* ck_find_targets() sets it. */
-
-#endif

@@ -13,8 +13,9 @@ ctypedef fused key:  # An integer that compares as the value that it stands for.
 cdef extern from "api.h" nogil:
     enum:
         CK_MAX_TARGETS, CK_N_TUNINGS, CK_INSERTION_MAX_K, CK_MAX_RANKED, CK_IN_CACHE_TABLE_BYTES
-        CK_SORTED_CANDIDATES, CK_CANDIDATES_SLACK, CK_ROWS_AHEAD, CK_UNPACKED_BYTES
+        CK_MAX_SORTED_ROWS, CK_BEST_ROWS_SLACK, CK_ROWS_AHEAD, CK_UNPACKED_BYTES
         CK_SAMPLING_SLACK, CK_BAD_LOGIT, CK_NOTHING_TO_DRAW, CK_PANELS_BYTES
+        CK_QUERY_GROUP, CK_MAX_PANEL_ROWS, CK_MIN_WIDE_COLS
 
     const double CK_MAGNIFICATION
 
@@ -70,11 +71,11 @@ cdef extern from "api.h" nogil:
         bint in_cache
         const char **addresses
 
-    ctypedef struct RowNumbers "ck_row_numbers":
+    ctypedef struct Selection "ck_selection":
         const int64_t *ids
-        int64_t first, step
+        int64_t first, step, count
 
-    int64_t row_number "ck_row_number"(const RowNumbers *rows, int64_t place)
+    int64_t number_at "ck_number_at"(const Selection *selection, int64_t place)
 
     ctypedef struct Filter "ck_filter":
         const char *mask
@@ -102,10 +103,16 @@ cdef extern from "api.h" nogil:
 
     int64_t CK_LIST_CAPACITY(int64_t k)
 
-    ctypedef struct Candidates "ck_candidates":
+    ctypedef struct BestRows "ck_best_rows":
         void *keys
         int64_t *rows
-        int64_t k, count, bar, n_inserted
+        int64_t k, count, key_to_beat, n_inserted
+
+    ctypedef enum Term "ck_term":
+        pass  # metrics.pyx declares those that it uses.
+
+    ctypedef enum Verdict "ck_verdict":
+        CK_NONE_PASS, CK_SOME_OUT_OF_RANGE
 
     ctypedef struct LogSumExp "ck_logsumexp":
         double max, sum
@@ -114,7 +121,7 @@ cdef extern from "api.h" nogil:
         double top, gaps, weight
 
     ctypedef struct ScaledSums "ck_scaled_sums":
-        double squares, dot
+        double dot, query_squares, row_squares, squared_differences
 
     ctypedef struct Sampling "ck_sampling":
         double temperature, top_k, top_p, min_p
@@ -134,7 +141,7 @@ cdef extern from "api.h" nogil:
         int lanes, panel_rows
         bint can_stream
 
-        # copies_api.h
+        # copies
         void copy(Strided, Strided, int64_t, int64_t, int64_t, bint) nogil
         void zero(char *, int64_t, bint) nogil
         bint gather_rows(
@@ -142,7 +149,7 @@ cdef extern from "api.h" nogil:
         ) nogil
         int64_t list_nonzero(const char *, int64_t, int64_t, int64_t *) nogil
 
-        # arithmetic_api.h
+        # arithmetic
         void pack(Strided, const Dtype *, Tile) nogil
         void unpack(Tile, Strided, const Dtype *, bint) nogil
         void row_max(Tile, void *) nogil
@@ -170,9 +177,9 @@ cdef extern from "api.h" nogil:
         bint decode_rows(const StoredTable *, const int64_t *, const int64_t *, int64_t, Tile) nogil
         bint encode_row(const void *, int64_t, Format, char *) nogil
         void add_to_rows(Tile, double, const int64_t *, Rows) nogil
-        void apply_rule(const Rule *, Tile, RowNumbers, int64_t, Rows) nogil
+        void apply_rule(const Rule *, Tile, Selection, Rows) nogil
         void row_max_keys(Tile, Ordering, void *) nogil
-        int64_t list_candidates(
+        int64_t list_contenders(
             const char *, int64_t, Ordering, int64_t, void *, int64_t *, void *
         ) nogil
         int64_t keys_at_least(
@@ -182,28 +189,35 @@ cdef extern from "api.h" nogil:
         bint rank_keys(const void *, int64_t, int64_t *, void *) nogil
         void row_top_k_by_insertion(Tile, Ordering, int64_t, void *) nogil
 
-        # head_api.h
-        bint invert_norms(void *, int64_t, void *) nogil
-        int take_roots(void *, int64_t, double, void *) nogil
-        void add_scaled_sums(const void *, const void *, int64_t, bint, double, ScaledSums *) nogil
-        void normalize(const void *, int64_t, void *) nogil
+        # exact
+        void sum_wide(
+            Term, const char **, int64_t, const Rows *, uintptr_t, int64_t, void *, int64_t
+        ) nogil
+        void pack_narrow(const Rows *, void *) nogil
+        void sum_narrow(
+            Term, const char **, int64_t, const void *, int64_t, int64_t, void *, int64_t
+        ) nogil
+        void mark_underflows(const Rows *, void *) nogil
+        double scale_for(double) nogil
+        bint invert_norms(const void *, int64_t, void *) nogil
+        void to_cosines(void *, int64_t, double, const void *, const void *) nogil
+        Verdict take_roots(void *, int64_t, double, bint) nogil
+        void add_scaled_sums(
+            const void *, const void *, int64_t, double, double, ScaledSums *
+        ) nogil
+
+        # head
         void add(void *, const void *, int64_t) nogil
-        void to_cosines(void *, const void *, int64_t) nogil
         void update_gaps(const void *, const void *, int64_t, double, Gaps *) nogil
         void update_logsumexp(const void *, int64_t, LogSumExp *) nogil
-        int64_t offer_scores(
-            Candidates *, const void *, int64_t, RowNumbers, const Filter *
-        ) nogil
-        unsigned offer_best(
-            Candidates *, const void *, int64_t, int64_t, int64_t, RowNumbers, bint
-        ) nogil
-        double bar_of(const Candidates *) nogil
-        int64_t list_columns_above(
+        int64_t list_at_least(const void *, int64_t, double, int64_t *) nogil
+        int64_t list_columns_reaching(
             const void *, int64_t, int64_t, int64_t, const void *, int64_t *
         ) nogil
-        int64_t list_at_least(const void *, int64_t, double, int64_t *) nogil
-        void raise_bar(Candidates *, const Candidates *) nogil
-        void read_candidates(const Candidates *, const int64_t *, void *, int64_t *) nogil
+        int64_t offer_scores(BestRows *, const void *, const Selection *, const Filter *) nogil
+        void read_thresholds(const BestRows *, int64_t, double *) nogil
+        void take_threshold(BestRows *, const BestRows *) nogil
+        void read_best_rows(const BestRows *, const int64_t *, void *, int64_t *) nogil
         double largest_logit(const void *, int64_t) nogil
         int64_t find_first(const void *, int64_t, double) nogil
         double list_top_k(const void *, int64_t *, int64_t, void *, int64_t *, void *) nogil
@@ -215,37 +229,38 @@ cdef extern from "api.h" nogil:
             const Rows *, const Sampling *, int64_t, const double *, int64_t *, int64_t, void *
         ) nogil
 
-        # products/api.h
-        int64_t arranged_length(Format, int64_t) nogil
-        bint arrange_query(const void *, int64_t, Format, bint, void *) nogil
-        void score_rows(const void *, int64_t, const Rows *, bint, void *, int64_t) nogil
+        # products
+        int64_t packed_length(Format, int64_t) nogil
+        bint suits_codes(const void *, int64_t) nogil
+        void pack_query(const void *, int64_t, Format, void *) nogil
+        void score_rows(const void *, int64_t, const Rows *, void *, int64_t) nogil
         void score_lists(
             const Rows *, const int64_t *, int64_t, int64_t, const Rows *, void *
         ) nogil
         void pack_panels(const Rows *, void *) nogil
         void pack_columns(const char *, int64_t, int64_t, int64_t, void *) nogil
         void score_panels(
-            const Rows *, const void *, int64_t, bint, uintptr_t, int64_t, void *, int64_t
+            const Rows *, const void *, int64_t, uintptr_t, int64_t, void *, int64_t
         ) nogil
-        void score_pairs(const char **, const Rows *, bint, void *) nogil
         void multiply(Tile, Tile, Tile, bint, uintptr_t, int64_t, void *) nogil
 
-        # block_products/api.h
-        bint rounds_many_queries
-        void score_blocks(
-            const float *, int64_t, int64_t, const Rows *, bint, char *, float *, int64_t
+        # gguf_products
+        bint quantizes_many_queries
+        void score_gguf(
+            const float *, int64_t, int64_t, const Rows *, char *, float *, int64_t
         ) nogil
-        int64_t rounded_length(Format, int64_t) nogil
-        bint round_query(const float *, int64_t, Format, float *) nogil
-        void score_rounded(const float *, int64_t, const Rows *, char *, float *, int64_t) nogil
+        int64_t quantized_length(Format, int64_t) nogil
+        bint quantize_query(const float *, int64_t, Format, float *) nogil
+        void score_quantized(const float *, int64_t, const Rows *, char *, float *, int64_t) nogil
 
-    # screen/api.h
+
+cdef extern from "screen/api.h" nogil:
     enum:
         CK_MAX_SCREENED_COLS, CK_MAX_SCREENED_ROWS, CK_QUERY_PANEL
     int64_t screen_work_bytes "ck_screen_work_bytes"(int64_t n_cols)
-    int64_t rounded_bytes "ck_rounded_bytes"(int64_t n_cols, bint is_query)
+    int64_t encoded_bytes "ck_encoded_bytes"(int64_t n_cols, bint is_query)
 
-    ctypedef struct Rounding "ck_rounding":
+    ctypedef struct Encoding "ck_encoding":
         bint is_query, normalizes, distance
         const void *centre
         char *work
@@ -254,25 +269,27 @@ cdef extern from "api.h" nogil:
         const char *queries
         const char *panels
         int64_t n_queries, n_rows, n_cols
-        const float *floors
-        const float *row_floors
+        const float *thresholds
+        const float *row_thresholds
         int64_t *places
         int64_t *starts
         char *work
         uintptr_t ahead
         int64_t ahead_bytes
 
-    ctypedef struct Screen "ck_screen":
+    ctypedef struct ScreenKernel "ck_screen":
         const char *name
         int panel_rows
         double product_time
-        void round_rows(const Rows *, const Rounding *, char *) nogil
+        void encode_rows(const Rows *, const Encoding *, char *) nogil
         void list_survivors(const ScreeningJob *) nogil
 
+
+cdef extern from "api.h" nogil:
     ctypedef struct Target "ck_target":
         const char *name
         Simd f32, f64
-        const Screen *screen
+        const ScreenKernel *screen
 
     ctypedef struct Tuning "ck_tuning":
         const char *name

@@ -1,5 +1,5 @@
 /* Which compiled targets this CPU can run. Built without any target's flags. */
-#include "api.h"
+#include "screen/api.h"
 
 #if defined(__x86_64__)
 #include <cpuid.h>
@@ -74,9 +74,10 @@ ck_tuning ck_active_tuning;
         ck_simd *f32 = &ck_target_##target.f32, *f64 = &ck_target_##target.f64; \
         INSTALL(copies32, target, f32); INSTALL(copies32, target, f64);         \
         INSTALL(arithmetic32, target, f32); INSTALL(arithmetic64, target, f64); \
+        INSTALL(exact32, target, f32); INSTALL(exact64, target, f64);           \
         INSTALL(head32, target, f32); INSTALL(head64, target, f64);             \
         INSTALL(products32, target, f32); INSTALL(products64, target, f64);     \
-        INSTALL(block_products32, target, f32);                                 \
+        INSTALL(gguf_products32, target, f32);                                  \
         found[count++] = &ck_target_##target;                                   \
     } while (0)
 
@@ -96,7 +97,7 @@ int ck_find_targets(const ck_target **found) {
     ck_target_avx512.screen = &ck_screen_avx512;
     if (has_avx512() && !has_vnni()) { /* These two need VNNI. AVX2's versions give the same results. */
         ck_target_avx512.screen = &ck_screen_avx2;
-        INSTALL(block_products32, avx2, &ck_target_avx512.f32);
+        INSTALL(gguf_products32, avx2, &ck_target_avx512.f32);
     }
 #elif defined(__aarch64__)
     OFFER(neon);

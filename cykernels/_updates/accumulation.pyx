@@ -4,7 +4,7 @@ For such a table and many ids, grouping them would cost more than the sums.
 """
 
 cimport numpy as cnp
-from cython.parallel cimport prange, threadid
+from cython.parallel cimport prange
 from libc.stdint cimport int32_t, int64_t
 
 from cykernels._inputs.arguments cimport computed_dtype
@@ -15,7 +15,7 @@ from cykernels._inputs.id_ranges cimport (
 from cykernels._inputs.views cimport matrix_view
 from cykernels._runtime.arrays cimport empty
 from cykernels._runtime.dispatch cimport zero
-from cykernels._runtime.threads cimport Team, finish_team, start_team, swap_float_mode
+from cykernels._runtime.threads cimport Team, enter_team, finish_team, start_team
 from cykernels._runtime.workspace cimport new_workspace
 from cykernels._shared.tiles cimport byte, load_rows
 from cykernels._simd.api cimport CK_I32, Tile, real
@@ -65,9 +65,7 @@ cdef int accumulate_parts(
     cdef real[:, :, ::1] buffers = new_workspace(team.n_threads, 1, size, sizeof(real))
     cdef int failed = False
     for part in prange(sums.shape[0], nogil=True, num_threads=team.n_threads, schedule="dynamic"):
-        own_mode = swap_float_mode(team.float_mode)
-        failed |= accumulate_part(ids, grad, sums, part, &buffers[threadid(), 0, 0], valid)
-        swap_float_mode(own_mode)
+        failed |= accumulate_part(ids, grad, sums, part, &buffers[enter_team(&team), 0, 0], valid)
     finish_team(team)
     return failed
 

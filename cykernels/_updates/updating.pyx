@@ -5,7 +5,7 @@ changes a row. The table is written in one call, which nothing interrupts: all o
 """
 
 cimport numpy as cnp
-from cython.parallel cimport prange, threadid
+from cython.parallel cimport prange
 from libc.stdint cimport int64_t
 
 from cykernels._inputs.arguments cimport as_array, computed_dtype, native_float, require_shape
@@ -13,16 +13,16 @@ from cykernels._inputs.results cimport require_writable
 from cykernels._inputs.tables cimport as_matrix, as_table, describe, holds_numbers
 from cykernels._inputs.views cimport flat_view, matrix_view
 from cykernels._runtime.dispatch cimport simd_for
-from cykernels._runtime.threads cimport Team, finish_team, start_team, swap_float_mode
+from cykernels._runtime.threads cimport Team, enter_team, finish_team, start_team
 from cykernels._runtime.workspace cimport new_workspace
-from cykernels._shared.panels cimport gradient_table
+from cykernels._shared.transposing cimport gradient_table
 from cykernels._shared.pooling cimport (
     N_BUFFERS, TARGET_ROW, Pooling, first_bag, plan_pooling, pooling_time, sum_groups,
 )
 from cykernels._shared.tiles cimport byte, ceil_div, dtype_of, load_rows, store_rows
 from cykernels._simd.api cimport (
-    CK_ADD, CK_F32, CK_IN_CACHE_TABLE_BYTES, Dtype, RowNumbers, Rows, Rule, StoredTable, Tile, real,
-    row_number,
+    CK_ADD, CK_F32, CK_IN_CACHE_TABLE_BYTES, Dtype, Selection, Rows, Rule, StoredTable, Tile, real,
+    number_at,
 )
 from cykernels._updates.locks cimport lock_array, may_overlap
 
@@ -109,12 +109,10 @@ cdef int update_groups(
         update_task(rows, starts, sources, factors, rule, table, is_copy, 0, 1, buffers, 0, &how)
         return 0
     for task in prange(n_tasks, nogil=True, num_threads=team.n_threads, schedule="dynamic"):
-        own_mode = swap_float_mode(team.float_mode)
         update_task(
             rows, starts, sources, factors, rule, table, is_copy, task, n_tasks, buffers,
-            threadid(), &how,
+            enter_team(&team), &how,
         )
-        swap_float_mode(own_mode)
     finish_team(team)
     return 0
 
@@ -128,17 +126,16 @@ cdef inline void update_task(
     while bag < end:
         sums = sum_groups(starts, sources, factors, bag, end, buffers, thread, how)
         apply_rule(
-            rule, sums, RowNumbers(&rows[0], bag, 1), end - bag, is_copy, table,
+            rule, sums, Selection(&rows[0], bag, 1, end - bag), is_copy, table,
             &buffers[thread, TARGET_ROW, 0],
         )
         bag += sums.n_rows
 
 
 cdef void apply_rule(
-    const Rule *rule, Tile grads, RowNumbers rows, int64_t n_known, bint is_copy, byte[:, :] table,
-    real *buffer,
+    const Rule *rule, Tile grads, Selection rows, bint is_copy, byte[:, :] table, real *buffer
 ) noexcept nogil:
-    """Change the `rows` that have these gradients. The first `n_known` rows may be prefetched.
+    """Change the first of `rows`, which have these gradients. The others may be prefetched.
 
     If `is_copy`, the table holds only the rows `rows.ids`. `buffer` has room for one.
     """
@@ -149,15 +146,15 @@ cdef void apply_rule(
     if has_loop and dtype.aligned and not (dtype.swapped or is_copy) and (
         table.strides[1] == dtype.itemsize
     ):
-        simd.apply_rule(rule, grads, rows, n_known, Rows(
+        simd.apply_rule(rule, grads, rows, Rows(
             <char *>&table[0, 0], 0, 0, table.strides[0], dtype.format,
             table.shape[0] * table.shape[1] * dtype.itemsize <= CK_IN_CACHE_TABLE_BYTES, NULL,
         ))
         return
-    grads.n_rows = 1
+    grads.n_rows = rows.count = 1
     for _ in range(n_rows):
-        place = rows.first if is_copy else row_number(&rows, 0)
+        place = rows.first if is_copy else number_at(&rows, 0)
         row = load_rows(table, place, 1, buffer)
-        simd.apply_rule(rule, grads, rows, 1, Rows(row.data, 1, 0, 0, row.format, True, NULL))
+        simd.apply_rule(rule, grads, rows, Rows(row.data, 1, 0, 0, row.format, True, NULL))
         store_rows(row, table, place, False)
         grads.data, rows.first = grads.data + grads.stride, rows.first + 1

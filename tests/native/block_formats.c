@@ -4,7 +4,7 @@
 
 #include "check.h"
 
-enum { MOST_ROWS = 37, WIDEST = 768, MOST_QUERIES = CK_MAX_TILE_QUERIES };
+enum { MOST_ROWS = 37, WIDEST = 768, MOST_QUERIES = CK_QUERY_GROUP };
 
 static const ck_simd *math;
 static float weights[MOST_ROWS][WIDEST], decoded[MOST_ROWS][WIDEST];
@@ -14,16 +14,16 @@ static float random_number(void) { return (rand() % 2001 - 1000) / 1000.0f; }
 static void check_products(const ck_rows *table, int64_t n_queries) {
     static float x[MOST_QUERIES][WIDEST];
     static _Alignas(64) char work[CK_UNPACKED_BYTES];
-    const int64_t length = math->rounded_length(table->format, table->n_cols);
+    const int64_t length = math->quantized_length(table->format, table->n_cols);
     float *rounded = fenced(4 * n_queries * length), *scores = fenced(4 * n_queries * table->n_rows);
     for (int64_t q = 0; q < n_queries; q++) {
         for (int64_t i = 0; i < table->n_cols; i++) x[q][i] = random_number();
-        CHECK(math->round_query(x[q], table->n_cols, table->format, rounded + q * length), "refused");
+        CHECK(math->quantize_query(x[q], table->n_cols, table->format, rounded + q * length), "refused");
     }
     for (int way = 0; way < 3; way++) {
         const int distance = way == 2;
-        if (way) math->score_blocks(*x, WIDEST, n_queries, table, distance, work, scores, table->n_rows);
-        else math->score_rounded(rounded, n_queries, table, work, scores, table->n_rows);
+        if (way) math->score_gguf(*x, WIDEST, n_queries, table, distance, work, scores, table->n_rows);
+        else math->score_quantized(rounded, n_queries, table, work, scores, table->n_rows);
         for (int64_t q = 0; q < n_queries; q++)
             for (int64_t r = 0; r < table->n_rows; r++) {
                 double want = 0, size = 0;
@@ -36,7 +36,7 @@ static void check_products(const ck_rows *table, int64_t n_queries) {
             }
     }
     x[0][rand() % table->n_cols] = rand() % 2 ? NAN : INFINITY;
-    CHECK(!math->round_query(x[0], table->n_cols, table->format, rounded), "not finite");
+    CHECK(!math->quantize_query(x[0], table->n_cols, table->format, rounded), "not finite");
 }
 
 /* Adds the stored bytes to `checksum`. */

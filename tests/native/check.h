@@ -4,7 +4,7 @@
 #include <stdio.h>
 #include <string.h>
 
-#include "api.h"
+#include "screen/api.h"
 
 #define COUNT(array) ((int64_t)(sizeof(array) / sizeof *(array)))
 

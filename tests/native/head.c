@@ -43,8 +43,8 @@ static void check_scores(ck_format format, int64_t width, int64_t n_queries, int
     }
     for (int64_t q = 0; q < n_queries; q++) {
         for (int64_t i = 0; i < width; i++) x[q][i] = rand() % 16 - 8;
-        real *arranged = work + q * math->arranged_length(format, width);
-        math->arrange_query(x[q], width, format, distance, arranged);
+        real *arranged = work + q * math->packed_length(format, width);
+        math->pack_query(x[q], width, format, distance, arranged);
     }
     math->score_rows(work, n_queries, &table, distance, *by_rows, ROWS);
     math->pack_panels(&table, work);

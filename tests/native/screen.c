@@ -4,7 +4,7 @@
 
 #include "check.h"
 
-enum { ROWS = 70, QUERIES = CK_MAX_SCREENED_QUERIES, WIDEST = 200 };
+enum { ROWS = 70, QUERIES = CK_QUERY_GROUP, WIDEST = 200 };
 
 typedef enum { ORDINARY, CONSTANT, SIGNS, WORST_ROUNDING, OFFSET, ANY_SIZE, NOT_FINITE, N_KINDS } kind;
 enum { DOT, COSINE, DISTANCE };
@@ -66,11 +66,11 @@ static void check_bounds(kind which, int metric, int64_t width, int64_t n_querie
     const ck_rows scattered = {NULL, ROWS, width, 0, REAL_FORMAT, 1, pairs[1]};
     math->score_pairs(pairs[0], &scattered, metric == DISTANCE, by_pairs);
 
-    ck_rounding how = {0, metric == COSINE, metric == DISTANCE, direction, (char *)work};
+    ck_encoding how = {0, metric == COSINE, metric == DISTANCE, direction, (char *)work};
     if (metric == DISTANCE) how.centre = point;
-    screen->round_rows(&table, &how, (char *)rounded[0]);
+    screen->encode_rows(&table, &how, (char *)rounded[0]);
     how.is_query = 1, how.normalizes = 0;
-    screen->round_rows(&queries, &how, (char *)rounded[1]);
+    screen->encode_rows(&queries, &how, (char *)rounded[1]);
     float floors[QUERIES] = {0};
     const ck_screening job = {(char *)rounded[1], (char *)rounded[0], n_queries, ROWS, width,
                               floors, NULL, places, starts, (char *)work};

@@ -128,7 +128,7 @@ static void check_top_k(int64_t n) {
     const int64_t k = (n + 1) / 2;
     key keys[2 * LONGEST], spare[2 * LONGEST], *columns = fenced(2 * n * sizeof(key));
     int64_t indices[2 * LONGEST], order[2 * LONGEST];
-    math->keep_largest(keys, indices, math->list_candidates(x.data, n, floats, k, keys, indices, spare), k);
+    math->keep_largest(keys, indices, math->list_contenders(x.data, n, floats, k, keys, indices, spare), k);
     CHECK(math->rank_keys(keys, k, order, spare), "n = %ld", n);
     for (int64_t place = 0; place < k; place++)
         CHECK(indices[order[place]] == take_largest(VALUES(x), n, 1), "n = %ld, place %ld", n, place);

@@ -1,4 +1,7 @@
 /* The upper half of a float32. */
+#pragma once
+
+#include "../vec/vec.h"
 
 INLINE vec bfloat16_load(const char *p) { return (vec)((uvec)load_u16(p) << 16); }
 

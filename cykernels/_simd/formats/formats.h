@@ -1,17 +1,8 @@
 /* Every format behind one set of functions. Given a constant `format`, each is that format's code. */
+#pragma once
+
 #include "../vec/vec.h"
-
-#include "../shuffle.h"
-
-INLINE int is_quantized(ck_format format) { return format > CK_OPAQUE; }
-
-INLINE int64_t bytes_of(ck_format format, int64_t count) {
-    return count * CK_TRAITS[format].block_bytes / CK_TRAITS[format].block_values;
-}
-
-/* For the working type and, in float, bool and the fused formats. Quantised ones give their codes. */
-INLINE vec load_as(ck_format format, const char *p, int64_t n);
-INLINE void read_scale_and_bias(ck_format format, const char *trailer, vec *scale, vec *bias);
+#include "traits.h"
 
 #if CK_BITS == 32
 #include "bfloat16.h"
@@ -37,6 +28,7 @@ CK_BLOCK_FORMATS(DEFINE_ROW_FUNCTIONS)
 #define FOR_TABLE_FORMATS(X) X(CK_F64, float64)
 #endif
 
+/* For the working type and, in float, bool and the fused formats. Quantised ones give their codes. */
 INLINE vec load_as(ck_format format, const char *p, int64_t n) {
 #if CK_BITS == 32
     if (format != CK_F32) {
@@ -59,3 +51,24 @@ INLINE void read_scale_and_bias(ck_format format, const char *trailer, vec *scal
     CK_FUSED_QUANTIZED_FORMATS(READ_IF)
 #endif
 }
+
+/* `n` decoded values from `col` on, and then zeros. */
+INLINE vec load_values(ck_format format, const char *row, int64_t n_cols, int64_t col, int64_t n) {
+    const vec v = load_as(format, row + bytes_of(format, col), n);
+    if (!is_quantized(format)) return v;
+    vec scale, bias;
+    read_scale_and_bias(format, row + bytes_of(format, n_cols), &scale, &bias);
+    return choose(key_greater(splat_key(n), lane_numbers()), mul_add(v, scale, bias), splat(0));
+}
+
+#if CK_BITS == 32
+#define DEFINE_DECODE(format, name)                                                                \
+    INLINE void name##_decode(const char *codes, const char *trailer, int64_t count, float *dst) { \
+        vec scale, bias;                                                                           \
+        name##_scale_and_bias(trailer, &scale, &bias);                                             \
+        EACH_VECTOR(i, n, count, {                                                                 \
+            store_n(dst + i, n, mul_add(load_as(format, codes + bytes_of(format, i), n), scale, bias)); \
+        });                                                                                        \
+    }
+CK_FUSED_QUANTIZED_FORMATS(DEFINE_DECODE)
+#endif

@@ -3,10 +3,15 @@
  * <name>_decode_block(block, values) and <name>_encode_block(values, block) convert one block. The
  * values are finite, and the second returns 1 if they are too large.
  *
- * <name>_unpack(rows, at, turn) is for the products. It reads one sub-block of the block that starts `at`
- * bytes into each of LANES rows, namely the one that sub_block_at_turn() names. The compiler keeps
- * what one turn has loaded for the next.
+ * <name>_unpack(rows, at, step) is for the products. It reads one sub-block of the block that starts `at`
+ * bytes into each of LANES rows, namely the one that sub_block_at() names. The compiler keeps
+ * what one step has loaded for the next.
  */
+#pragma once
+
+#include "../vec/shuffle.h"
+#include "../vec/vec.h"
+#include "rowwise.h"
 
 /* A sub-block of LANES rows, with a row to a lane. */
 typedef struct {
@@ -15,8 +20,8 @@ typedef struct {
 } sub_block;
 
 /* Sub-blocks that share bytes follow each other. In Q6_K, those are 0, 4, 2 and 6 of each eight. */
-INLINE int sub_block_at_turn(ck_format format, int turn) {
-    return format == CK_Q6_K ? (turn & ~5) | (turn & 1) << 2 | (turn & 4) >> 2 : turn;
+INLINE int sub_block_at(ck_format format, int step) {
+    return format == CK_Q6_K ? (step & ~5) | (step & 1) << 2 | (step & 4) >> 2 : step;
 }
 
 #define EACH_BYTE(bits) (0x01010101u * (bits))

@@ -3,6 +3,10 @@
  * Each sub-block gets a lane. Its scale and bias are first fitted freely, and then rounded to multiples
  * of the block's factors. No operation is fused, so every target writes the same bytes.
  */
+#pragma once
+
+#include "../vec/vec.h"
+#include "gguf.h"
 
 enum { MAX_SUB_BLOCKS = 16 };
 

@@ -1,4 +1,8 @@
 /* A float16 scale, and 16 bytes. Their low nibbles are the first 16 codes. */
+#pragma once
+
+#include "../vec/vec.h"
+#include "gguf.h"
 
 INLINE void q4_0_decode_block(const uint8_t *block, float *values) {
     const vec scale = splat_half(block);
@@ -17,7 +21,7 @@ INLINE int q4_0_encode_block(const float *values, uint8_t *block) {
     return write_half(block, scale);
 }
 
-INLINE sub_block q4_0_unpack(const char *const rows[LANES], int64_t at, int turn) {
+INLINE sub_block q4_0_unpack(const char *const rows[LANES], int64_t at, int step) {
     sub_block s = {.scale = gather_halves(rows, at)};
     load_32_nibbles(rows, at + 2, s.codes);
     return s;

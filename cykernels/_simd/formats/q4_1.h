@@ -1,4 +1,9 @@
 /* A float16 scale and bias, and nibbles as in Q4_0. */
+#pragma once
+
+#include "../vec/vec.h"
+#include "gguf.h"
+#include "rowwise.h"
 
 INLINE void q4_1_decode_block(const uint8_t *block, float *values) {
     const vec scale = splat_half(block), bias = splat_half(block + 2);
@@ -19,7 +24,7 @@ INLINE int q4_1_encode_block(const float *values, uint8_t *block) {
     return write_half(block, scale) | write_half(block + 2, low);
 }
 
-INLINE sub_block q4_1_unpack(const char *const rows[LANES], int64_t at, int turn) {
+INLINE sub_block q4_1_unpack(const char *const rows[LANES], int64_t at, int step) {
     uvec header[4];
     load_words(rows, at, header);
     sub_block s = {.scale = widen_halves(header[0] & 0xffff), .bias = widen_halves(header[0] >> 16)};

@@ -4,6 +4,11 @@
  * The header has two float16 factors, and then 6-bit multiples of them. Those are the scale and minus
  * the bias of each of the eight sub-blocks.
  */
+#pragma once
+
+#include "../vec/vec.h"
+#include "gguf.h"
+#include "k_encoding.h"
 
 /* From the header's four words, the multiples of sub-blocks 0 to 3 and 4 to 7, a byte each. */
 #define K_SCALES(header, half) \
@@ -64,6 +69,6 @@ INLINE int q4_k_encode_block(const float *values, uint8_t *block) {
     return encode_k_block(values, CK_Q4_K, block, block + 16, &fit);
 }
 
-INLINE sub_block q4_k_unpack(const char *const rows[LANES], int64_t at, int turn) {
-    return unpack_k_sub_block(rows, at, at + 16, turn);
+INLINE sub_block q4_k_unpack(const char *const rows[LANES], int64_t at, int step) {
+    return unpack_k_sub_block(rows, at, at + 16, step);
 }

@@ -1,4 +1,8 @@
 /* A float16 scale, a word with each code's fifth bit, and nibbles as in Q4_0. */
+#pragma once
+
+#include "../vec/vec.h"
+#include "gguf.h"
 
 /* A vector of codes from `first` on. `bytes` starts at that word. */
 INLINE ivec load_five_bits(const uint8_t *bytes, int first) {
@@ -32,7 +36,7 @@ INLINE int q5_0_encode_block(const float *values, uint8_t *block) {
     return write_half(block, scale);
 }
 
-INLINE sub_block q5_0_unpack(const char *const rows[LANES], int64_t at, int turn) {
+INLINE sub_block q5_0_unpack(const char *const rows[LANES], int64_t at, int step) {
     uvec header[4];
     load_words(rows, at, header);
     sub_block s = {.scale = widen_halves(header[0] & 0xffff)};

@@ -3,6 +3,12 @@
  *
  * Each half of the block has 64 bytes of nibbles, whose low ones come first, and 32 bytes of pairs.
  */
+#pragma once
+
+#include "../vec/vec.h"
+#include "gguf.h"
+#include "k_encoding.h"
+
 enum { Q6_K_PAIRS = 128, Q6_K_SCALES = 192, Q6_K_FACTOR = 208 };
 
 INLINE void q6_k_decode_block(const uint8_t *block, float *values) {
@@ -35,8 +41,8 @@ INLINE int q6_k_encode_block(const float *values, uint8_t *block) {
     return write_half(block + Q6_K_FACTOR, fit.scale_factor);
 }
 
-INLINE sub_block q6_k_unpack(const char *const rows[LANES], int64_t at, int turn) {
-    const int j = sub_block_at_turn(CK_Q6_K, turn), half = j / 8, pair = j % 8 / 2, byte = j % 2 * 16;
+INLINE sub_block q6_k_unpack(const char *const rows[LANES], int64_t at, int step) {
+    const int j = sub_block_at(CK_Q6_K, step), half = j / 8, pair = j % 8 / 2, byte = j % 2 * 16;
     sub_block s;
     uvec last[4], scales[4], pairs[4];
     load_words(rows, at + Q6_K_FACTOR - 14, last), load_words(rows, at + Q6_K_SCALES, scales);

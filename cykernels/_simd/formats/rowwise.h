@@ -1,4 +1,7 @@
 /* What PyTorch's row-wise formats share. Each rounding is part of the format. */
+#pragma once
+
+#include "../vec/vec.h"
 
 /* Whether the row is finite. */
 INLINE int find_range(const float *row, int64_t width, float *low, float *high) {
@@ -22,13 +25,4 @@ INLINE uint8_t code_of(float x, float low, float per_unit, float top) {
     float scaled = (x - low) * per_unit;
     scaled = scaled > 0 ? scaled : 0;
     return (uint8_t)bits_of_float((scaled < top ? scaled : top) + 0x1p23f);
-}
-
-INLINE void rowwise_decode(ck_format format, const char *codes, const char *trailer, int64_t count,
-                           float *dst) {
-    vec scale, bias;
-    read_scale_and_bias(format, trailer, &scale, &bias);
-    EACH_VECTOR(i, n, count, {
-        store_n(dst + i, n, mul_add(load_as(format, codes + bytes_of(format, i), n), scale, bias));
-    });
 }

@@ -1,4 +1,8 @@
 /* Four bits for each value, low nibble first, and then a float16 scale and bias. */
+#pragma once
+
+#include "../vec/vec.h"
+#include "rowwise.h"
 
 INLINE vec rowwise4_load(const char *p) { return __builtin_convertvector(load_nibbles(p), vec); }
 
@@ -7,10 +11,6 @@ INLINE void rowwise4_scale_and_bias(const char *trailer, vec *scale, vec *bias) 
     memcpy(&halves, trailer, 4);
     const vec pair = load_f16(&halves);
     *scale = splat(pair[0]), *bias = splat(pair[1]);
-}
-
-INLINE void rowwise4_decode(const char *blocks, const char *trailer, int64_t count, float *dst) {
-    rowwise_decode(CK_ROWWISE4, blocks, trailer, count, dst);
 }
 
 INLINE int rowwise4_encode(const float *restrict row, int64_t width, uint8_t *restrict dst) {

@@ -1,4 +1,8 @@
 /* A byte for each value, and then a float32 scale and bias. */
+#pragma once
+
+#include "../vec/vec.h"
+#include "rowwise.h"
 
 INLINE vec rowwise8_load(const char *p) { return __builtin_convertvector(load_u8(p), vec); }
 
@@ -6,10 +10,6 @@ INLINE void rowwise8_scale_and_bias(const char *trailer, vec *scale, vec *bias) 
     float first, second;
     memcpy(&first, trailer, 4), memcpy(&second, trailer + 4, 4);
     *scale = splat(first), *bias = splat(second);
-}
-
-INLINE void rowwise8_decode(const char *blocks, const char *trailer, int64_t count, float *dst) {
-    rowwise_decode(CK_ROWWISE8, blocks, trailer, count, dst);
 }
 
 INLINE int rowwise8_encode(const float *restrict row, int64_t width, uint8_t *restrict dst) {

@@ -1,6 +1,5 @@
 /* The formats in which numbers are stored, and the traits of those that a table can have. */
-#ifndef CK_TRAITS_H
-#define CK_TRAITS_H
+#pragma once
 
 #include <stdint.h>
 
@@ -46,6 +45,12 @@ static const ck_traits CK_TRAITS[CK_N_FORMATS] = {
 
 static inline const ck_traits *ck_traits_of(int format) { return &CK_TRAITS[format]; }
 
+static inline int is_quantized(ck_format format) { return format > CK_OPAQUE; }
+
+static inline __attribute__((always_inline)) int64_t bytes_of(ck_format format, int64_t count) {
+    return count * CK_TRAITS[format].block_bytes / CK_TRAITS[format].block_values;
+}
+
 /* GGUF's. gguf.h says what their headers have. */
 #define CK_BLOCK_FORMATS(X)                                                \
     X(CK_Q8_0, q8_0) X(CK_Q4_0, q4_0) X(CK_Q4_1, q4_1) X(CK_Q5_0, q5_0) \
@@ -55,7 +60,8 @@ static inline const ck_traits *ck_traits_of(int format) { return &CK_TRAITS[form
 #define CK_QUANTIZED_FORMATS(X) X(CK_ROWWISE8, rowwise8) X(CK_ROWWISE4, rowwise4) CK_BLOCK_FORMATS(X)
 
 /* These also get float32 loops that convert as they load. That takes <name>_load() and, for a
- * quantised format, values of the form code * scale + bias and <name>_scale_and_bias(). */
+ * quantised format, values of the form code * scale + bias and <name>_scale_and_bias(), from which
+ * <name>_decode() follows. */
 #define CK_FUSED_QUANTIZED_FORMATS(X) X(CK_ROWWISE8, rowwise8) X(CK_ROWWISE4, rowwise4)
 #define CK_FUSED_FORMATS(X) X(CK_F16, float16) X(CK_BF16, bfloat16) CK_FUSED_QUANTIZED_FORMATS(X)
 
@@ -64,5 +70,3 @@ static inline int ck_has_fused_loops(ck_format format, ck_format working) {
 #define CK_OR_IS(fused, name) || (format == fused && working == CK_F32)
     return format == working CK_FUSED_FORMATS(CK_OR_IS);
 }
-
-#endif

@@ -2,6 +2,10 @@
  *
  * Those already lie along the lanes, so packing them into panels is a plain copy.
  */
+#pragma once
+
+#include "../vec/vec.h"
+#include "panels.h"
 
 #define PANEL_QUERIES 6
 

@@ -1,4 +1,10 @@
 /* Transposes rows into a panel, in which each has one lane of a vector. */
+#pragma once
+
+#include "../formats/formats.h"
+#include "../formats/rows.h"
+#include "../vec/shuffle.h"
+#include "../vec/vec.h"
 
 #if defined(CK_TARGET_avx512) || defined(CK_TARGET_neon)
 #define PANEL_VECTORS 4 /* With 32 registers there is room for more sums. */
@@ -35,8 +41,7 @@ INLINE void pack_panel(ck_format format, int vectors, const ck_rows *table, int6
     vec copies[PANEL_ROWS];
     for (int r = 0; r < n_rows; r++) {
         vec scale = {0}, bias = {0};
-        rows[r] = table->addresses ? table->addresses[least(first + r, table->n_rows - 1)]
-                                   : row_or_last(table, first + r);
+        rows[r] = row_at(table, least(first + r, table->n_rows - 1));
         read_scale_and_bias(format, rows[r] + bytes_of(format, n_cols), &scale, &bias);
         scales[r] = scale[0], biases[r] = bias[0];
     }

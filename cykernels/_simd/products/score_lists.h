@@ -1,5 +1,11 @@
 /* Scores queries against a few rows each, as negative sampling does. The rows in flight may belong
  * to different queries, so a short list wastes nothing. */
+#pragma once
+
+#include "../formats/formats.h"
+#include "../vec/shuffle.h"
+#include "../vec/vec.h"
+#include "score_rows.h"
 
 INLINE void score_listed_rows(ck_format format, const ck_rows x, const int64_t *ids, int64_t length,
                               int64_t n_known, const ck_rows table, real *scores) {

@@ -3,6 +3,13 @@
  * As in a matrix product, the block is first packed into panels, a row to a lane. That widens and
  * dequantises it once for all queries, which are then read where they are.
  */
+#pragma once
+
+#include "../formats/formats.h"
+#include "../formats/rows.h"
+#include "../vec/vec.h"
+#include "multiply.h"
+#include "panels.h"
 
 #define PACK_VARIANT(format, name)                                                            \
     NOINLINE void pack_##format(const ck_rows table, real *panels) {                          \
@@ -37,7 +44,7 @@ static void pack_columns(const char *data, int64_t n_rows, int64_t n_cols, int64
 
 /* Scores the queries of `x`, of which there are `count` or one fewer. Their sums with one panel
  * stay in registers. For each column, the prefetch moves on by `ahead_step` bytes. */
-INLINE void score_queries(int distance, int count, const ck_rows x, const real *panels,
+INLINE void score_queries(int count, const ck_rows x, const real *panels,
                           int64_t rows, uintptr_t ahead, int64_t ahead_step, real *scores,
                           int64_t step) {
     const real *queries[PANEL_QUERIES];
@@ -51,49 +58,38 @@ INLINE void score_queries(int distance, int count, const ck_rows x, const real *
                 w[v] = in_register(load(panels));
             UNROLLED for (int q = 0; q < count; q++)
                 UNROLLED for (int v = 0; v < PANEL_VECTORS; v++)
-                    sums[q][v] = add_term(distance, splat(queries[q][col]), w[v], sums[q][v]);
+                    sums[q][v] = mul_add(splat(queries[q][col]), w[v], sums[q][v]);
         }
-        const int whole = first + PANEL_ROWS <= rows;
-        real last[PANEL_QUERIES][PANEL_ROWS];
-        UNROLLED for (int q = 0; q < count; q++) {
-            real *dst = whole && q < x.n_rows ? scores + q * step + first : last[q];
-            UNROLLED for (int v = 0; v < PANEL_VECTORS; v++) store(dst + v * LANES, sums[q][v]);
-        }
-        for (int64_t q = 0; !whole && q < x.n_rows; q++)
-            memcpy(scores + q * step + first, last[q], (rows - first) * sizeof *scores);
+        UNROLLED for (int q = 0; q < count; q++)
+            if (q < count - 1 || q < x.n_rows)
+                UNROLLED for (int v = 0; v < PANEL_VECTORS; v++) store(scores + q * step + first + v * LANES, sums[q][v]);
     }
 }
 
-#define PANEL_VARIANT(name, distance, count)                                                \
-    NOINLINE void name(const ck_rows *x, const real *panels, int64_t rows, uintptr_t ahead, \
-                       int64_t ahead_step, real *scores, int64_t step) {                    \
-        score_queries(distance, count, *x, panels, rows, ahead, ahead_step, scores, step);  \
+#define PANEL_VARIANT(count)                                                                       \
+    NOINLINE void dot_##count(const ck_rows *x, const real *panels, int64_t rows, uintptr_t ahead, \
+                              int64_t ahead_step, real *scores, int64_t step) {                    \
+        score_queries(count, *x, panels, rows, ahead, ahead_step, scores, step);                   \
     }
-PANEL_VARIANT(dot_2, 0, 2)
-PANEL_VARIANT(dot_4, 0, 4)
-PANEL_VARIANT(dot_6, 0, 6)
-PANEL_VARIANT(distance_2, 1, 2)
-PANEL_VARIANT(distance_4, 1, 4)
-PANEL_VARIANT(distance_6, 1, 6)
+PANEL_VARIANT(2)
+PANEL_VARIANT(4)
+PANEL_VARIANT(6)
 
-static void score_panels(const ck_rows *queries, const real *panels, int64_t rows, int distance,
-                         uintptr_t ahead, int64_t ahead_bytes, real *scores, int64_t step) {
-    static __typeof__(dot_2) *const variants[2][3] = {{dot_2, dot_4, dot_6},
-                                                      {distance_2, distance_4, distance_6}};
+static void score_panels(const ck_rows *queries, const real *panels, int64_t rows, uintptr_t ahead,
+                         int64_t ahead_bytes, real *scores, int64_t step) {
+    static __typeof__(dot_2) *const variants[3] = {dot_2, dot_4, dot_6};
     const int64_t steps = (rows + PANEL_ROWS - 1) / PANEL_ROWS * queries->n_cols;
     const int64_t calls = (queries->n_rows + PANEL_QUERIES - 1) / PANEL_QUERIES;
     const int64_t ahead_step = least(CACHE_LINE, 1 + ahead_bytes / (1 + steps * calls));
     ck_rows x = *queries;
-    /* For dot products, a last panel that is not full takes only the vectors that it needs. */
-    const int64_t n_whole = distance ? rows : rows - rows % PANEL_ROWS;
+    /* A last panel that is not full takes only the vectors that it needs. */
+    const int64_t n_whole = rows - rows % PANEL_ROWS;
     product_tile last = {{NULL, x.stride, REAL_BYTES}, x.n_cols, 0, rows - n_whole, step * REAL_BYTES,
                          panels + n_whole * x.n_cols, PANEL_ROWS, .ahead_step = ahead_step};
     for (int64_t done = 0; done < queries->n_rows; done += x.n_rows, ahead += ahead_step * steps) {
         x.n_rows = queries_in_tile(queries->n_rows - done);
         x.data = queries->data + done * x.stride;
-        if (n_whole)
-            variants[distance != 0][(x.n_rows - 1) / 2](&x, panels, n_whole, ahead, ahead_step,
-                                                        scores + done * step, step);
+        if (n_whole) variants[(x.n_rows - 1) / 2](&x, panels, n_whole, ahead, ahead_step, scores + done * step, step);
         if (n_whole == rows) continue;
         last.a.data = (char *)x.data, last.n_rows = x.n_rows;
         last.c = (char *)(scores + done * step + n_whole);

@@ -1,12 +1,14 @@
 /* The 8-bit screen, which rules rows out of a search by an upper bound on their scores.
  * book/nearest.md proves that the bound holds. */
+#pragma once
+
+#include "../api.h"
 
 #define CK_MAX_SCREENED_COLS 16384 /* Sums of codes stay exact, and the slack stays small. */
-#define CK_MAX_SCREENED_ROWS 4096  /* At a time, as are these queries. */
-#define CK_MAX_SCREENED_QUERIES 12
-#define CK_QUERY_PANEL 16 /* The lanes of their panel. */
+#define CK_MAX_SCREENED_ROWS 4096 /* At a time. */
+#define CK_QUERY_PANEL 16 /* The lanes of a group of queries' panel. */
 
-/* Rounded vectors lie in panels, a vector to a lane. A panel holds words of four codes, and then
+/* Encoded vectors lie in panels, a vector to a lane. A panel holds words of four codes, and then
  * these numbers. A pair's bound is the product of the codes, times both scales, plus the products of
  * the query's four terms with the row's. */
 enum {
@@ -18,41 +20,41 @@ enum {
 static inline int64_t ck_count_words(int64_t n_cols) { return (n_cols + 3) / 4; }
 
 /* That each vector takes in a panel. */
-static inline int64_t ck_rounded_bytes(int64_t n_cols, int is_query) {
+static inline int64_t ck_encoded_bytes(int64_t n_cols, int is_query) {
     return 4 * (ck_count_words(n_cols) + CK_START + is_query);
 }
 
 /* The room that `work` needs, in both structs below. */
 static inline int64_t ck_screen_work_bytes(int64_t n_cols) {
-    return 20 * (n_cols + 64) + CK_MAX_SCREENED_QUERIES * CK_MAX_SCREENED_ROWS / 8;
+    return 20 * (n_cols + 64) + CK_QUERY_GROUP * CK_MAX_SCREENED_ROWS / 8;
 }
 
 typedef struct {
     int is_query;
-    int normalizes;     /* Rounds each vector as if it had length 1. */
+    int normalizes;     /* Encodes each vector as if it had length 1. */
     int distance;       /* The bounds will be on minus half of the squared distance. */
     /* What the vectors have in common, which is taken out first. For a distance it is a point, in the
      * rows' working type. Otherwise it is a direction: floats of length 1, or zeros. */
     const void *centre;
     char *work;
-} ck_rounding;
+} ck_encoding;
 
 typedef struct {
     const char *queries, *panels;
     int64_t n_queries, n_rows, n_cols;
-    /* A pair survives unless its bound is below the query's floor and, if given, the row's. */
-    const float *floors, *row_floors; /* There are CK_MAX_SCREENED_QUERIES of the first. */
+    /* A pair survives unless its bound is below the query's threshold and, if given, the row's. */
+    const float *thresholds, *row_thresholds; /* There are CK_QUERY_GROUP of the first. */
     int64_t *places, *starts; /* Query q gets the places from starts[q] up to starts[q + 1]. */
     char *work;
     uintptr_t ahead; /* Memory to prefetch meanwhile. */
     int64_t ahead_bytes;
 } ck_screening;
 
-/* One microkernel. What it rounds suits no other. */
-typedef struct {
+/* One microkernel. What it encodes suits no other. */
+struct ck_screen {
     const char *name;
     int panel_rows;
     double product_time; /* About how many nanoseconds it takes for each pair and column. */
-    void (*round_rows)(const ck_rows *rows, const ck_rounding *how, char *panels);
+    void (*encode_rows)(const ck_rows *rows, const ck_encoding *how, char *panels);
     void (*list_survivors)(const ck_screening *job);
-} ck_screen;
+};

@@ -4,6 +4,10 @@
  * After at most PARTIAL_WORDS words, add_partial() adds those to the sums. Instructions that need a CPU
  * feature are in assembly, which asks for no flag from any compiler.
  */
+#pragma once
+
+#include "../vec/vec.h"
+#include "api.h"
 
 #if defined(CK_TARGET_avx2)
 /* maddubs gives 16-bit sums, and widening them costs as much again. So they are widened only once in
@@ -51,3 +55,5 @@ INLINE ivec add_products(ivec partial, vec rows, ivec query) {
     return partial;
 }
 #endif
+
+#define SCREEN_ROWS (SCREEN_VECTORS * LANES)

@@ -1,4 +1,9 @@
-/* Multiplies rounded queries by rounded rows, and lists the pairs whose bounds reach a floor. */
+/* Multiplies encoded queries by encoded rows, and lists the pairs whose bounds reach a threshold. */
+#pragma once
+
+#include "../vec/vec.h"
+#include "api.h"
+#include "instructions.h"
 
 #define MAX_PANELS (CK_MAX_SCREENED_ROWS / SCREEN_ROWS)
 #define MAX_TILE 6 /* Queries or panels. */
@@ -33,10 +38,10 @@ INLINE panel_bits rule_out(const ck_screening *job, int64_t query, int64_t numbe
     EACH(v, SCREEN_VECTORS) {
         vec bound = OF_QUERY(CK_SCALE) * OF_ROWS(CK_SCALE) * __builtin_convertvector(sums[v], vec);
         EACH(i, 4) bound = mul_add(OF_QUERY(CK_TERMS + i), OF_ROWS(CK_TERMS + i), bound);
-        vec floor = splat(job->floors[query]);
-        if (job->row_floors)
-            floor = minimum(floor, load(job->row_floors + number * SCREEN_ROWS + v * LANES));
-        bits |= (panel_bits)mask_bits(less(bound, floor)) << v * LANES;
+        vec threshold = splat(job->thresholds[query]);
+        if (job->row_thresholds)
+            threshold = minimum(threshold, load(job->row_thresholds + number * SCREEN_ROWS + v * LANES));
+        bits |= (panel_bits)mask_bits(less(bound, threshold)) << v * LANES;
     }
     return bits;
 }
@@ -52,7 +57,7 @@ INLINE void screen_tile(int n_queries, int n_panels, const ck_screening *job, in
     ivec sums[MAX_TILE][SCREEN_VECTORS], partial[MAX_TILE][SCREEN_VECTORS];
     vec rows[SCREEN_VECTORS];
 #define EACH_SUM EACH(p, n_panels) EACH(q, n_queries) EACH(v, SCREEN_VECTORS)
-    EACH(p, n_panels) panels[p] = job->panels + numbers[p] * SCREEN_ROWS * ck_rounded_bytes(job->n_cols, 0);
+    EACH(p, n_panels) panels[p] = job->panels + numbers[p] * SCREEN_ROWS * ck_encoded_bytes(job->n_cols, 0);
     EACH_SUM sums[q + p][v] = query_word(x, q, n_words + CK_START);
 #define ADD_WORD(word)                                                                           \
     {                                                                                            \

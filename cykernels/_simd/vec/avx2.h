@@ -1,4 +1,6 @@
 /* AVX2 with FMA and F16C. */
+#pragma once
+
 #include <immintrin.h>
 
 #include "portable.h"

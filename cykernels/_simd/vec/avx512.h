@@ -1,4 +1,8 @@
 /* AVX-512 F, BW, DQ and VL. */
+#pragma once
+
+#include "types.h"
+
 #include <immintrin.h>
 
 #define HAS_FMA 1

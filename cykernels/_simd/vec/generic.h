@@ -1,4 +1,8 @@
 /* Any CPU: 16-byte vectors, which the compiler maps to whatever it has. */
+#pragma once
+
+#include "half.h"
+
 #include "portable.h"
 
 #define HAS_FMA 0

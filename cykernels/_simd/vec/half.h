@@ -1,4 +1,7 @@
 /* float16 and bfloat16 in software, one value at a time. */
+#pragma once
+
+#include "types.h"
 
 INLINE float float_of_bits(uint32_t bits) {
     float x;

@@ -1,4 +1,8 @@
 /* NEON on 64-bit ARM. */
+#pragma once
+
+#include "half.h"
+
 #include <arm_neon.h>
 
 #include "portable.h"

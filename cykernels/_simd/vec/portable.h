@@ -1,4 +1,7 @@
 /* What the targets without mask registers share. avx512.h says what each operation means. */
+#pragma once
+
+#include "types.h"
 
 typedef ivec mask;
 

@@ -1,0 +1,1 @@
+"""Only for Cython: see row_lists.pxd."""

@@ -1,0 +1,1 @@
+"""Only for Cython: see dot_products.pxd."""

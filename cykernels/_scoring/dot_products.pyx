@@ -1,0 +1,252 @@
+"""The products of linear and the fused loss: the fastest for each number of queries and format.
+
+They differ in the order of their sums, and so in the last bits. Each takes a run of queries.
+"""
+
+from cython.parallel cimport prange
+from libc.stdint cimport int64_t, uintptr_t
+
+from cykernels._inputs.tables cimport is_quantized, reads_in_place, row_bytes_of
+from cykernels._runtime.dispatch cimport simd_for
+from cykernels._runtime.threads cimport Team, enter_team, finish_team, start_team
+from cykernels._runtime.workspace cimport Workspace, new_workspace
+from cykernels._scoring.products cimport (
+    CACHED_BLOCK_BYTES, MAX_CACHED_ROWS, MAX_STREAMED_ROWS, STREAMED_BLOCK_BYTES, Loaded, Product,
+)
+from cykernels._scoring.sources cimport RowSource
+from cykernels._scoring.tasks cimport FEW_QUERIES
+from cykernels._shared.tiles cimport round_up
+from cykernels._simd.api cimport (
+    CK_F64, CK_MAX_PANEL_ROWS, CK_UNPACKED_BYTES, Format, Rows, Selection, StoredTable,
+    has_fused_loops, number_at, row_address, traits_of,
+)
+
+cdef enum:  # Beyond these, rows are cut into chunks.
+    MAX_PANEL_BYTES = 1 << 20
+    MAX_UNCUT_BYTES = 2 << 20  # Of the packed queries, or of the fewest rows that are staged.
+
+cdef enum:  # For a table in a block format.
+    MAX_UNPACKED_COLS = 1 << 15  # Wider rows are decoded.
+    MAX_FLOAT_QUERIES = 4  # For more, it is faster to decode the rows once.
+    MIN_QUANTIZING_ROWS = 512  # With fewer, quantising many queries costs more than it saves.
+
+
+cdef Product choose_dot_product(RowSource source, Rows queries, bint may_quantize):
+    cdef const StoredTable *table = source.stored
+    cdef int64_t n_queries = queries.n_rows if source.n_runs == 1 else 1  # In a task.
+    cdef int64_t size = 8 if queries.format == CK_F64 else 4
+    cdef Format format = table.dtype.format
+    cdef Product product = None
+    if traits_of(format).sub_block_values and table.n_cols <= MAX_UNPACKED_COLS:
+        may_quantize &= source.n_runs == 1 and (
+            n_queries < FEW_QUERIES
+            or (simd_for(4).quantizes_many_queries and source.n_rows >= MIN_QUANTIZING_ROWS)
+        )
+        quantized = quantize_queries(queries, format) if may_quantize else None
+        if quantized is not None or n_queries <= MAX_FLOAT_QUERIES:
+            product = GgufProduct.__new__(GgufProduct)
+            (<GgufProduct>product).quantized = quantized
+    if product is None and source.n_runs == 1 and (
+        is_column_major(table, queries.format)
+        or suits_panels(n_queries, <double>table.n_cols / simd_for(size).lanes, table)
+    ):
+        product = PanelProduct.__new__(PanelProduct)
+    if product is None:
+        product = RowProduct.__new__(RowProduct)
+    product.bind(source, queries)
+    if source.n_runs > 1:
+        product.max_queries, product.block_rows = 1, min(product.block_rows, MAX_CACHED_ROWS)
+    return product
+
+
+cdef bint suits_panels(int64_t n_queries, double n_vectors, const StoredTable *table) noexcept:
+    """Whether packing a row of so many vectors repays its cost. Measured on widths of 2 to 8192.
+
+    Without it, each score ends in a horizontal sum, which counts most in a narrow row, and each
+    pair of queries unpacks the codes again.
+    """
+    most = 7 if is_quantized(table.dtype.format) else 12
+    return n_queries > max(1, most * (n_vectors + 0.5) / (n_vectors + 6))
+
+
+cdef bint is_column_major(const StoredTable *table, Format working) noexcept:
+    return table.dtype.format == working and not table.dtype.swapped and (
+        table.row_stride == table.dtype.itemsize != table.col_stride
+    )
+
+
+cdef Format loaded_format(const StoredTable *table, Format working) noexcept:
+    """Strided codes are staged as codes, so that strides change no score."""
+    cdef Format format = table.dtype.format
+    if reads_in_place(table, working) or is_quantized(format) and has_fused_loops(format, working):
+        return format
+    return working
+
+
+cdef inline int64_t small_chunk_cols(int64_t size) noexcept:
+    return CACHED_BLOCK_BYTES // (CK_MAX_PANEL_ROWS * size)
+
+
+cdef class RowProduct(Product):
+    """For one group of queries. The lanes run along the rows, which are read as they are stored."""
+
+    cdef Workspace packed
+
+    cdef bind(self, RowSource source, Rows queries):
+        Product.bind(self, source, queries)
+        self.format = loaded_format(source.stored, queries.format)
+        for query in range(queries.n_rows if is_quantized(self.format) else 0):
+            if not self.simd.suits_codes(self.query_at(query, 0), self.n_cols):
+                self.format = queries.format
+        cdef bint is_staged = self.stages_rows()
+        cdef int64_t n_whole = self.row_unit if is_staged else queries.n_rows // source.n_runs
+        if n_whole * self.n_cols * self.itemsize > MAX_UNCUT_BYTES:
+            self.chunk_cols, self.block_rows = small_chunk_cols(self.itemsize), CK_MAX_PANEL_ROWS
+            return
+        if is_staged:
+            n_rows = CACHED_BLOCK_BYTES // (self.n_cols * self.itemsize)
+        else:
+            n_rows = STREAMED_BLOCK_BYTES // row_bytes_of(source.stored)
+        self.block_rows = min(round_up(n_rows + 1, self.row_unit), MAX_STREAMED_ROWS)
+
+    cdef allocate(self, int n_threads, int64_t max_queries, int64_t max_rows):
+        Product.allocate(self, n_threads, max_queries, max_rows)
+        length = max_queries * self.simd.packed_length(self.format, self.max_chunk_cols())
+        self.packed = new_workspace(n_threads, 1, length, self.itemsize)
+
+    cdef void start(self, int thread, Selection queries) noexcept nogil:
+        if not self.is_chunked():
+            self.pack(thread, queries, 0)
+
+    cdef void load_chunk(
+        self, int thread, Selection queries, Selection rows, Loaded *chunk
+    ) noexcept nogil:
+        Product.load_chunk(self, thread, queries, rows, chunk)
+        if self.is_chunked():
+            self.pack(thread, queries, chunk.col)
+
+    cdef void pack(self, int thread, Selection queries, int64_t col) noexcept nogil:
+        cdef int64_t n_cols = self.cols_from(col), i
+        cdef int64_t stride = self.simd.packed_length(self.format, n_cols) * self.itemsize
+        for i in range(queries.count):
+            query, packed = number_at(&queries, i), self.packed.buffer(thread, 0) + i * stride
+            self.simd.pack_query(self.query_at(query, col), n_cols, self.format, packed)
+
+    cdef void multiply(
+        self, int thread, const Loaded *chunk, Selection queries, int64_t place, char *out,
+        int64_t step,
+    ) noexcept nogil:
+        self.simd.score_rows(self.packed.buffer(thread, 0), queries.count, &chunk.rows, out, step)
+
+
+cdef class PanelProduct(Product):
+    """For many queries. As in a matrix product, a block is first packed, with a row to a lane."""
+
+    cdef Workspace panels
+    cdef bint is_column_major
+
+    cdef bind(self, RowSource source, Rows queries):
+        Product.bind(self, source, queries)
+        self.format, self.row_unit = loaded_format(source.stored, queries.format), CK_MAX_PANEL_ROWS
+        self.is_column_major = is_column_major(source.stored, queries.format)
+        cdef int64_t row_bytes = self.n_cols * self.itemsize, n_bytes = CACHED_BLOCK_BYTES
+        cdef int64_t panel_rows = self.simd.panel_rows
+        if row_bytes * panel_rows > MAX_PANEL_BYTES:
+            self.chunk_cols, self.block_rows = small_chunk_cols(self.itemsize), CK_MAX_PANEL_ROWS
+            return
+        if queries.n_rows < FEW_QUERIES and not self.is_column_major:
+            n_bytes //= 2  # Memory then matters too, and the next block needs room in L2.
+        self.block_rows = max(min(n_bytes // row_bytes, MAX_CACHED_ROWS) // panel_rows, 1)
+        self.block_rows *= panel_rows
+
+    cdef allocate(self, int n_threads, int64_t max_queries, int64_t max_rows):
+        Product.allocate(self, n_threads, max_queries, max_rows)
+        length = round_up(max_rows, self.simd.panel_rows) * self.max_chunk_cols()
+        self.panels = new_workspace(n_threads, 1, length, self.itemsize)
+
+    cdef void load_chunk(
+        self, int thread, Selection queries, Selection rows, Loaded *chunk
+    ) noexcept nogil:
+        cdef const StoredTable *table = self.source.stored
+        cdef char *panels = self.panels.buffer(thread, 0)
+        if self.is_column_major and not rows.ids:
+            chunk.rows = Rows(NULL, rows.count, self.cols_from(chunk.col), 0, self.format, 1, NULL)
+            first = row_address(table, rows.first) + chunk.col * table.col_stride
+            self.simd.pack_columns(first, rows.count, chunk.rows.n_cols, table.col_stride, panels)
+        else:
+            Product.load_chunk(self, thread, queries, rows, chunk)
+            self.simd.pack_panels(&chunk.rows, panels)
+
+    cdef void multiply(
+        self, int thread, const Loaded *chunk, Selection queries, int64_t place, char *out,
+        int64_t step,
+    ) noexcept nogil:
+        """Each query prefetches its share of the next block."""
+        cdef Rows x = self.queries, rows = chunk.rows
+        x.data, x.n_rows, x.n_cols = self.query_at(queries.first, chunk.col), queries.count, rows.n_cols
+        cdef int64_t n_bytes = max(rows.n_rows * rows.stride, 0)
+        cdef int64_t share = 0 if rows.in_cache or self.is_chunked() else n_bytes // chunk.n_queries
+        self.simd.score_panels(
+            &x, self.panels.buffer(thread, 0), rows.n_rows,
+            <uintptr_t>rows.data + <uintptr_t>(n_bytes + place * share), queries.count * share,
+            out, step,
+        )
+
+
+cdef class GgufProduct(Product):
+    """For a block format, which is unpacked and not decoded. The queries may be integers."""
+
+    cdef Workspace quantized  # All the queries, or None.
+    cdef Workspace tiles
+
+    cdef bind(self, RowSource source, Rows queries):
+        Product.bind(self, source, queries)
+        self.format, self.row_unit = source.stored.dtype.format, CK_MAX_PANEL_ROWS
+        row_bytes = 4 * self.n_cols if self.stages_rows() else row_bytes_of(source.stored)
+        n_rows = min(CACHED_BLOCK_BYTES // row_bytes, MAX_CACHED_ROWS)
+        self.block_rows = round_up(n_rows, CK_MAX_PANEL_ROWS)
+
+    cdef double work(self) noexcept:
+        """Unpacking a row takes about as long as a few products with it."""
+        return Product.work(self) + 0.1 * self.source.n_runs * self.source.n_rows * self.n_cols
+
+    cdef allocate(self, int n_threads, int64_t max_queries, int64_t max_rows):
+        Product.allocate(self, n_threads, max_queries, max_rows)
+        self.tiles = new_workspace(n_threads, 1, CK_UNPACKED_BYTES // 4, 4)
+
+    cdef void multiply(
+        self, int thread, const Loaded *chunk, Selection queries, int64_t place, char *out,
+        int64_t step,
+    ) noexcept nogil:
+        cdef int64_t first = number_at(&queries, 0)
+        cdef char *tile = self.tiles.buffer(thread, 0)
+        if self.quantized is None:
+            self.simd.score_gguf(
+                <const float *>self.query_at(first, 0), self.n_cols, queries.count, &chunk.rows,
+                tile, <float *>out, step,
+            )
+            return
+        self.simd.score_quantized(
+            <float *>self.quantized.data + first * self.simd.quantized_length(self.format, self.n_cols),
+            queries.count, &chunk.rows, tile, <float *>out, step,
+        )
+
+
+cdef Workspace quantize_queries(Rows queries, Format format):
+    """The queries in 16-bit integers, or None if one cannot be quantised. A task is a query."""
+    simd = simd_for(4)
+    cdef int64_t i, n_cols = queries.n_cols, length = simd.quantized_length(format, n_cols)
+    cdef Workspace space = new_workspace(1, 1, queries.n_rows * length, 4)
+    cdef const float *x = <const float *>queries.data
+    cdef float *quantized = <float *>space.data
+    cdef Team team = start_team(0.3 * queries.n_rows * n_cols, queries.n_rows)
+    cdef int failed = False
+    if team.is_brief:
+        for i in range(queries.n_rows):
+            failed |= not simd.quantize_query(x + i * n_cols, n_cols, format, quantized + i * length)
+        return None if failed else space
+    for i in prange(queries.n_rows, nogil=True, num_threads=team.n_threads, schedule="static"):
+        enter_team(&team)
+        failed |= not simd.quantize_query(x + i * n_cols, n_cols, format, quantized + i * length)
+    finish_team(team)
+    return None if failed else space

@@ -1,0 +1,41 @@
+cimport cython
+cimport numpy as cnp
+
+from cykernels._inputs.tables cimport Table
+from cykernels._inputs.views cimport View
+from cykernels._scoring.codes cimport Codes
+from cykernels._scoring.filters cimport Filters
+from cykernels._scoring.metrics cimport Metric
+from cykernels._scoring.progress cimport Progress
+from cykernels._simd.api cimport Rows
+
+
+@cython.final
+cdef class IndexedTable:  # What a SearchIndex passes for a table.
+    cdef object weight
+    cdef Codes codes  # Or None.
+
+
+@cython.final
+@cython.no_gc
+cdef class Search:
+    cdef object op
+    cdef cnp.ndarray x
+    cdef tuple leading  # The queries' shape without its last axis.
+    cdef bint is_against_itself
+    cdef Table table
+    cdef cnp.dtype dtype  # To compute in.
+    cdef Metric metric
+    cdef Codes codes  # Or None.
+    cdef Filters filters
+    cdef Progress progress  # Or None.
+
+    cdef add_filters(self, mask, candidates, exclude)
+    cdef bint has_no_rows(self) noexcept
+    cdef bint is_symmetric(self) noexcept
+    cdef View prepare_queries(self)
+    cdef bind_metric(self, Rows queries)
+    cdef report_end(self)
+
+
+cdef Search check_search(op, queries, weight, metric, progress)

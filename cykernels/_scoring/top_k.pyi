@@ -1,0 +1,1 @@
+"""Only for Cython: see top_k.pxd."""

@@ -1,0 +1,1 @@
+"""Only for Cython: see list_sorting.pxd."""

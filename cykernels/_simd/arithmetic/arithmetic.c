@@ -1,0 +1,18 @@
+/* The functions that compute, for one target and one working type. */
+#include "conversions.h"
+#include "elementwise.h"
+#include "embedding_bag.h"
+#include "maxima.h"
+#include "optim.h"
+#include "packing.h"
+#include "softmax.h"
+#include "sort.h"
+#include "subnormals.h"
+#include "sums.h"
+#include "tables.h"
+#include "top_k.h"
+
+INSTALL(arithmetic) {
+    simd->lanes = LANES;
+#include "functions.inc"
+}

@@ -1,0 +1,8 @@
+/* The values of a search, for one target and one working type. */
+#include "narrow.h"
+#include "norms.h"
+#include "wide.h"
+
+INSTALL(exact) {
+#include "functions.inc"
+}

@@ -1,0 +1,59 @@
+/* Sums for rows that would leave most of a vector idle. Each row gets a lane, and its columns are added
+ * in order. */
+#pragma once
+
+#include "../formats/formats.h"
+#include "../formats/rows.h"
+#include "../vec/groups.h"
+#include "../vec/shuffle.h"
+#include "../vec/vec.h"
+#include "terms.h"
+
+/* A panel has a vector for each column of LANES rows. */
+INLINE void pack_rows(ck_format format, const ck_rows table, real *panels) {
+    for (int64_t first = 0; first < table.n_rows; first += LANES)
+        EACH_VECTOR(col, n, table.n_cols, {
+            vec square[LANES];
+            UNROLLED for (int r = 0; r < LANES; r++)
+                square[r] = load_values(format, row_at(&table, least(first + r, table.n_rows - 1)), table.n_cols, col, n);
+            transpose(square);
+            UNROLLED for (int c = 0; c < LANES; c++)
+                if (c < n) store(panels + first * table.n_cols + (col + c) * LANES, square[c]);
+        });
+}
+
+static void pack_narrow(const ck_rows *rows, real *panels) {
+#define PACK_IF(stored, name) if (rows->format == stored) pack_rows(stored, *rows, panels);
+    FOR_TABLE_FORMATS(PACK_IF)
+}
+
+/* The last pair of queries may overlap the one before it. */
+INLINE void sum_panels(ck_term term, int tile_queries, const char **queries, int64_t n_queries,
+                       const real *panels, int64_t n_rows, int64_t n_cols, real *sums, int64_t step) {
+    for (int64_t done = 0; done < n_queries; done += tile_queries)
+        for (int64_t first = 0; first < n_rows; first += GROUP * LANES) {
+            const int64_t query = least(done, n_queries - tile_queries);
+            const real *panel[GROUP];
+            vec totals[2][GROUP] = {0};
+            IN_GROUP(k) panel[k] = panels + least(first + k * LANES, (n_rows - 1) & -LANES) * n_cols;
+            for (int64_t col = 0; col < n_cols; col++)
+                IN_GROUP(k) {
+                    const vec w = in_register(load(panel[k] + col * LANES));
+                    UNROLLED for (int q = 0; q < tile_queries; q++) {
+                        const vec x = splat(term == CK_SQUARE ? 0 : ((const real *)queries[query + q])[col]);
+                        totals[q][k] = add_term(term, x, w, totals[q][k]);
+                    }
+                }
+            UNROLLED for (int q = 0; q < tile_queries; q++)
+                IN_GROUP(k) store(sums + (query + q) * step + first + k * LANES, totals[q][k]);
+        }
+}
+
+static void sum_narrow(ck_term term, const char **queries, int64_t n_queries, const real *panels,
+                       int64_t n_rows, int64_t n_cols, real *sums, int64_t step) {
+    if (term == CK_SQUARE) sum_panels(CK_SQUARE, 1, queries, 1, panels, n_rows, n_cols, sums, step);
+#define SUM_IF(term_)                                                                                        \
+    if (term == term_ && n_queries == 1) sum_panels(term_, 1, queries, 1, panels, n_rows, n_cols, sums, step); \
+    if (term == term_ && n_queries > 1) sum_panels(term_, 2, queries, n_queries, panels, n_rows, n_cols, sums, step);
+    CK_PAIR_TERMS(SUM_IF)
+}
