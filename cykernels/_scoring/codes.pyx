@@ -12,7 +12,7 @@ from cykernels._runtime.workspace cimport Workspace, new_workspace
 from cykernels._scoring.metrics cimport COSINE_BOUND, DISTANCE_BOUND, NO_BOUND, Metric
 from cykernels._shared.tiles cimport get_real, round_up, set_real
 from cykernels._simd.api cimport (
-    CK_MAX_PANEL_ROWS, CK_MAX_SCREENED_COLS, CK_MIN_WIDE_COLS, Encoding, Rows, Selection, Tile,
+    CK_MAX_PANEL_ROWS, CK_MAX_SCREENED_COLS, Encoding, Rows, Selection, Tile,
     encoded_bytes, number_at,
 )
 
@@ -21,13 +21,14 @@ import numpy as np
 cnp.import_array()
 
 cdef enum:
+    MIN_COLS = 16  # In narrower rows, the bounds would take longer than the products.
     N_CENTRE_ROWS = 32
 
 
 cdef bint can_encode(Metric metric) noexcept:
     """Encoding takes whole rows, which must be in place if they are too wide to stage."""
     return screen_kernel and metric.bound != NO_BOUND and (
-        CK_MIN_WIDE_COLS <= metric.n_cols <= CK_MAX_SCREENED_COLS
+        MIN_COLS <= metric.n_cols <= CK_MAX_SCREENED_COLS
         and not (metric.is_chunked() and metric.stages_rows())
     )
 

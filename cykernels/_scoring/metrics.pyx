@@ -17,7 +17,7 @@ from cykernels._scoring.products cimport (
 from cykernels._scoring.reductions cimport Scores, scores_of
 from cykernels._scoring.sources cimport RowSource
 from cykernels._scoring.tasks cimport FEW_QUERIES, count_groups, group_at
-from cykernels._shared.tiles cimport get_real, round_up, set_real
+from cykernels._shared.tiles cimport TILE_BYTES, get_real, round_up, set_real
 from cykernels._simd.api cimport (
     CK_MAX_PANEL_ROWS, CK_MIN_WIDE_COLS, CK_NONE_PASS, CK_QUERY_GROUP, CK_SOME_OUT_OF_RANGE, Rows,
     ScaledSums, Selection, Term, Tile, number_at,
@@ -51,9 +51,12 @@ cdef class Metric(Product):
         ):
             self.format = source.stored.dtype.format
         cdef int64_t row_bytes = self.max_chunk_cols() * self.itemsize, most = MAX_CACHED_ROWS
+        has_contiguous_rows = source.stored.col_stride == source.stored.dtype.itemsize
         if n_queries == 1 and not (self.stages_rows() or self.reads_rows_twice()):
             n_bytes, row_bytes = STREAMED_BLOCK_BYTES, row_bytes_of(source.stored)
             most = MAX_STREAMED_ROWS if source.n_runs == 1 else most
+        elif n_queries <= 2 and self.stages_rows() and has_contiguous_rows:
+            n_bytes, self.row_unit = TILE_BYTES, 4  # Decoding takes the time, and L1 speeds it up.
         elif n_queries < FEW_QUERIES:
             n_bytes //= 2  # Memory then matters too, and the next block needs room in L2.
         self.block_rows = min(round_up(n_bytes // row_bytes + 1, self.row_unit), most)

@@ -144,11 +144,11 @@ cdef void stage(const StoredTable *whole, Selection rows, int64_t col, Rows dst)
     cdef Tile tile = Tile(
         <char *>dst.data, dst.n_rows, dst.n_cols, dst.stride, dst.format, False, False
     )
-    if not is_quantized(format):
+    if not is_quantized(format) and table.col_stride != table.dtype.itemsize:
         src.data += col * src.col_stride
         simd_for(size_of(dst.format)).pack(src, &table.dtype, tile)
-    elif dst.format != format:
-        simd_for(4).decode_rows(&table, NULL, NULL, col, tile)
+    elif not is_quantized(dst.format):
+        simd_for(size_of(dst.format)).decode_rows(&table, NULL, NULL, col, tile)
     else:
         n_bytes, trailer = bytes_of_blocks(format, dst.n_cols), traits_of(format).trailer_bytes
         src.data += bytes_of_blocks(format, col) * src.col_stride

@@ -151,7 +151,7 @@ typedef struct {
 #define CK_PAIR_TERMS(X) X(CK_PRODUCT) X(CK_SQUARED_DIFFERENCE)
 #define CK_LISTED(name) name,
 typedef enum { CK_PAIR_TERMS(CK_LISTED) CK_SQUARE /* Of the row alone. */ } ck_term;
-#define CK_MIN_WIDE_COLS 16 /* They fill a vector on any target. */
+#define CK_MIN_WIDE_COLS 32 /* In narrower rows, adding up the lanes would take most of the time. */
 
 typedef enum { CK_NONE_PASS, CK_ALL_IN_RANGE, CK_SOME_OUT_OF_RANGE } ck_verdict;
 

@@ -31,12 +31,14 @@ INLINE int decode_each(ck_format format, const ck_table table, const int64_t *id
     const int64_t size = table.dtype.itemsize;
     const int64_t row_bytes = is_quantized(format)
         ? bytes_of(format, table.n_cols) + CK_TRAITS[format].trailer_bytes : table.n_cols * size;
-    const int prefetching = ids && !table.row_chunks && table.col_stride == size && table.n_rows * row_bytes > CK_IN_CACHE_TABLE_BYTES;
+    const int prefetching = !table.row_chunks && table.col_stride == size && table.n_rows * row_bytes > CK_IN_CACHE_TABLE_BYTES;
     const int64_t ahead = rows_ahead(row_bytes);
     for (int64_t r = 0; r < dst.n_rows; r++) {
         real *values = (real *)(dst.data + r * dst.stride);
         const int64_t id = ids ? read_once(ids + r) : r;
-        if (prefetching) {
+        if (prefetching && !ids) {
+            prefetch_span(table.data, (r + ahead) * table.row_stride, least(row_bytes, AHEAD_BYTES));
+        } else if (prefetching) {
             const uint64_t next = (uint64_t)ids[least(r + ahead, dst.n_rows - 1)] * table.row_stride;
             prefetch_far(table.data, (uint64_t)ids[least(r + FAR_FACTOR * ahead, dst.n_rows - 1)] * table.row_stride);
             prefetch_span(table.data, next, least(row_bytes, PREFETCHED_BYTES));

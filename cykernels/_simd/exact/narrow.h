@@ -11,15 +11,32 @@
 
 /* A panel has a vector for each column of LANES rows. */
 INLINE void pack_rows(ck_format format, const ck_rows table, real *panels) {
+    /* Where rows touch, all but the last few may end in a whole vector that reads into the next. */
+    const int is_dense = !table.addresses && table.stride == bytes_of(format, table.n_cols) + CK_TRAITS[format].trailer_bytes;
+    const int64_t n_safe = is_dense ? table.n_rows - 1 - VEC_BYTES / table.stride : 0;
     for (int64_t first = 0; first < table.n_rows; first += LANES)
-        EACH_VECTOR(col, n, table.n_cols, {
+        for (int64_t col = 0; col < table.n_cols; col += LANES) {
+            const int64_t n = least(LANES, table.n_cols - col);
             vec square[LANES];
-            UNROLLED for (int r = 0; r < LANES; r++)
-                square[r] = load_values(format, row_at(&table, least(first + r, table.n_rows - 1)), table.n_cols, col, n);
+            if (first + LANES <= n_safe) {
+                const char *row = table.data + first * table.stride;
+                UNROLLED for (int r = 0; r < LANES; r++, row += table.stride) {
+                    prefetch_far(row, bytes_of(format, col) + AHEAD_BYTES);
+                    square[r] = load_values(format, row, table.n_cols, col, LANES);
+                }
+            } else {
+                vec rows[LANES];
+                _Pragma("GCC unroll 1") for (int r = 0; r < LANES; r++) {
+                    const char *row = row_at(&table, least(first + r, table.n_rows - 1));
+                    rows[r] = n == LANES ? load_values(format, row, table.n_cols, col, LANES)
+                                         : load_values(format, row, table.n_cols, col, n);
+                }
+                UNROLLED for (int r = 0; r < LANES; r++) square[r] = rows[r];
+            }
             transpose(square);
             UNROLLED for (int c = 0; c < LANES; c++)
                 if (c < n) store(panels + first * table.n_cols + (col + c) * LANES, square[c]);
-        });
+        }
 }
 
 static void pack_narrow(const ck_rows *rows, real *panels) {

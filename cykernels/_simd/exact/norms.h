@@ -82,7 +82,7 @@ static ck_verdict take_roots(real *squares, int64_t count, double threshold, int
         const vec v = load_n(squares + i, n, 1);
         const mask is_far = less(splat(most), v), is_out = is_out_of_range(v);
         vec value = splat(-INFINITY);
-        if (!all_lanes(is_far)) {
+        if (count <= 64 || !all_lanes(is_far)) { /* A few roots cost less than a wrong guess of a branch. */
             const vec scale = choose(less(v, splat(1)), splat(SCALE_UP), splat(1 / SCALE_UP));
             value = choose(is_far, value, choose(is_out, scale, -square_root(v)));
             out_of_range |= mask_bits(less(splat(0), value));

@@ -11,7 +11,7 @@
 #include "../vec/vec.h"
 #include "terms.h"
 
-enum { TILE_ROWS = 4, MAX_TILE_QUERIES = 6 };
+enum { TILE_ROWS = 4, MAX_TILE_QUERIES = 6, STREAM_AHEAD = 2048 };
 
 typedef struct {
     const char *data[TILE_ROWS];
@@ -27,8 +27,7 @@ INLINE void add_columns(ck_term term, ck_format format, int n_queries, const cha
     const mask is_done = key_greater(splat_key(first_lane), lane_numbers());
     vec w[TILE_ROWS];
     UNROLLED for (int r = 0; r < TILE_ROWS; r++) {
-        w[r] = load_as(format, rows->data[r] + bytes_of(format, col), LANES);
-        if (is_quantized(format)) w[r] = mul_add(w[r], rows->scale[r], rows->bias[r]);
+        w[r] = load_decoded(format, rows->data[r] + bytes_of(format, col), rows->scale[r], rows->bias[r]);
         if (is_last) w[r] = zero_where(is_done, w[r]);
         if (n_queries > 1) w[r] = in_register(w[r]);
     }
@@ -76,6 +75,8 @@ INLINE void sum_tiles(ck_term term, ck_format format, int tile_queries, const ch
             places[r] = least(are_apart ? r * n_tiles + tile : tile * TILE_ROWS + r, table.n_rows - 1);
             rows.data[r] = row_at(&table, places[r]);
             read_scale_and_bias(format, rows.data[r] + row_bytes, &rows.scale[r], &rows.bias[r]);
+            if (are_apart && format != REAL_FORMAT && !table.in_cache) /* Converting holds the loads back. */
+                rows.ahead[r] = (uintptr_t)rows.data[r] + STREAM_AHEAD, rows.ahead_step = bytes_of(format, LANES);
             if (!fetches_rows) continue;
             /* An early look at a row gets its page looked up. The steps leave out its ends. */
             prefetch_far(table.addresses[places[r] + CK_ROWS_AHEAD - TILE_ROWS], 0);

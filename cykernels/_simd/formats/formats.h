@@ -52,6 +52,15 @@ INLINE void read_scale_and_bias(ck_format format, const char *trailer, vec *scal
 #endif
 }
 
+/* A vector of values, given the scale and the bias of a quantised row. */
+INLINE vec load_decoded(ck_format format, const char *p, vec scale, vec bias) {
+#if CK_BITS == 32 && defined(CK_TARGET_avx512) /* A vector holds the values of all sixteen codes. */
+    if (format == CK_ROWWISE4) return look_up_nibbles(p, mul_add(to_floats(lane_numbers()), scale, bias));
+#endif
+    const vec v = load_as(format, p, LANES);
+    return is_quantized(format) ? mul_add(v, scale, bias) : v;
+}
+
 /* `n` decoded values from `col` on, and then zeros. */
 INLINE vec load_values(ck_format format, const char *row, int64_t n_cols, int64_t col, int64_t n) {
     const vec v = load_as(format, row + bytes_of(format, col), n);

@@ -93,6 +93,14 @@ INLINE ivec load_nibbles(const void *p) {
     return (ivec)_mm512_cvtepu8_epi32(_mm_unpacklo_epi8(pairs, _mm_srli_epi16(pairs, 4))) & 15;
 }
 
+/* table[load_nibbles(p)], in half the instructions. */
+INLINE vec look_up_nibbles(const void *p, vec table) {
+    int64_t pairs;
+    memcpy(&pairs, p, sizeof pairs);
+    const __m512i bytes = _mm512_shuffle_epi8(_mm512_set1_epi64(pairs), (__m512i)(lane_numbers() >> 1));
+    return _mm512_permutexvar_ps((__m512i)((uvec)bytes >> (uvec)(lane_numbers() & 1) * 4), table);
+}
+
 /* Sixteen bytes from every fourth row. */
 INLINE uvec load_every_fourth(const char *const *rows, int64_t at) {
     __m512i v = _mm512_castsi128_si512(_mm_loadu_si128((const void *)(rows[0] + at)));
