@@ -302,6 +302,9 @@ def linear(
     return index_sample(scores, np.broadcast_to(ids, (*scores.shape[:-1], np.shape(ids)[-1])))
 
 
+_DISTANCES = ("euclidean",)  # The metrics whose smallest values are best.
+
+
 def _unit(x: ArrayLike) -> _Array:
     """Scale each vector to length 1, or leave it zero."""
     x = _float64(x)
@@ -348,7 +351,7 @@ def search(
     exclude: ArrayLike | None = None,
 ) -> tuple[_Array, _Array]:
     """Return the values and the indices of each query's ``k`` best rows."""
-    values, sign = _values(queries, weight, metric), 1 if metric == "euclidean" else -1
+    values, sign = _values(queries, weight, metric), 1 if metric in _DISTANCES else -1
     allowed = _allowed(values.shape, queries is None, mask, candidates, exclude)
     best = np.lexsort((sign * values, ~allowed))[..., :k]  # Stable, with NaN last.
     found = index_sample(allowed, best)
@@ -366,7 +369,7 @@ def range_search(
     exclude: ArrayLike | None = None,
 ) -> tuple[_Array, _Array, _Array]:
     """Return the values and the indices of the rows that pass, and where each query's start."""
-    values, sign = _values(queries, weight, metric), 1 if metric == "euclidean" else -1
+    values, sign = _values(queries, weight, metric), 1 if metric in _DISTANCES else -1
     allowed = _allowed(values.shape, queries is None, mask, candidates, exclude)
     order = np.argsort(sign * values, kind="stable")
     hits = index_sample(allowed & (sign * values <= sign * threshold), order)

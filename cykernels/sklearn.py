@@ -69,6 +69,8 @@ class _NeighborsTransformer(ClassNamePrefixFeaturesOutMixin, TransformerMixin, B
         self._check_parameters()
         if X is None:
             return None, self._rows
+        # scikit-learn would widen a list of float32 vectors, which would change their distances.
+        X = np.asarray(X) if isinstance(X, list | tuple) else X
         queries = validate_data(self, X, dtype=_DTYPES, reset=False)
         rows = self._rows.astype(np.float64, copy=False) if queries.itemsize == 8 else self._rows
         return None if np.array_equal(queries, rows) else queries, rows

@@ -90,6 +90,12 @@ def assert_same_bits(got, want):
         assert same.all(), f"{np.sum(~same)} of {got.size} differ, first {np.argwhere(~same)[0]}"
 
 
+def assert_same(got, want):
+    """The same for two tuples of arrays."""
+    for each, other in zip(got, want, strict=True):
+        assert_same_bits(each, other)
+
+
 def run(function, *args, **kwargs):
     """Return copies of a call's results, and leave the arguments ready for the same call again."""
     if function.__name__.endswith("_update"):

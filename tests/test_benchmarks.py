@@ -1,6 +1,6 @@
 """Quick timings for local work: `pytest tests/test_benchmarks.py --benchmark-enable`.
 
-By default each runs once, as a test at a size that takes threads and the pool unforced.
+By default each runs once, as a test at a size that takes threads and the cache unforced.
 """
 
 import pytest

@@ -471,7 +471,7 @@ def test_functions_pickle(name):
     assert pickle.loads(pickle.dumps(getattr(cykernels, name))) is getattr(cykernels, name)
 
 
-def test_classes_and_pooled_results_pickle():
+def test_classes_and_cached_results_pickle():
     table = cykernels.quantize(np.eye(4), 4)
     tensor = LoDTensor(np.arange(3), [[0, 1, 3]])
     large = cykernels.expand(np.arange(1024.0), (1024, 1024))

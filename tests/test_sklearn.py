@@ -118,6 +118,21 @@ def test_fit_and_transform_is_fit_transform(model, metric):
     assert_array_equal(got.data[got.indptr[:-1]], 0)
 
 
+@every_metric
+@pytest.mark.parametrize("dtype", ["f4", "f8"])
+def test_a_returned_distance_is_a_radius_that_finds_its_row(rng, dtype, metric):
+    fitted, x = normal(rng, (50, 40), dtype), normal(rng, (20, 40), dtype)
+    model = RadiusNeighborsTransformer(0, metric=metric).fit(fitted)
+    assert model.transform(fitted[:9]).indices.tolist() == list(range(9))
+    distances, rows = KNeighborsTransformer(50, metric=metric).fit(fitted).kneighbors(x)
+    for i, query in enumerate(x):
+        for radius, count in [
+            (distances[i, 2 * i], 2 * i + 1),
+            (np.nextafter(distances[i, i], 0), i),
+        ]:
+            assert_array_equal(model.radius_neighbors([query], radius)[1][0], rows[i, :count])
+
+
 def test_the_first_pickles_still_open():
     for model in pickle.loads((Path(__file__).parent / "data/transformers.pickle").read_bytes()):
         assert (model.effective_metric_, model.get_params()["n_jobs"]) == ("euclidean", None)

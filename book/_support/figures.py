@@ -44,7 +44,7 @@ _JOBS = [
     ("Generating text", "generate", ("layers", "logits", "sampling")),
     ("Taking a perplexity", "perplexity", ("layers", "output head")),
 ]
-_NAMES = {OURS: OURS, UNPOOLED: "No pool"} | PEERS
+_NAMES = {OURS: OURS, UNPOOLED: "No cache"} | PEERS
 
 
 def _table(header: list[str], rows: Iterable[Iterable[object]], after: str = "") -> Markdown:
@@ -86,7 +86,7 @@ def summary() -> Markdown:
             figures = geometric_mean(leads), unpooled, min(leads), max(leads)
             losses = f"{sum(lead < 1 for lead in leads)}&nbsp;of&nbsp;{len(leads)}"
             rows.append([title, losses, *(f"{each:.2f}" for each in figures)])
-    return _table(["Group", "Cases lost", "Mean lead", "With no pool", "Min", "Max"], rows)
+    return _table(["Group", "Cases lost", "Mean lead", "With no cache", "Min", "Max"], rows)
 
 
 def headline() -> Markdown:

@@ -123,8 +123,8 @@ def layers() -> None:
         (0.3, 0.3, 11.4, TINTS[0], "_ops (Python)\nsignature and docstring"),
         (0.3, 3, 11.4, TINTS[1], "_kernels (Cython)\nchecks, plan, memoryviews, prange"),
         (0.3, 5.7, 5.5, PLAIN, "_inputs\narrays, ids, tables"),
-        (6.2, 5.7, 5.5, PLAIN, "_shared\ntiles, pooling, scoring"),
-        (0.3, 8.4, 5.5, TINTS[2], "_runtime\nthreads, pool, target"),
+        (6.2, 5.7, 5.5, PLAIN, "_scoring, _updates, _shared\nwhat kernels share"),
+        (0.3, 8.4, 5.5, TINTS[2], "_runtime\nthreads, memory, target"),
         (6.2, 8.4, 5.5, TINTS[3], "_simd (C)\none thread, one tile"),
     ]
     with canvas(12, 10.4) as axes:

@@ -1,9 +1,10 @@
 """The options that cross_entropy and linear_cross_entropy share."""
 
 import math
-from typing import Any, NamedTuple
+from typing import Any, NamedTuple, SupportsIndex
 
 import numpy as np
+from numpy.typing import ArrayLike
 
 from .._runtime.arrays import copy_as, empty
 from .arguments import (
@@ -17,6 +18,9 @@ from .arguments import (
     require_shape,
 )
 from .ids import skipped_id
+
+# A loss's weight, ignore_index, label_smoothing and reduction, as the caller passed them.
+LossArguments = tuple[ArrayLike | None, SupportsIndex, float, str]
 
 
 class LossOptions(NamedTuple):

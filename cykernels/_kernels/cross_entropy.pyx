@@ -56,7 +56,7 @@ cdef struct Plan:
     bint stream
 
 
-def cross_entropy(op, any_logits, any_labels, grad, any_axis, *loss_options):
+def cross_entropy(op, any_logits, any_labels, grad, any_axis, tuple loss_options):
     """Returns the loss and, for cross_entropy_and_grad, the gradient of the logits."""
     upstream = logits_grad = None
     if op == "cross_entropy_and_grad":

@@ -1,5 +1,12 @@
-from typing import Any
+from numpy.typing import ArrayLike, DTypeLike
 
-from .._inputs.arguments import Array
+from .._inputs.arguments import Array, Padding
+from .._inputs.tables import QuantizedRows
 
-def embedding(ids: Any, weight: Any, padding_idx: Any, dtype: Any, out: Any) -> Array: ...
+def embedding(
+    ids: ArrayLike,
+    weight: ArrayLike | QuantizedRows,
+    padding_idx: Padding,
+    dtype: DTypeLike | None,
+    out: Array | None,
+) -> Array: ...

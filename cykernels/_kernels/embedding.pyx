@@ -24,7 +24,7 @@ from cykernels._runtime.threads cimport (
     Team, copy_time, enter_team, finish_team, should_stream, start_team,
 )
 from cykernels._runtime.workspace cimport new_workspace
-from cykernels._shared.transposing cimport is_worth_panels
+from cykernels._shared.transposing cimport is_worth_transposing
 from cykernels._shared.tiles cimport TILE_BYTES, byte, ceil_div, output_rows, store_rows
 from cykernels._simd.api cimport (
     CK_I32, CK_OPAQUE, Rows, StoredTable, Strided, Tile, real, row_address, streams_well,
@@ -35,7 +35,7 @@ import numpy as np
 from cykernels._inputs.arguments import FLOAT_NAMES, requested_dtype
 from cykernels._inputs.id_arrays import check_ids, report_bad_id
 from cykernels._inputs.ids import padding_row
-from cykernels._shared.transposing import column_panels, in_c_order
+from cykernels._shared.transposing import column_chunks, in_c_order
 
 cnp.import_array()
 
@@ -99,12 +99,12 @@ cdef bint read_rows(cnp.ndarray ids, Table table, IdRange valid, cnp.ndarray res
         if matrix is None:
             return read_slices(ids, table.data, valid, result)
         table, result = describe(matrix), result.reshape(-1, matrix.shape[1])
-    if not is_worth_panels(table, cnp.PyArray_SIZE(ids)):
+    if not is_worth_transposing(table, cnp.PyArray_SIZE(ids)):
         return read_matrix(ids, table, valid, result)
     result = result.reshape(-1, table.stored.n_cols)
-    for columns in column_panels(table, result):
-        panel = describe(in_c_order(table.data[:, columns]))
-        if read_matrix(ids, panel, valid, result[:, columns]):
+    for columns in column_chunks(table, result):
+        chunk = describe(in_c_order(table.data[:, columns]))
+        if read_matrix(ids, chunk, valid, result[:, columns]):
             return True
     return False
 

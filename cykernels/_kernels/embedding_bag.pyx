@@ -14,7 +14,7 @@ from cykernels._runtime.threads cimport (
     Team, enter_team, finish_team, should_stream, start_team,
 )
 from cykernels._runtime.workspace cimport new_workspace
-from cykernels._shared.transposing cimport is_worth_panels
+from cykernels._shared.transposing cimport is_worth_transposing
 from cykernels._shared.pooling cimport (
     N_BUFFERS, POOLED, Mode, Pooling, first_bag, plan_pooling, pool_bags, pooling_time,
 )
@@ -24,7 +24,7 @@ from cykernels._simd.api cimport CK_I32, Tile, real
 from cykernels._inputs.arguments import FLOAT64, requested_dtype
 from cykernels._inputs.bags import MODES, as_bags, joined
 from cykernels._inputs.ids import padding_row
-from cykernels._shared.transposing import column_panels, in_c_order
+from cykernels._shared.transposing import column_chunks, in_c_order
 
 cnp.import_array()
 
@@ -34,7 +34,7 @@ def embedding_bag(ids, weight, offsets, mode, weights, mask, padding_idx, includ
     table = as_table(op, "weight", weight)
     own_dtype, n_rows = computed_dtype(op, "weight", table.dtype), table.stored.n_rows
     cdef list parts = as_bags(op, ids, offsets, include_last, mode, weights, mask, n_rows)
-    if len(parts) > 1 and is_worth_panels(table, sum([bags.ids.size for bags in parts])):
+    if len(parts) > 1 and is_worth_transposing(table, sum([bags.ids.size for bags in parts])):
         parts = [joined(parts)]  # Or the table would be copied again for each chunk.
     valid = id_range(n_rows, padding_row(op, padding_idx, n_rows))
     wanted = own_dtype if dtype is None else requested_dtype(op, dtype)
@@ -66,12 +66,12 @@ cdef bint pool(
     """Fill `result`, which is not empty, with a row for each bag. Returns whether an id was bad."""
     cdef View numbers = flat_ids(ids), starts = typed(flat_view(bag_starts)), out
     cdef View weights = flat_view(id_weights)
-    cdef bint in_panels = is_worth_panels(table, numbers.shape[0])
+    cdef bint transposes = is_worth_transposing(table, numbers.shape[0])
     cdef Pooling how
-    for columns in column_panels(table, result) if in_panels else [None]:
-        panel = describe(in_c_order(table.data[:, columns])) if in_panels else table
-        out = matrix_view(result[:, columns] if in_panels else result)
-        how = plan_pooling(panel.stored, numbers.shape[0], out.shape[0], 8 if wide else 4)
+    for columns in column_chunks(table, result) if transposes else [None]:
+        chunk = describe(in_c_order(table.data[:, columns])) if transposes else table
+        out = matrix_view(result[:, columns] if transposes else result)
+        how = plan_pooling(chunk.stored, numbers.shape[0], out.shape[0], 8 if wide else 4)
         how.valid, how.mode = valid, mode
         if numbers.dtype.format == CK_I32 and wide:
             failed = pool_all[int32_t, double](numbers, starts, weights, out, &how, 0)

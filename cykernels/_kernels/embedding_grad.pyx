@@ -105,9 +105,8 @@ cdef int sum_into_rows(
         sum_task(rows, starts, sources, factors, out, 0, 1, stream, buffers, 0, &how)
         return 0
     for task in prange(n_tasks, nogil=True, num_threads=team.n_threads, schedule="dynamic"):
-        sum_task(
-            rows, starts, sources, factors, out, task, n_tasks, stream, buffers, enter_team(&team), &how
-        )
+        thread = enter_team(&team)
+        sum_task(rows, starts, sources, factors, out, task, n_tasks, stream, buffers, thread, &how)
     finish_team(team)
     return 0
 

@@ -1,4 +1,20 @@
-from typing import Any
+from numpy.typing import ArrayLike
 
-def embedding_update(*arguments: Any) -> None: ...
-def embedding_bag_update(*arguments: Any) -> None: ...
+from .._inputs.arguments import Array, Padding
+from .._inputs.bags import BagLike
+
+def embedding_update(
+    weight: Array, grad: ArrayLike, ids: ArrayLike, padding_idx: Padding, scale: float
+) -> None: ...
+def embedding_bag_update(
+    weight: Array,
+    grad: ArrayLike,
+    ids: BagLike,
+    offsets: ArrayLike | None,
+    scale: float,
+    mode: str,
+    weights: BagLike | None,
+    mask: BagLike | None,
+    padding_idx: Padding,
+    include_last: bool,
+) -> None: ...

@@ -1,7 +1,13 @@
-from typing import Any
+from typing import SupportsIndex
+
+from numpy.typing import ArrayLike
 
 from .._inputs.arguments import Array
 
 def index_sample_grad(
-    gradient: Any, positions: Any, any_size: Any, any_axis: Any, out: Any
+    gradient: ArrayLike,
+    positions: ArrayLike,
+    any_size: SupportsIndex,
+    any_axis: SupportsIndex,
+    out: Array | None,
 ) -> Array: ...

@@ -1,5 +1,12 @@
-from typing import Any
+from numpy.typing import ArrayLike
 
 from .._inputs.arguments import Array
+from .._inputs.tables import QuantizedRows
 
-def linear(queries: Any, weight: Any, any_bias: Any, any_ids: Any, out: Any) -> Array: ...
+def linear(
+    queries: ArrayLike,
+    weight: ArrayLike | QuantizedRows,
+    any_bias: ArrayLike | None,
+    any_ids: ArrayLike | None,
+    out: Array | None,
+) -> Array: ...

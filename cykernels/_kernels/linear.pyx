@@ -97,8 +97,8 @@ cdef int score_table(
     write.bias, write.has_own_lists = NULL if bias is None else <char *>&bias[0], source.n_runs > 1
     cdef double work = product.work()
     cdef Team team = start_team(work, out.shape[0] * out.shape[1])
-    tasks = source.split(x.shape[0], product.split(count_tasks(work, team.n_threads), team.n_threads))
-    cdef Engine engine = new_engine(tasks, product, write, team)
+    split = product.plan_split(count_tasks(work, team.n_threads), team.n_threads)
+    cdef Engine engine = new_engine(source.make_tasks(x.shape[0], split), product, write, team)
     cdef int thread
     while engine.resume():
         for thread in prange(team.n_threads, nogil=True, num_threads=team.n_threads):

@@ -47,7 +47,7 @@ cdef struct Totals:  # What a part notes about a query.
     Gaps gaps
 
 
-def linear_cross_entropy(queries, weight, labels, bias, *loss_options):
+def linear_cross_entropy(queries, weight, labels, bias, tuple loss_options):
     op = "linear_cross_entropy"
     cdef LinearLoss job = check_linear_loss(op, queries, weight, labels, bias, loss_options)
     cdef int64_t n_tokens = len(job.x)
@@ -98,7 +98,7 @@ cdef int score_labels(
     cdef double work = product.work() + n_queries * (0.3 * source.n_rows + 60)
     while n_tasks < MAX_TASKS and work > 2 * n_tasks * MIN_TASK_WORK:
         n_tasks *= 2
-    cdef Tasks tasks = source.split(n_queries, product.split(n_tasks, min(n_tasks, 8)))
+    cdef Tasks tasks = source.make_tasks(n_queries, product.plan_split(n_tasks, min(n_tasks, 8)))
     cdef Team team = start_team(work, tasks.count)
     cdef LogSumExps sums = LogSumExps.__new__(LogSumExps)
     sums.labels, sums.label_logits, sums.itemsize = &labels[0], &losses[0], sizeof(real)
@@ -148,7 +148,8 @@ cdef inline void reduce_query(
         totals.others, totals.gaps = LogSumExp(-INFINITY, 0), Gaps(-INFINITY, 0, 0)
     if sums.bias:
         simd_for(sizeof(real)).add(logits, <const real *>sums.bias + first, count)
-    reduce_logits(logits, count, sums.labels[query] - first, weights, sums.label_logits + query, totals)
+    label = sums.labels[query] - first
+    reduce_logits(logits, count, label, weights, sums.label_logits + query, totals)
 
 
 cdef inline void reduce_logits(

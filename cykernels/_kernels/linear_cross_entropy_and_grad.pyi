@@ -1,5 +1,14 @@
-from typing import Any
+from numpy.typing import ArrayLike
 
 from .._inputs.arguments import Array
+from .._inputs.loss_options import LossArguments
+from .._inputs.tables import QuantizedRows
 
-def linear_cross_entropy_and_grad(*arguments: Any) -> tuple[Array, Array, Array, Array | None]: ...
+def linear_cross_entropy_and_grad(
+    queries: ArrayLike,
+    weight: ArrayLike | QuantizedRows,
+    labels: ArrayLike,
+    grad: ArrayLike,
+    bias: ArrayLike | None,
+    loss_options: LossArguments,
+) -> tuple[Array, Array, Array, Array | None]: ...

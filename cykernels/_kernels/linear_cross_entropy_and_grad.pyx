@@ -59,7 +59,7 @@ cdef struct Span:
     int64_t first, end
 
 
-def linear_cross_entropy_and_grad(queries, weight, labels, grad, bias, *loss_options):
+def linear_cross_entropy_and_grad(queries, weight, labels, grad, bias, tuple loss_options):
     op = "linear_cross_entropy_and_grad"
     cdef LinearLoss job = check_linear_loss(op, queries, weight, labels, bias, loss_options)
     cdef object upstream = as_array(op, "grad", grad)
@@ -173,7 +173,8 @@ cdef int multiply_back(
         thread, first = enter_team(&team), task // n_parts * n_cols
         multiply_task(
             g, x, x_sums, weight_sums, bias_sums, task % plan.n_token_parts,
-            task % plan.n_class_parts, Span(first, min(first + n_cols, width)), buffers, thread, plan,
+            task % plan.n_class_parts, Span(first, min(first + n_cols, width)), buffers, thread,
+            plan,
         )
     finish_team(team)
     return 0

@@ -1,5 +1,5 @@
-from typing import Any
+from numpy.typing import ArrayLike
 
-from .._inputs.arguments import Array
+from .._inputs.arguments import Array, Axes
 
-def logsumexp(logits: Any, axis: Any, keepdims: Any, out: Any) -> Array: ...
+def logsumexp(logits: ArrayLike, axis: Axes, keepdims: bool, out: Array | None) -> Array: ...

@@ -1,5 +1,20 @@
-from typing import Any
+from collections.abc import Callable
+from typing import SupportsFloat, SupportsIndex
+
+from numpy.typing import ArrayLike
 
 from .._inputs.arguments import Array
+from .._inputs.bags import BagLike
+from .._inputs.tables import QuantizedRows
 
-def range_search(*arguments: Any) -> tuple[Array, Array, Array]: ...
+def range_search(
+    queries: ArrayLike | None,
+    weight: ArrayLike | QuantizedRows,
+    threshold: SupportsFloat,
+    metric: str,
+    mask: ArrayLike | None,
+    candidates: BagLike | None,
+    exclude: BagLike | None,
+    limit: SupportsIndex,
+    progress: Callable[[int], object] | None,
+) -> tuple[Array, Array, Array]: ...

@@ -94,7 +94,8 @@ cdef int find_hits(const real[:, ::1] x, Search job, Hits hits) except -1:
     cdef double work = job.metric.work()
     cdef Team team = start_team(work, max(x.shape[0], job.metric.source.n_rows))
     cdef int64_t n_tasks = count_tasks(work, team.n_threads) * (1 + is_triangular)
-    cdef Tasks tasks = job.metric.source.split(x.shape[0], job.metric.split(n_tasks, team.n_threads))
+    split = job.metric.plan_split(n_tasks, team.n_threads)
+    cdef Tasks tasks = job.metric.source.make_tasks(x.shape[0], split)
     tasks.is_triangular = is_triangular
     cdef Engine engine = new_engine(tasks, job.metric, hits, team, screen, job.progress)
     cdef int thread

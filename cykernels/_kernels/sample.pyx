@@ -123,8 +123,8 @@ cdef int sample_tiles(
         chunksize=team.chunksize,
     ):
         sample_block(
-            x, mask, options, uniform, ids, block, tiles, rows, filters, listed_ids, enter_team(&team),
-            &plan,
+            x, mask, options, uniform, ids, block, tiles, rows, filters, listed_ids,
+            enter_team(&team), &plan,
         )
     finish_team(team)
     return 0

@@ -1,5 +1,19 @@
-from typing import Any
+from collections.abc import Callable
+from typing import SupportsIndex
+
+from numpy.typing import ArrayLike
 
 from .._inputs.arguments import Array
+from .._inputs.bags import BagLike
+from .._inputs.tables import QuantizedRows
 
-def search(*arguments: Any) -> tuple[Array, Array]: ...
+def search(
+    queries: ArrayLike | None,
+    weight: ArrayLike | QuantizedRows,
+    any_k: SupportsIndex,
+    metric: str,
+    mask: ArrayLike | None,
+    candidates: BagLike | None,
+    exclude: BagLike | None,
+    progress: Callable[[int], object] | None,
+) -> tuple[Array, Array]: ...

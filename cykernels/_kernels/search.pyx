@@ -94,17 +94,17 @@ cdef Tasks plan_tasks(
     """For the queries from `n_done` on."""
     cdef int64_t n_queries = job.metric.queries.n_rows, n_rows = job.metric.source.n_rows
     cdef double work = job.metric.work()
-    # Threads that share queries each sort their own best, so there are few such tasks if k is large.
+    # Threads that share queries each sort their own best, so a large k gets fewer tasks.
     if job.metric.source.n_runs == 1:
         work *= min(1, TASK_WORK / (50 * result_work))
-    cdef Split split = job.metric.split(count_tasks(work, team.n_threads), team.n_threads)
+    cdef Split split = job.metric.plan_split(count_tasks(work, team.n_threads), team.n_threads)
     split.max_queries = min(split.max_queries, top_k.max_queries())
     split.max_parts = max(n_rows // (8 * top_k.k), 1)
     if screen is not None and screen.splits_queries and n_queries >= FEW_QUERIES * team.n_threads:
         split.max_parts = 1
     if n_done:
         return new_grid(run_of(n_done, n_queries - n_done), 0, n_rows, split)
-    return job.metric.source.split(n_queries, split)
+    return job.metric.source.make_tasks(n_queries, split)
 
 
 cdef int64_t search_in_rounds(Search job, TopK top_k, Screen screen, Team team) except -1:
@@ -112,7 +112,7 @@ cdef int64_t search_in_rounds(Search job, TopK top_k, Screen screen, Team team) 
     cdef SymmetricTopK rounds = SymmetricTopK.__new__(SymmetricTopK)
     rounds.bind(job.filters, top_k.scores, top_k.rows, top_k.k, top_k.itemsize)
     rounds.start_table(job.metric.source.n_rows)
-    cdef Split split = job.metric.split(1, 1)
+    cdef Split split = job.metric.plan_split(1, 1)
     split.max_queries = min(split.max_queries, rounds.max_queries())
     while rounds.has_next_round():
         run(rounds.next_round(split, team.n_threads), job, rounds, screen, team)

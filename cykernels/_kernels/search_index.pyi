@@ -1,3 +1,7 @@
 from typing import Any
 
-def index_table(op: str, weight: Any, metric: Any) -> Any: ...
+from numpy.typing import ArrayLike
+
+from .._inputs.tables import QuantizedRows
+
+def index_table(op: str, weight: ArrayLike | QuantizedRows, metric: str) -> Any: ...

@@ -232,7 +232,8 @@ cdef void softmax_long_rows(
     for task in prange(
         ceil_div(plan.tiling.n_blocks, step), nogil=True, num_threads=n_threads, schedule="dynamic"
     ):
-        thread, first, end = enter_team(&plan.team), task * step, min((task + 1) * step, plan.tiling.n_blocks)
+        thread = enter_team(&plan.team)
+        first, end = task * step, min((task + 1) * step, plan.tiling.n_blocks)
         for block in range(first, end + 1):
             slot = thread + block % 2 * n_threads
             for chunk in range(plan.tiling.n_chunks):

@@ -1,7 +1,7 @@
-from typing import Any
+from numpy.typing import ArrayLike
 
-from .._inputs.arguments import Array
+from .._inputs.arguments import Array, Axes
 
 def softmax_grad(
-    op: str, gradient: Any, forward: Any, axis: Any, scale: Any, out: Any
+    op: str, gradient: ArrayLike, forward: ArrayLike, axis: Axes, scale: float, out: Array | None
 ) -> Array: ...

@@ -4,7 +4,7 @@ Values are compared as integer keys. A long row is cut into segments. Its k larg
 the k segments with the largest maxima, and none is below the least of those maxima. So one pass
 finds the maxima, and only k segments are read again, whatever the order of the input.
 
-Candidates go to a list of bounded length, which is cut back to the k largest whenever it fills.
+Contenders go to a list of bounded length, which is cut back to the k largest whenever it fills.
 """
 
 cimport numpy as cnp

@@ -55,7 +55,7 @@ def cross_entropy(
     array([0.69314718, 0.        ])
     """
     options = weight, ignore_index, label_smoothing, reduction
-    return kernel.cross_entropy("cross_entropy", logits, labels, None, axis, *options)[0]
+    return kernel.cross_entropy("cross_entropy", logits, labels, None, axis, options)[0]
 
 
 def cross_entropy_and_grad(
@@ -90,4 +90,4 @@ def cross_entropy_and_grad(
     array([[ 0.5, -0.5]])
     """
     options = weight, ignore_index, label_smoothing, reduction
-    return kernel.cross_entropy("cross_entropy_and_grad", logits, labels, grad, axis, *options)
+    return kernel.cross_entropy("cross_entropy_and_grad", logits, labels, grad, axis, options)

@@ -44,4 +44,4 @@ def linear_cross_entropy(
     array(0.69314718)
     """
     options = weight, ignore_index, label_smoothing, reduction
-    return kernel.linear_cross_entropy(x, linear_weight, labels, linear_bias, *options)
+    return kernel.linear_cross_entropy(x, linear_weight, labels, linear_bias, options)

@@ -57,6 +57,8 @@ def linear_cross_entropy_and_grad(
     array([[ 0.5,  0.5],
            [-0.5, -0.5]])
     """
-    options = linear_bias, weight, ignore_index, label_smoothing, reduction
-    results = kernel.linear_cross_entropy_and_grad(x, linear_weight, labels, grad, *options)
+    options = weight, ignore_index, label_smoothing, reduction
+    results = kernel.linear_cross_entropy_and_grad(
+        x, linear_weight, labels, grad, linear_bias, options
+    )
     return LossAndGrads(*results)

@@ -114,7 +114,4 @@ class SearchIndex:
 
 def _unchanging(array: Array) -> Array:
     """A copy, unless the file is mapped read-only. A read-only flag says nothing of the owner."""
-    if is_mapped_read_only(array):
-        return array
-    # A column-major table is summed in another order, so it must stay one to give the same bits.
-    return array.copy("F" if array.strides[:1] == (array.itemsize,) else "C")
+    return array if is_mapped_read_only(array) else array.copy()

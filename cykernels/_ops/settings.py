@@ -1,4 +1,4 @@
-"""Threads, the pool of result buffers, and what this build can do."""
+"""Threads, the cache of result buffers, and what this build can do."""
 
 import platform
 from typing import SupportsIndex
@@ -45,9 +45,9 @@ def empty_cache() -> None:
 
 
 def show_config() -> None:
-    """Print what a bug report needs: versions, the SIMD target, OpenMP, threads and the pool."""
+    """Print what a bug report needs: versions, the SIMD target, OpenMP, threads and the cache."""
     pauses, paused = threads.backoff_state()
-    pooled, limit = buffers.pool_state()
+    cached, limit = buffers.cache_state()
     available = ", ".join(dispatch.available_targets())
     print(f"cykernels:   {cykernels.__version__}")
     print(f"Python:      {platform.python_version()} on {platform.system()} {platform.machine()}")
@@ -57,4 +57,4 @@ def show_config() -> None:
     print(f"OpenMP:      {threads.openmp_runtime()}")
     print(f"threads:     {get_num_threads()}")
     print(f"busy cores:  threads paused {pauses} times{', and are now' if paused else ''}")
-    print(f"buffer pool: {pooled / 2**20:.1f} of {limit / 2**20:.1f} MiB")
+    print(f"buffer cache: {cached / 2**20:.1f} of {limit / 2**20:.1f} MiB")

@@ -1,11 +1,11 @@
-"""Arrays in pooled memory. NumPy's allocator hook (NEP 49) leaves them owning their data."""
+"""Arrays in cached memory. NumPy's allocator hook (NEP 49) leaves them owning their data."""
 
 cimport numpy as cnp
 from cpython.pycapsule cimport PyCapsule_New
 from cpython.ref cimport Py_INCREF
 from libc.string cimport memcpy, memset, strcpy
 
-from cykernels._runtime.buffers cimport MIN_POOLED_BYTES, allocate, deallocate, size_of
+from cykernels._runtime.buffers cimport MIN_CACHED_BYTES, allocate, deallocate, size_of
 
 from cykernels._runtime.errors import no_room
 
@@ -57,7 +57,7 @@ cdef object handler_capsule = PyCapsule_New(&handler, "mem_handler", NULL)
 
 
 cpdef cnp.ndarray empty(tuple shape, cnp.dtype dtype):
-    """An uninitialised C-ordered array, from the pool if it is large."""
+    """An uninitialised C-ordered array, from the cache if it is large."""
     cdef cnp.npy_intp sizes[64]
     cdef double n_bytes = dtype.itemsize
     cdef Py_ssize_t axis
@@ -67,7 +67,7 @@ cpdef cnp.ndarray empty(tuple shape, cnp.dtype dtype):
         sizes[axis] = shape[axis]
         n_bytes *= sizes[axis]
     Py_INCREF(dtype)  # PyArray_Empty takes it over.
-    if n_bytes < MIN_POOLED_BYTES:
+    if n_bytes < MIN_CACHED_BYTES:
         return PyArray_Empty(len(shape), sizes, dtype, False)
     previous = PyDataMem_SetHandler(handler_capsule)
     try:

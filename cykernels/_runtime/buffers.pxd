@@ -3,4 +3,4 @@ cdef size_t size_of(void *data) noexcept nogil
 cdef void deallocate(void *data) noexcept nogil
 
 cdef enum:
-    MIN_POOLED_BYTES = 128 << 10  # From this size on, malloc may hand out fresh pages.
+    MIN_CACHED_BYTES = 128 << 10  # From this size on, malloc may hand out fresh pages.

@@ -1,7 +1,7 @@
 """Memory for results and workspaces.
 
 Touching a fresh page costs more than a kernel spends on it, so large buffers that were freed
-wait in a bounded pool. The pool has a list for each size class, so no call walks through it.
+wait in a bounded cache. The cache has a list for each size class, so no call walks through it.
 """
 
 import os
@@ -32,27 +32,27 @@ cdef struct FreeList:
     Header *newest
     Header *oldest
 
-cdef FreeList pool[N_CLASSES]
+cdef FreeList cache[N_CLASSES]
 cdef Header *still_mapped = NULL  # Buffers that munmap refused.
-cdef size_t pooled_bytes = 0, limit = 256 << 20
+cdef size_t cached_bytes = 0, limit = 256 << 20
 cdef uint64_t n_freed = 0
 cdef size_t page = system.page_size()
 cdef bint use_huge_pages = (
     system.HAS_HUGE_PAGES and int(os.environ.get("NUMPY_MADVISE_HUGEPAGE", "1")) != 0
 )
-cdef system.Mutex pool_mutex
+cdef system.Mutex cache_mutex
 
 
-cdef void lock_pool() noexcept nogil:
-    system.lock(&pool_mutex)
+cdef void lock_cache() noexcept nogil:
+    system.lock(&cache_mutex)
 
 
-cdef void unlock_pool() noexcept nogil:
-    system.unlock(&pool_mutex)
+cdef void unlock_cache() noexcept nogil:
+    system.unlock(&cache_mutex)
 
 
-system.init_mutex(&pool_mutex)
-system.at_fork(lock_pool, unlock_pool, unlock_pool)
+system.init_mutex(&cache_mutex)
+system.at_fork(lock_cache, unlock_cache, unlock_cache)
 
 
 cdef inline size_t round_up(size_t size, size_t unit) noexcept nogil:
@@ -60,7 +60,7 @@ cdef inline size_t round_up(size_t size, size_t unit) noexcept nogil:
 
 
 cdef inline size_t capacity_of(int size_class) noexcept nogil:
-    cdef size_t doubling = (<size_t>MIN_POOLED_BYTES) << (size_class // CLASSES_PER_DOUBLING)
+    cdef size_t doubling = (<size_t>MIN_CACHED_BYTES) << (size_class // CLASSES_PER_DOUBLING)
     return doubling + doubling // CLASSES_PER_DOUBLING * (size_class % CLASSES_PER_DOUBLING)
 
 
@@ -77,43 +77,43 @@ cdef int class_of(size_t size) noexcept nogil:
 
 
 cdef void unlink(Header *header) noexcept nogil:
-    global pooled_bytes
+    global cached_bytes
     if header.newer:
         header.newer.older = header.older
     else:
-        pool[header.size_class].newest = header.older
+        cache[header.size_class].newest = header.older
     if header.older:
         header.older.newer = header.newer
     else:
-        pool[header.size_class].oldest = header.newer
-    pooled_bytes -= capacity_of(header.size_class)
+        cache[header.size_class].oldest = header.newer
+    cached_bytes -= capacity_of(header.size_class)
 
 
 cdef Header *reuse(int size_class) noexcept nogil:
     """Take the newest buffer that fits, as the likeliest to be in cache."""
     cdef Header *found = NULL
     cdef int each
-    lock_pool()
+    lock_cache()
     for each in range(size_class, min(size_class + LARGER_CLASSES_TRIED + 1, <int>N_CLASSES)):
-        if pool[each].newest and (not found or pool[each].newest.freed_at > found.freed_at):
-            found = pool[each].newest
+        if cache[each].newest and (not found or cache[each].newest.freed_at > found.freed_at):
+            found = cache[each].newest
     if found:
         unlink(found)
-    unlock_pool()
+    unlock_cache()
     return found
 
 
 cdef Header *evict(size_t max_bytes) noexcept nogil:
-    """Take the oldest buffer, if the pool holds more than `max_bytes`."""
+    """Take the oldest buffer, if the cache holds more than `max_bytes`."""
     cdef Header *found = NULL
     cdef int each
-    lock_pool()
-    if pooled_bytes > max_bytes:
+    lock_cache()
+    if cached_bytes > max_bytes:
         for each in range(N_CLASSES):
-            if pool[each].oldest and (not found or pool[each].oldest.freed_at < found.freed_at):
-                found = pool[each].oldest
+            if cache[each].oldest and (not found or cache[each].oldest.freed_at < found.freed_at):
+                found = cache[each].oldest
         unlink(found)
-    unlock_pool()
+    unlock_cache()
     return found
 
 
@@ -124,9 +124,9 @@ cdef bint unmap(Header *header) noexcept nogil:
     if system.unmap_pages(header.start, header.mapped):
         return True
     system.discard_pages(header + 1, capacity_of(header.size_class))
-    lock_pool()
+    lock_cache()
     header.older, still_mapped = still_mapped, header
-    unlock_pool()
+    unlock_cache()
     return False
 
 
@@ -137,11 +137,11 @@ cdef void trim(size_t max_bytes) noexcept nogil:
         unmap(header)
         header = evict(max_bytes)
     while True:
-        lock_pool()
+        lock_cache()
         header = still_mapped
         if header:
             still_mapped = header.older
-        unlock_pool()
+        unlock_cache()
         if not header or not unmap(header):
             return
 
@@ -164,7 +164,7 @@ cdef Header *map_fresh(size_t size, int size_class) noexcept nogil:
 cdef Header *obtain(size_t size) noexcept nogil:
     cdef Header *header
     cdef void *start
-    if size < MIN_POOLED_BYTES:
+    if size < MIN_CACHED_BYTES:
         start = malloc(size + sizeof(Header) + CACHE_LINE)
         if not start:
             return NULL
@@ -198,7 +198,7 @@ cdef size_t size_of(void *data) noexcept nogil:
 
 
 cdef void deallocate(void *data) noexcept nogil:
-    global n_freed, pooled_bytes
+    global n_freed, cached_bytes
     if not data:
         return
     cdef Header *header = <Header *>data - 1
@@ -209,8 +209,8 @@ cdef void deallocate(void *data) noexcept nogil:
     if capacity_of(header.size_class) > limit:
         unmap(header)
         return
-    cdef FreeList *same_size = &pool[header.size_class]
-    lock_pool()
+    cdef FreeList *same_size = &cache[header.size_class]
+    lock_cache()
     n_freed += 1
     header.freed_at, header.newer, header.older = n_freed, NULL, same_size.newest
     if same_size.newest:
@@ -218,8 +218,8 @@ cdef void deallocate(void *data) noexcept nogil:
     else:
         same_size.oldest = header
     same_size.newest = header
-    pooled_bytes += capacity_of(header.size_class)
-    unlock_pool()
+    cached_bytes += capacity_of(header.size_class)
+    unlock_cache()
     trim(limit)
 
 
@@ -233,6 +233,6 @@ def release_all():
     trim(0)
 
 
-def pool_state():
-    """The bytes that wait in the pool, and their limit."""
-    return pooled_bytes, limit
+def cache_state():
+    """The bytes that wait in the cache, and their limit."""
+    return cached_bytes, limit

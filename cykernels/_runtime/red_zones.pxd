@@ -1,5 +1,5 @@
 # AddressSanitizer knows only where a block from malloc ends. In the checked build these mark the
-# ends of pooled buffers and of each buffer of a workspace. In any other build they are nothing.
+# ends of cached buffers and of each buffer of a workspace. In any other build they are nothing.
 
 cdef extern from * nogil:
     """

@@ -97,13 +97,11 @@ cdef inline void merge_into(
         else:
             n_old += 1
     while n_new:  # From the end, so that nothing is overwritten before it has moved.
-        last = n_old + n_new - 1
-        if n_old and beats(new_scores[n_new - 1], new_rows[n_new - 1], scores[n_old - 1], rows[n_old - 1]):
-            n_old -= 1
-            scores[last], rows[last] = scores[n_old], rows[n_old]
+        i, j, last = n_old - 1, n_new - 1, n_old + n_new - 1
+        if n_old and beats(new_scores[j], new_rows[j], scores[i], rows[i]):
+            scores[last], rows[last], n_old = scores[i], rows[i], i
         else:
-            n_new -= 1
-            scores[last], rows[last] = new_scores[n_new], new_rows[n_new]
+            scores[last], rows[last], n_new = new_scores[j], new_rows[j], j
 
 
 cdef inline bint beats(real score, int64_t row, real other, int64_t other_row) noexcept nogil:

@@ -17,7 +17,7 @@ cdef class Codes:
 
     cdef bint are_usable(self) noexcept
     cdef keep_panels(self, op, int64_t n_rows, int64_t n_cols)
-    cdef void encode(self, const Rows *rows, bint is_query, char *work, char *panels) noexcept nogil
+    cdef void encode(self, const Rows *rows, bint is_query, char *work, char *out) noexcept nogil
 
 
 cdef bint can_encode(Metric metric) noexcept

@@ -51,11 +51,11 @@ cdef class Codes:
         self.panel_array = result_for(op, None, shape, np.dtype(np.uint8))
         self.panels = cnp.PyArray_BYTES(self.panel_array)
 
-    cdef void encode(self, const Rows *rows, bint is_query, char *work, char *panels) noexcept nogil:
-        cdef Encoding how = Encoding(
-            is_query, self.bound == COSINE_BOUND, self.bound == DISTANCE_BOUND, self.centre.data, work
-        )
-        self.kernel.encode_rows(rows, &how, panels)
+    cdef void encode(self, const Rows *rows, bint is_query, char *work, char *out) noexcept nogil:
+        cdef bint normalizes = self.bound == COSINE_BOUND
+        cdef bint is_distance = self.bound == DISTANCE_BOUND
+        cdef Encoding how = Encoding(is_query, normalizes, is_distance, self.centre.data, work)
+        self.kernel.encode_rows(rows, &how, out)
 
 
 cdef Workspace find_centre(Metric metric):

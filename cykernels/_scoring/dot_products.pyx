@@ -183,7 +183,8 @@ cdef class PanelProduct(Product):
     ) noexcept nogil:
         """Each query prefetches its share of the next block."""
         cdef Rows x = self.queries, rows = chunk.rows
-        x.data, x.n_rows, x.n_cols = self.query_at(queries.first, chunk.col), queries.count, rows.n_cols
+        x.data = self.query_at(queries.first, chunk.col)
+        x.n_rows, x.n_cols = queries.count, rows.n_cols
         cdef int64_t n_bytes = max(rows.n_rows * rows.stride, 0)
         cdef int64_t share = 0 if rows.in_cache or self.is_chunked() else n_bytes // chunk.n_queries
         self.simd.score_panels(
@@ -226,10 +227,9 @@ cdef class GgufProduct(Product):
                 tile, <float *>out, step,
             )
             return
-        self.simd.score_quantized(
-            <float *>self.quantized.data + first * self.simd.quantized_length(self.format, self.n_cols),
-            queries.count, &chunk.rows, tile, <float *>out, step,
-        )
+        length = self.simd.quantized_length(self.format, self.n_cols)
+        x = <const float *>self.quantized.data + first * length
+        self.simd.score_quantized(x, queries.count, &chunk.rows, tile, <float *>out, step)
 
 
 cdef Workspace quantize_queries(Rows queries, Format format):
@@ -238,15 +238,15 @@ cdef Workspace quantize_queries(Rows queries, Format format):
     cdef int64_t i, n_cols = queries.n_cols, length = simd.quantized_length(format, n_cols)
     cdef Workspace space = new_workspace(1, 1, queries.n_rows * length, 4)
     cdef const float *x = <const float *>queries.data
-    cdef float *quantized = <float *>space.data
+    cdef float *out = <float *>space.data
     cdef Team team = start_team(0.3 * queries.n_rows * n_cols, queries.n_rows)
     cdef int failed = False
     if team.is_brief:
         for i in range(queries.n_rows):
-            failed |= not simd.quantize_query(x + i * n_cols, n_cols, format, quantized + i * length)
+            failed |= not simd.quantize_query(x + i * n_cols, n_cols, format, out + i * length)
         return None if failed else space
     for i in prange(queries.n_rows, nogil=True, num_threads=team.n_threads, schedule="static"):
         enter_team(&team)
-        failed |= not simd.quantize_query(x + i * n_cols, n_cols, format, quantized + i * length)
+        failed |= not simd.quantize_query(x + i * n_cols, n_cols, format, out + i * length)
     finish_team(team)
     return None if failed else space

@@ -95,7 +95,7 @@ cdef class Engine:
         while not self.reduction.is_stopped:
             if cursor.row == cursor.task.end_row and not start_next_task(self, thread, cursor):
                 return
-            n_pairs = score_next_block(self, thread, cursor) if cursor.row < cursor.task.end_row else 0
+            n_pairs = score_next_block(self, thread, cursor)
             cursor.n_pairs += n_pairs
             n_products += (n_pairs + 1) * self.product.n_cols
             if n_products >= limits.products_between_clocks:
@@ -150,6 +150,8 @@ cdef inline bint are_same(Selection a, Selection b) noexcept nogil:
 cdef int64_t score_next_block(Engine engine, int thread, Cursor *cursor) noexcept nogil:
     """Returns its number of pairs."""
     cdef int64_t n_left = cursor.task.end_row - cursor.row, n_rows = engine.product.block_rows
+    if not n_left:  # The task is empty.
+        return 0
     cdef bint is_screened = engine.screen is not None and (
         engine.screen.choose_block(thread, n_left, &n_rows)
     )
@@ -163,7 +165,7 @@ cdef int64_t score_next_block(Engine engine, int thread, Cursor *cursor) noexcep
     return cursor.task.queries.count * n_rows
 
 
-cdef void score_sample(Engine engine, int thread, const Cursor *cursor, int64_t size) noexcept nogil:
+cdef void score_sample(Engine engine, int thread, Cursor *cursor, int64_t size) noexcept nogil:
     """So many rows, spread evenly over the rest of the task."""
     cdef Selection sample = engine.product.source.select(cursor.row, size)
     sample.step = (cursor.task.end_row - cursor.row) // size

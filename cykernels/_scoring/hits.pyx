@@ -92,7 +92,8 @@ cdef inline bint add_hit(Hits hits, int thread, Hit hit) noexcept nogil:
 
 
 cdef Batch *new_batch(Batch *previous) noexcept nogil:
-    cdef int64_t capacity = min(2 * previous.capacity, MAX_BATCH_HITS) if previous else MIN_BATCH_HITS
+    cdef int64_t capacity = 2 * previous.capacity if previous else MIN_BATCH_HITS
+    capacity = min(capacity, MAX_BATCH_HITS)
     cdef Batch *batch = <Batch *>buffers.allocate(sizeof(Batch) + capacity * sizeof(Hit))
     if batch:
         batch[0] = Batch(previous, 0, capacity, <Hit *>(batch + 1))

@@ -35,7 +35,7 @@ cdef class Product:
 
     cdef bind(self, RowSource source, Rows queries)
     cdef double work(self) noexcept
-    cdef Split split(self, int64_t n_tasks, int64_t n_threads) noexcept
+    cdef Split plan_split(self, int64_t n_tasks, int64_t n_threads) noexcept
     cdef bint stages_rows(self) noexcept
     cdef allocate(self, int n_threads, int64_t max_queries, int64_t max_rows)
     cdef void start(self, int thread, Selection queries) noexcept nogil

@@ -32,7 +32,7 @@ cdef class Product:
         cdef double multiplying = n_queries * product_time(self.n_cols, self.itemsize)
         return self.source.n_rows * (reading + multiplying) + 20 * n_queries + 40 * n_runs
 
-    cdef Split split(self, int64_t n_tasks, int64_t n_threads) noexcept:
+    cdef Split plan_split(self, int64_t n_tasks, int64_t n_threads) noexcept:
         """The limits that this product sets on tasks."""
         cdef int64_t most = max(MAX_BLOCK_PRODUCTS // (self.block_rows * self.n_cols), 1)
         most = min(most, self.max_queries)

@@ -149,18 +149,21 @@ cdef class Screen:
         cdef char *work = self.work.buffer(thread, KERNEL_WORK)
         cdef const char *addresses[CK_QUERY_GROUP]
         cdef Rows x = Rows(NULL, 0, n_cols, 0, self.metric.queries.format, True, &addresses[0])
-        for number in range(0 if state_of(self, thread).has_queries else count_groups(task.queries)):
+        cdef State *state = state_of(self, thread)
+        for number in range(0 if state.has_queries else count_groups(task.queries)):
             group = group_at(task.queries, number)
             x.n_rows = group.count
             for i in range(group.count):
                 addresses[i] = self.metric.query_at(number_at(&group, i), 0)
             self.codes.encode(&x, True, work, query_panel(self, thread, number * CK_QUERY_GROUP))
-        state_of(self, thread).has_queries = True
+        state.has_queries = True
         if not self.codes.panels:
             x = self.metric.source.load(thread, rows, 0, n_cols, self.metric.format)
             self.codes.encode(&x, False, work, self.panels.buffer(thread, 0))
+        if not self.row_thresholds:
+            return
         cdef float *thresholds = <float *>self.work.buffer(thread, ROW_THRESHOLDS)
-        for i in range(round_up(rows.count, self.codes.kernel.panel_rows) if self.row_thresholds else 0):
+        for i in range(round_up(rows.count, self.codes.kernel.panel_rows)):
             row = number_at(&rows, min(i, rows.count - 1))
             thresholds[i] = as_bound(self, get_real(self.row_thresholds, row, self.metric.itemsize))
 
@@ -199,7 +202,8 @@ cdef class Screen:
     cdef Selection survivors_of(self, int thread, int64_t query) noexcept nogil:
         """For the group's query at that place."""
         cdef const int64_t *start = &state_of(self, thread).starts[query]
-        return Selection(<int64_t *>self.survivors.buffer(thread, 0), start[0], 1, start[1] - start[0])
+        cdef const int64_t *rows = <int64_t *>self.survivors.buffer(thread, 0)
+        return Selection(rows, start[0], 1, start[1] - start[0])
 
     cdef record_counts(self):
         global n_ruled_out

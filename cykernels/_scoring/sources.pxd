@@ -15,7 +15,7 @@ cdef class RowSource:
     cdef int64_t n_runs  # How many different runs of rows the queries have.
     cdef Workspace staged, addresses
 
-    cdef Tasks split(self, int64_t n_queries, Split split)
+    cdef Tasks make_tasks(self, int64_t n_queries, Split split)
     cdef double row_time(self, Format format) noexcept
     cdef Selection select(self, int64_t first, int64_t count) noexcept nogil
     cdef int64_t count_known(self, Selection rows) noexcept nogil

@@ -21,7 +21,7 @@ from cykernels._simd.api cimport (
 cdef class RowSource:
     """All of a table's rows, in order. Another source overrides the first four methods."""
 
-    cdef Tasks split(self, int64_t n_queries, Split split):
+    cdef Tasks make_tasks(self, int64_t n_queries, Split split):
         return new_grid(run_of(0, n_queries), 0, self.n_rows, split)
 
     cdef double row_time(self, Format format) noexcept:
@@ -87,9 +87,9 @@ cdef class RowSource:
 cdef class ListedRows(RowSource):
     """The rows that some lists name, end to end."""
 
-    cdef Tasks split(self, int64_t n_queries, Split split):
+    cdef Tasks make_tasks(self, int64_t n_queries, Split split):
         if self.lists.n_lists == 1:
-            return RowSource.split(self, n_queries, split)
+            return RowSource.make_tasks(self, n_queries, split)
         return new_list_tasks(self.lists, n_queries, split)
 
     cdef double row_time(self, Format format) noexcept:

@@ -69,9 +69,7 @@ cdef class TopK(Reduction):
 
     cdef void start(self, int thread, const Task *task) noexcept nogil:
         (<State *>self.buffers.buffer(thread, STATE))[0] = State(task.queries.count, 0)
-        clear_set(
-            self.sets, thread * self.n_sets, task.queries.count, self.k, self.capacity, self.itemsize
-        )
+        clear_best(self, thread, False, task.queries.count)
 
     cdef void prepare(self, int thread, Scores *scores) noexcept nogil:
         best = self.best_of(thread, scores.is_sample) + scores.slot
@@ -94,9 +92,7 @@ cdef class TopK(Reduction):
             self.best_of(thread, False), state.n_queries, state.n_offered
         ):
             return 0
-        clear_set(
-            self.sets, thread * self.n_sets + 1, state.n_queries, self.k, self.capacity, self.itemsize
-        )
+        clear_best(self, thread, True, state.n_queries)
         return max(self.sample_size, min(n_left // MAX_SAMPLE_STEP, LARGE_SAMPLE))
 
     cdef void end_sample(self, int thread) noexcept nogil:
@@ -129,3 +125,10 @@ cdef class TopK(Reduction):
             else:
                 merge_into(<float *>scores, rows, <float *>new_scores, new_rows, k)
             unlock(&self.merging)
+
+
+cdef inline void clear_best(
+    TopK self, int thread, bint of_sample, int64_t n_queries
+) noexcept nogil:
+    number = thread * self.n_sets + of_sample
+    clear_set(self.sets, number, n_queries, self.k, self.capacity, self.itemsize)

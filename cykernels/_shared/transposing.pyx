@@ -1,7 +1,7 @@
 """Tables whose rows are not contiguous, such as pandas' column-major ones.
 
 Each id then costs a cache miss for every column. Where there are many ids, it is quicker to copy
-the table to C order, a panel of columns at a time.
+the table to C order, a chunk of columns at a time.
 """
 
 cimport numpy as cnp
@@ -21,11 +21,11 @@ from cykernels._shared.tiling cimport Tiling, address, cut_tiles, locate, n_byte
 cnp.import_array()
 
 cdef enum:
-    PANEL_BYTES = 2 << 20
+    CHUNK_BYTES = 2 << 20
     CACHE_LINE = 64
 
 
-cdef bint is_worth_panels(Table table, int64_t n_ids) noexcept:
+cdef bint is_worth_transposing(Table table, int64_t n_ids) noexcept:
     """Whether a 2-D table's rows are scattered, and so many ids read a good part of them."""
     rows = &table.stored
     return rows.col_stride != rows.dtype.itemsize and 0 < rows.n_rows <= 4 * n_ids and (
@@ -33,11 +33,11 @@ cdef bint is_worth_panels(Table table, int64_t n_ids) noexcept:
     )
 
 
-def column_panels(Table table, cnp.ndarray result):
-    """A slice of the columns for each panel. No panel is the whole table."""
+def column_chunks(Table table, cnp.ndarray result):
+    """A slice of the columns for each chunk. No chunk is the whole table."""
     cdef int64_t width = table.stored.n_cols
-    # A large result is written faster in wide panels, and can afford them.
-    cdef int64_t step = max(<int64_t>PANEL_BYTES, cnp.PyArray_NBYTES(result) // 8)
+    # A large result is written faster in wide chunks, and can afford them.
+    cdef int64_t step = max(<int64_t>CHUNK_BYTES, cnp.PyArray_NBYTES(result) // 8)
     step = max(step // table.stored.n_rows, <int64_t>CACHE_LINE) // table.stored.dtype.itemsize
     step = max(1, min(step, (width + 1) // 2))
     return [slice(start, start + step) for start in range(0, width, step)]

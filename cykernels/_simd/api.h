@@ -148,9 +148,9 @@ typedef struct {
 } ck_best_rows;
 
 /* What a search adds up over the columns. exact/terms.h defines each. */
-#define CK_PAIR_TERMS(X) X(CK_PRODUCT) X(CK_SQUARED_DIFFERENCE)
-#define CK_LISTED(name) name,
-typedef enum { CK_PAIR_TERMS(CK_LISTED) CK_SQUARE /* Of the row alone. */ } ck_term;
+#define CK_PAIR_TERMS(X, ...) X(CK_PRODUCT, __VA_ARGS__) X(CK_SQUARED_DIFFERENCE, __VA_ARGS__)
+#define CK_LISTED(name, unused) name,
+typedef enum { CK_PAIR_TERMS(CK_LISTED, 0) CK_SQUARE /* Of the row alone. */ } ck_term;
 #define CK_MIN_WIDE_COLS 32 /* In narrower rows, adding up the lanes would take most of the time. */
 
 typedef enum { CK_NONE_PASS, CK_ALL_IN_RANGE, CK_SOME_OUT_OF_RANGE } ck_verdict;

@@ -28,7 +28,7 @@ INLINE vec evaluate(formula_kind formula, int column_major, const operands *o, i
     vec b = load_n(o->b + i, n, 0);
     if (formula == SCALED_DIFFERENCE) return flushed_product(a, p) - flushed_product(b, q);
     if (formula == SOFTMAX_GRAD) return zero_where(equal(a, splat(0)), a * (b - p) * o->scalar);
-    vec e = exponential(minimum(splat(EXP_CEILING), a));
+    vec e = exponential(minimum(splat(EXP_HIGHEST), a));
     return zero_where(equal(a, splat(-INFINITY)), (b - e * p) * o->scalar);
 }
 
@@ -87,16 +87,16 @@ INLINE ck_tile some_rows(ck_tile x, int64_t first, int64_t count) {
 }
 
 /* Under this, a product with `factor` would be subnormal, which is slow. */
-INLINE vec product_floor(vec factor) { return SMALLEST_NORMAL / minimum(splat(1), magnitude(factor)); }
+INLINE vec product_threshold(vec factor) { return SMALLEST_NORMAL / minimum(splat(1), magnitude(factor)); }
 
 static void row_scale(ck_tile exps, const real *factors, ck_tile out) {
     enum { BATCH = 2048 / REAL_BYTES };
     for (int64_t first = 0; first < out.n_rows; first += BATCH) {
         const int64_t count = least(BATCH, out.n_rows - first);
-        real floors[BATCH];
-        EACH_VECTOR(i, n, count, { store(floors + i, product_floor(load_n(factors + first + i, n, 1))); });
+        real thresholds[BATCH];
+        EACH_VECTOR(i, n, count, { store(thresholds + i, product_threshold(load_n(factors + first + i, n, 1))); });
         const ck_tile a = some_rows(exps, first, count);
-        map(SCALE, a, a, factors + first, floors, 0, some_rows(out, first, count));
+        map(SCALE, a, a, factors + first, thresholds, 0, some_rows(out, first, count));
     }
 }
 

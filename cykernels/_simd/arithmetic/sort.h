@@ -29,9 +29,9 @@ INLINE ivec sort_bitonic_lanes(ivec v) {
 
 INLINE ivec key_vector(const key *keys, int64_t i) { return (ivec)load(keys + i * LANES); }
 
-INLINE void order_vectors(key *keys, int64_t low, int64_t high, int mirrored) {
+INLINE void order_vectors(key *keys, int64_t low, int64_t high, int reversed) {
     ivec a = key_vector(keys, low), b = key_vector(keys, high);
-    if (mirrored) b = SHUFFLE(b, b, PARTNER, LANES - 1);
+    if (reversed) b = SHUFFLE(b, b, PARTNER, LANES - 1);
     store(keys + low * LANES, (vec)key_min(a, b)), store(keys + high * LANES, (vec)key_max(a, b));
 }
 

@@ -107,13 +107,13 @@ static int64_t list_contenders(const char *values, int64_t count, ck_ordering or
     return list_at_least((char *)keys, count, (ck_ordering){0, 0}, maxima[n_piles - k], 0, keys, indices);
 }
 
-INLINE unsigned above(const key *keys, key bar) {
-    return mask_bits(key_greater((ivec)load(keys), splat_key(bar)));
+INLINE unsigned above(const key *keys, key limit) {
+    return mask_bits(key_greater((ivec)load(keys), splat_key(limit)));
 }
 
-INLINE int64_t count_above(const key *keys, int64_t count, key bar) {
+INLINE int64_t count_above(const key *keys, int64_t count, key limit) {
     int64_t total = 0;
-    for (int64_t i = 0; i < count; i += LANES) total += __builtin_popcount(above(keys + i, bar));
+    for (int64_t i = 0; i < count; i += LANES) total += __builtin_popcount(above(keys + i, limit));
     return total;
 }
 

@@ -69,8 +69,8 @@ INLINE void sum_panels(ck_term term, int tile_queries, const char **queries, int
 static void sum_narrow(ck_term term, const char **queries, int64_t n_queries, const real *panels,
                        int64_t n_rows, int64_t n_cols, real *sums, int64_t step) {
     if (term == CK_SQUARE) sum_panels(CK_SQUARE, 1, queries, 1, panels, n_rows, n_cols, sums, step);
-#define SUM_IF(term_)                                                                                        \
+#define SUM_IF(term_, unused)                                                                                \
     if (term == term_ && n_queries == 1) sum_panels(term_, 1, queries, 1, panels, n_rows, n_cols, sums, step); \
     if (term == term_ && n_queries > 1) sum_panels(term_, 2, queries, n_queries, panels, n_rows, n_cols, sums, step);
-    CK_PAIR_TERMS(SUM_IF)
+    CK_PAIR_TERMS(SUM_IF, 0)
 }

@@ -110,24 +110,16 @@ typedef void wide_variant(const char *const *queries, int64_t n_queries, const c
                   sums, step);                                                                          \
     }
 
-/* Tiles of more than two queries need 32 registers, and rows of the working type. */
-#if CK_BITS == 32
-#define SMALL_TILES(X, term, size) \
-    X(term, CK_F32, size) X(term, CK_F16, size) X(term, CK_BF16, size) X(term, CK_ROWWISE8, size) X(term, CK_ROWWISE4, size)
-#define LARGE_TILES(X, term) X(term, CK_F32, 4) X(term, CK_F32, 6)
+#define SMALL_TILES(X, format) X(CK_SQUARE, format, 1) CK_PAIR_TERMS(X, format, 1) CK_PAIR_TERMS(X, format, 2)
+#if defined(CK_TARGET_avx512) || defined(CK_TARGET_neon) /* They have 32 registers. */
+#define LARGE_TILES(X) CK_PAIR_TERMS(X, REAL_FORMAT, 4) CK_PAIR_TERMS(X, REAL_FORMAT, 6)
 #else
-#define SMALL_TILES(X, term, size) X(term, CK_F64, size)
-#define LARGE_TILES(X, term) X(term, CK_F64, 4) X(term, CK_F64, 6)
+#define LARGE_TILES(X)
 #endif
-#if !defined(CK_TARGET_avx512) && !defined(CK_TARGET_neon)
-#undef LARGE_TILES
-#define LARGE_TILES(X, term)
-#endif
-#define EACH_TILE(X, term) SMALL_TILES(X, term, 1) SMALL_TILES(X, term, 2) LARGE_TILES(X, term)
 
-#define DEFINE_WIDE(term) EACH_TILE(WIDE_VARIANT, term)
-CK_PAIR_TERMS(DEFINE_WIDE)
-SMALL_TILES(WIDE_VARIANT, CK_SQUARE, 1)
+#define DEFINE_SMALL_TILES(format, name) SMALL_TILES(WIDE_VARIANT, format)
+FOR_TABLE_FORMATS(DEFINE_SMALL_TILES)
+LARGE_TILES(WIDE_VARIANT)
 
 static void sum_wide(ck_term term, const char **queries, int64_t n_queries, const ck_rows *rows,
                      uintptr_t ahead, int64_t ahead_bytes, real *sums, int64_t step) {
@@ -136,8 +128,8 @@ static void sum_wide(ck_term term, const char **queries, int64_t n_queries, cons
     wide_variant *variant = NULL;
 #define TAKE_IF(term_, format_, size) \
     if (term == term_ && rows->format == format_ && size <= most) variant = sum_##term_##_##format_##_##size;
-#define TAKE_TILES(term_) EACH_TILE(TAKE_IF, term_)
-    CK_PAIR_TERMS(TAKE_TILES)
-    SMALL_TILES(TAKE_IF, CK_SQUARE, 1)
+#define TAKE_SMALL_TILES(format_, name) SMALL_TILES(TAKE_IF, format_)
+    FOR_TABLE_FORMATS(TAKE_SMALL_TILES)
+    LARGE_TILES(TAKE_IF)
     variant(queries, n_queries, rows, ahead, ahead_bytes, sums, step);
 }

@@ -83,7 +83,7 @@ INLINE void weigh_values(const float *x, int count, float *weights) {
 }
 
 /* Tries grids that are a little finer and coarser than the one that just spans the values. A bias
- * then moves the best one, so rounding and refitting take a few more turns. */
+ * then moves the best one, so rounding and refitting take a few more rounds. */
 INLINE line fit_freely(sub_blocks s) {
     vec low = splat(0), high = load(s.x);
     for (int i = 0; i < s.count; i++) {

@@ -1,4 +1,4 @@
-/* Scores one quantized query. Codes are multiplied as they are unpacked, and stay in registers. */
+/* Scores one quantised query. Codes are multiplied as they are unpacked, and stay in registers. */
 #pragma once
 
 #include "../formats/formats.h"

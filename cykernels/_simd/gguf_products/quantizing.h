@@ -13,7 +13,7 @@
 
 enum {
     QUERY_SCALE,
-    QUERY_SUM, /* Of the quantized values or, as an integer, of the integers times minus the zero point. */
+    QUERY_SUM, /* Of the quantised values or, as an integer, of the integers times minus the zero point. */
     N_QUERY_NUMBERS
 };
 #define TO_INTEGER 0x1.8p23f /* Adding it rounds a number, and leaves that in the low bits. */
@@ -46,7 +46,7 @@ static int quantize_query(const float *query, int64_t n_cols, ck_format format, 
     return 1;
 }
 
-/* In these two, `x` is a sub-block of a quantized query. The sum of integers between them is exact, so
+/* In these two, `x` is a sub-block of a quantised query. The sum of integers between them is exact, so
  * a score has the same bits for one query as for several. */
 INLINE partial_sums start_dot(ck_format format, const float *x) {
     const float *numbers = x + CK_TRAITS[format].sub_block_values / 2;

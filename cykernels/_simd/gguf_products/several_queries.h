@@ -1,4 +1,4 @@
-/* Scores several quantized queries. A tile is unpacked once for all of them. */
+/* Scores several quantised queries. A tile is unpacked once for all of them. */
 #pragma once
 
 #include "../formats/formats.h"

@@ -17,14 +17,14 @@ typedef struct {
     int64_t count;
 } tally;
 
-/* The values above `bar`. Without `weights`, each weighs 1. */
-INLINE tally tally_above(const real *values, const real *weights, int64_t count, real bar) {
+/* The values above `limit`. Without `weights`, each weighs 1. */
+INLINE tally tally_above(const real *values, const real *weights, int64_t count, real limit) {
     tally total = {0, 0};
     for (int64_t first = 0; first < count; first += SUM_BLOCK) {
         vec sums[GROUP] = {0};
 #define TALLY(at, n, sum)                                                               \
     {                                                                                   \
-        const mask above = less(splat(bar), load_n(values + first + at, n, -INFINITY)); \
+        const mask above = less(splat(limit), load_n(values + first + at, n, -INFINITY)); \
         total.count += __builtin_popcount(mask_bits(above));                            \
         if (weights) sum = add_where(above, sum, load_n(weights + first + at, n, 0));   \
     }
@@ -60,22 +60,22 @@ INLINE cutoff find_cutoff(const real *values, const real *weights, int64_t count
                           real high, double target, real *work) {
     real *const kept_values = work, *const kept_weights = work + count;
     for (;;) {
-        /* The cut lies in (bar, high], and `passed` is what lies above that. */
-        real bar = -INFINITY;
+        /* The cut lies in (limit, high], and `passed` is what lies above that. */
+        real limit = -INFINITY;
         tally passed = {0, 0};
-        int64_t above_bar = count;
-        for (int pass = 0; pass < 8 && 16 * (above_bar - passed.count) > count; pass++) {
+        int64_t n_above = count;
+        for (int pass = 0; pass < 8 && 16 * (n_above - passed.count) > count; pass++) {
             real middle = low / 2 + high / 2;
             if (!(low <= middle && middle < high)) middle = low;
             const tally above = tally_above(values, weights, count, middle);
-            if (above.weight >= target) bar = low = middle, above_bar = above.count;
+            if (above.weight >= target) limit = low = middle, n_above = above.count;
             else high = middle, passed = above;
-            if (low == high || above_bar - passed.count < 2) break;
+            if (low == high || n_above - passed.count < 2) break;
         }
         int64_t kept = 0;
         real smallest = INFINITY, largest = -INFINITY;
         for (int64_t first = 0; first < count; first += 64)
-            for (uint64_t hits = bits_between(values + first, count - first, bar, high); hits;
+            for (uint64_t hits = bits_between(values + first, count - first, limit, high); hits;
                  hits &= hits - 1) {
                 const int64_t at = first + __builtin_ctzll(hits);
                 const real value = values[at];

@@ -62,11 +62,11 @@ static double list_top_k(const real *logits, int64_t *count, int64_t k, real *ke
     const real max = all_lanes(numbers) ? horizontal_max(overall) : NAN;
     if (!isfinite(max)) return max;
 
-    real bar = -INFINITY;
+    real limit = -INFINITY;
     if (chunk > 2 * group) {
         const cutoff threshold = cut_by_count(kept, found, max, k, work);
         /* With fewer than k maxima above -inf, the cut is no threshold. */
-        if (tally_above(kept, NULL, found, -INFINITY).count >= k) bar = just_below(threshold.value);
+        if (tally_above(kept, NULL, found, -INFINITY).count >= k) limit = just_below(threshold.value);
     }
     found = 0;
     for (int64_t first = 0, n = *count; first < n; first += 64) {
@@ -76,9 +76,9 @@ static double list_top_k(const real *logits, int64_t *count, int64_t k, real *ke
             int64_t left = 0;
             for (int64_t i = 0; i < found; i++)
                 if (kept[i] > -INFINITY) kept[left] = kept[i], ids[left++] = ids[i];
-            found = left, bar = cut.value;
+            found = left, limit = cut.value;
         }
-        uint64_t hits = bits_between(logits + first, n - first, bar, INFINITY);
+        uint64_t hits = bits_between(logits + first, n - first, limit, INFINITY);
         for (; hits; hits &= hits - 1, found++) {
             ids[found] = first + __builtin_ctzll(hits);
             kept[found] = logits[ids[found]];

@@ -36,12 +36,12 @@ INLINE vec choose(mask m, vec yes, vec no) { return ON_REALS(mask_blend)(m, no, 
 INLINE vec add_where(mask m, vec a, vec b) { return ON_REALS(mask_add)(a, m, a, b); }
 INLINE unsigned mask_bits(mask m) { return m; }
 
-/* p * 2**n where x >= floor or x is NaN, else 0. `biased` is n as portable.h needs it, worked out
+/* p * 2**n where x >= lowest or x is NaN, else 0. `biased` is n as portable.h needs it, worked out
  * from before_scaling(). */
-INLINE vec before_scaling(vec x, vec floor) { return (void)floor, x; }
-INLINE vec scale_above(vec x, vec floor, vec p, vec n, vec biased) {
+INLINE vec before_scaling(vec x, vec lowest) { return (void)lowest, x; }
+INLINE vec scale_above(vec x, vec lowest, vec p, vec n, vec biased) {
     (void)biased;
-    return ON_REALS(maskz_scalef)(COMPARE(x, floor, _CMP_NLT_UQ), p, n);
+    return ON_REALS(maskz_scalef)(COMPARE(x, lowest, _CMP_NLT_UQ), p, n);
 }
 
 INLINE vec even_lanes(vec a, vec b) {

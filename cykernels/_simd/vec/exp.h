@@ -5,8 +5,8 @@
 #include "vec.h"
 
 #if CK_BITS == 32
-#define EXP_FLOOR -87.7f          /* Here the exponent field of 2**n has just become 0. */
-#define EXP_CEILING 89.0f         /* Gives inf. */
+#define EXP_LOWEST -87.7f          /* Here the exponent field of 2**n has just become 0. */
+#define EXP_HIGHEST 89.0f         /* Gives inf. */
 #define ROUNDER (0x1.8p23f + 127) /* Adding it leaves a whole number, plus the exponent bias. */
 #define LN2_HIGH 0x1.62e4p-1f     /* Ends in zeros, so its product with n is exact. */
 #define LN2_LOW 0x1.7f7d1cp-20f
@@ -15,8 +15,8 @@
 static const real EXP_SERIES[] = {0.9999997054223702, 0.49999146118955584, 0.16667640081378254,
                                   0.04189839413420149, 0.008290230106930623};
 #else
-#define EXP_FLOOR -708.75
-#define EXP_CEILING 710.0
+#define EXP_LOWEST -708.75
+#define EXP_HIGHEST 710.0
 #define ROUNDER (0x1.8p52 + 1023)
 #define LN2_HIGH 0x1.62e42feep-1
 #define LN2_LOW 0x1.a39ef35793c76p-33
@@ -29,12 +29,12 @@ static const real EXP_SERIES[] = {
 #define EXP_TERMS ((int)(sizeof EXP_SERIES / sizeof *EXP_SERIES))
 #define LN2 0.6931471805599453
 
-/* Replaces up to GROUP vectors, for x <= EXP_CEILING. exp(0) is exactly 1, NaN stays NaN, and a
+/* Replaces up to GROUP vectors, for x <= EXP_HIGHEST. exp(0) is exactly 1, NaN stays NaN, and a
  * result well into the subnormals is 0, because x86 takes a hundred cycles to make one. */
 INLINE void exponentiate(vec *x, int count) {
 #define EACH(statement) UNROLLED for (int k = 0; k < count; k++) statement
     vec biased[GROUP], n[GROUP], r[GROUP], series[GROUP];
-    EACH(x[k] = before_scaling(x[k], splat(EXP_FLOOR)));
+    EACH(x[k] = before_scaling(x[k], splat(EXP_LOWEST)));
     /* x = n ln(2) + r, with n whole. */
     EACH(biased[k] = mul_add(x[k], splat(1 / LN2), splat(ROUNDER)));
     EACH(n[k] = biased[k] - ROUNDER);
@@ -47,7 +47,7 @@ INLINE void exponentiate(vec *x, int count) {
     EACH(series[k] = splat(EXP_SERIES[EXP_TERMS - 1]));
     UNROLLED for (int i = EXP_TERMS - 2; i >= -1; i--)
         EACH(series[k] = mul_add(series[k], r[k], splat(i < 0 ? 1 : EXP_SERIES[i])));
-    EACH(x[k] = scale_above(x[k], splat(EXP_FLOOR), series[k], n[k], biased[k]));
+    EACH(x[k] = scale_above(x[k], splat(EXP_LOWEST), series[k], n[k], biased[k]));
 #undef EACH
 }
 

@@ -11,9 +11,9 @@ INLINE mask key_greater(ivec a, ivec b) { return (mask)(a > b); }
 INLINE vec choose(mask m, vec yes, vec no) { return (vec)((m & (ivec)yes) | (~m & (ivec)no)); }
 INLINE vec add_where(mask m, vec a, vec b) { return a + (vec)(m & (ivec)b); }
 
-/* The low bits of `biased` are the exponent field of 2**n, which is 0 at the floor. */
-#define before_scaling(x, floor) maximum(floor, x)
-#define scale_above(x, floor, p, n, biased) ((p) * (vec)((uvec)(biased) << MANTISSA_BITS))
+/* The low bits of `biased` are the exponent field of 2**n, which is 0 at `lowest`. */
+#define before_scaling(x, lowest) maximum(lowest, x)
+#define scale_above(x, lowest, p, n, biased) ((p) * (vec)((uvec)(biased) << MANTISSA_BITS))
 
 INLINE vec load_bytes(const void *p, int64_t bytes) {
     vec v = {0};

@@ -31,10 +31,19 @@ static int64_t store_row(const real *values, int64_t width, ck_format format, ui
     return width * (format == REAL_FORMAT ? sizeof(real) : 2);
 }
 
-static void check_scores(ck_format format, int64_t width, int64_t n_queries, int distance) {
+static void sum_exactly(ck_term term, const char **queries, int64_t n_queries, const ck_rows *table,
+                        real *panels, real sums[][2 * CK_MAX_PANEL_ROWS]) {
+    if (table->n_cols >= CK_MIN_WIDE_COLS)
+        return math->sum_wide(term, queries, n_queries, table, 0, 0, sums, 2 * CK_MAX_PANEL_ROWS);
+    math->pack_narrow(table, panels);
+    math->sum_narrow(term, queries, n_queries, panels, ROWS, table->n_cols, sums, 2 * CK_MAX_PANEL_ROWS);
+}
+
+static void check_scores(ck_format format, int64_t width, int64_t n_queries) {
     static real w[ROWS][WIDEST], x[QUERIES][WIDEST], work[2 * ROWS * WIDEST];
-    static real by_rows[QUERIES][ROWS], by_panels[QUERIES][ROWS];
+    static real by_rows[QUERIES][ROWS], by_panels[QUERIES][ROWS], sums[3][QUERIES][2 * CK_MAX_PANEL_ROWS];
     static uint8_t stored[sizeof w];
+    const char *addresses[QUERIES];
     ck_rows table = {(char *)stored, ROWS, width, 0, format};
     const ck_rows queries = {(char *)x, n_queries, width, sizeof *x, REAL_FORMAT};
     for (int64_t r = 0; r < ROWS; r++) {
@@ -43,20 +52,38 @@ static void check_scores(ck_format format, int64_t width, int64_t n_queries, int
     }
     for (int64_t q = 0; q < n_queries; q++) {
         for (int64_t i = 0; i < width; i++) x[q][i] = rand() % 16 - 8;
-        real *arranged = work + q * math->packed_length(format, width);
-        math->pack_query(x[q], width, format, distance, arranged);
+        math->pack_query(x[q], width, format, work + q * math->packed_length(format, width));
+        addresses[q] = (char *)x[q];
     }
-    math->score_rows(work, n_queries, &table, distance, *by_rows, ROWS);
+    math->score_rows(work, n_queries, &table, *by_rows, ROWS);
     math->pack_panels(&table, work);
-    math->score_panels(&queries, work, ROWS, distance, 0, 0, *by_panels, ROWS);
+    math->score_panels(&queries, work, ROWS, 0, 0, *by_panels, ROWS);
+    sum_exactly(CK_PRODUCT, addresses, n_queries, &table, work, sums[0]);
+    sum_exactly(CK_SQUARED_DIFFERENCE, addresses, n_queries, &table, work, sums[1]);
+    sum_exactly(CK_SQUARE, addresses, 1, &table, work, sums[2]);
     for (int64_t q = 0; q < n_queries; q++)
         for (int64_t r = 0; r < ROWS; r++) {
-            double want = 0;
+            double dot = 0, distance = 0, squares = 0;
             for (int64_t i = 0; i < width; i++)
-                want += distance ? -(x[q][i] - w[r][i]) * (x[q][i] - w[r][i]) : x[q][i] * w[r][i];
-            CHECK(by_rows[q][r] == want && by_panels[q][r] == want, "format %d, width %d", format,
-                  (int)width);
+                dot += x[q][i] * w[r][i], distance += pow(x[q][i] - w[r][i], 2), squares += w[r][i] * w[r][i];
+            CHECK(by_rows[q][r] == dot && by_panels[q][r] == dot, "format %d, width %d", format, (int)width);
+            CHECK(sums[0][q][r] == dot && sums[1][q][r] == distance && sums[2][0][r] == squares,
+                  "exact sums of format %d, width %d", format, (int)width);
         }
+
+    /* With fractions the order matters, and a query must have the same bits alone. */
+    for (int64_t q = 0; q < n_queries; q++)
+        for (int64_t i = 0; i < width; i++) x[q][i] /= 7;
+    sum_exactly(CK_PRODUCT, addresses, n_queries, &table, work, sums[0]);
+    sum_exactly(CK_PRODUCT, addresses + n_queries - 1, 1, &table, work, sums[1]);
+    CHECK(!memcmp(sums[0][n_queries - 1], sums[1][0], ROWS * sizeof(real)), "alone, width %d", (int)width);
+}
+
+static void check_roots(int64_t count) {
+    real values[ROWS];
+    for (int64_t i = 0; i < count; i++) values[i] = i ? i * i : NAN;
+    CHECK(math->take_roots(values, count, -5, 0) == CK_ALL_IN_RANGE && isnan(values[0]), "%d", (int)count);
+    for (int64_t i = 1; i < count; i++) CHECK(values[i] == (i > 5 ? -INFINITY : -i), "root %d", (int)i);
 }
 
 /* Every third token is likely. The filters keep half of the first four, and u takes the second. */
@@ -87,7 +114,7 @@ void output_head(const ck_simd *tested) {
     for (int f = 0; f < COUNT(FORMATS); f++)
         for (int64_t width = 1; width <= WIDEST; width += width < 20 ? 1 : 13)
             if (FORMATS[f] != CK_ROWWISE4 || width % 2 == 0)
-                for (int distance = 0; distance < 2; distance++)
-                    check_scores(FORMATS[f], width, 1 + rand() % QUERIES, distance);
+                for (int repeat = 0; repeat < 2; repeat++) check_scores(FORMATS[f], width, 1 + rand() % QUERIES);
+    for (int64_t count = 2; count <= ROWS; count++) check_roots(count);
     for (int64_t n = 11; n < LONGEST; n++) check_sampling(n);
 }

@@ -1,4 +1,4 @@
-"""What calls allocate, and the pool of result buffers."""
+"""What calls allocate, and the cache of result buffers."""
 
 import ctypes
 import gc
@@ -47,7 +47,7 @@ def extra_memory(call):
 
 
 @pytest.fixture(autouse=True)
-def _two_threads_and_the_default_pool():
+def _two_threads_and_the_default_cache():
     count = ck.get_num_threads()
     ck.set_num_threads(2)  # scratch is per thread
     yield
@@ -151,7 +151,7 @@ def reserved_memory(call):
     ck.empty_cache()
     ck.set_cache_limit(2**40)
     call()
-    return buffers.pool_state()[0]
+    return buffers.cache_state()[0]
 
 
 @pytest.mark.memory
@@ -243,7 +243,7 @@ def filled(mebibytes, value=1.0):
 
 @pytest.mark.memory
 @pytest.mark.parametrize("limit", [0, 40])
-def test_pool_keeps_freed_results_up_to_its_limit(limit):
+def test_cache_keeps_freed_results_up_to_its_limit(limit):
     ck.set_cache_limit(limit * MIB)
     ck.empty_cache()
     before = resident()
@@ -254,7 +254,7 @@ def test_pool_keeps_freed_results_up_to_its_limit(limit):
 
 @pytest.mark.memory
 @pytest.mark.parametrize("release", [ck.empty_cache, partial(ck.set_cache_limit, 0)])
-def test_pool_gives_memory_back(release):
+def test_cache_gives_memory_back(release):
     filled(64)
     before = resident()
     release()
@@ -275,7 +275,7 @@ def test_top_k_of_everything_takes_a_small_multiple_of_its_result(x):
     assert extra_memory(lambda: ck.top_k(row, len(row))) <= 2 * 12 * len(row) + SCRATCH
 
 
-def test_pool_reuses_the_newest_buffer_and_evicts_the_oldest():
+def test_cache_reuses_the_newest_buffer_and_evicts_the_oldest():
     def address(array):
         return array.ctypes.data
 
@@ -285,10 +285,10 @@ def test_pool_reuses_the_newest_buffer_and_evicts_the_oldest():
     addresses = list(map(address, results))
     while results:
         del results[0]
-    assert buffers.pool_state()[0] <= 10 * MIB
+    assert buffers.cache_state()[0] <= 10 * MIB
     again = [filled(size) for size in (1, 1, 4, 1)]
     assert list(map(address, again)) == [addresses[i] for i in (5, 4, 3, 2)]
-    assert buffers.pool_state()[0] < 2 * MIB
+    assert buffers.cache_state()[0] < 2 * MIB
 
 
 @pytest.mark.memory
@@ -313,7 +313,7 @@ def test_memory_comes_back_even_if_munmap_fails():
         pytest.skip("needs a limit on mappings that can be reached")
     printed = python("""
         import ctypes, mmap, numpy as np, cykernels as ck
-        from test_memory import MIB, status
+        from runtime.test_memory import MIB, status
 
         ck.set_num_threads(1)
         ck.set_cache_limit(0)
@@ -340,7 +340,7 @@ def test_live_results_never_share_a_buffer():
     assert [(a.min(), a.max()) for a in (view, *others)] == [(1, 1), (2, 2), (3, 3)]
 
 
-def test_pooled_result_can_be_resized():
+def test_cached_result_can_be_resized():
     result = filled(8, 7)
     result.resize(4 * MIB, refcheck=False)
     assert (result[:MIB] == 7).all()
@@ -350,7 +350,7 @@ def test_pooled_result_can_be_resized():
 
 
 def test_zeros_are_written_into_a_reused_buffer():
-    # `check` dirties each result before it goes back to the pool.
+    # `check` dirties each result before it goes back to the cache.
     grad = np.ones((1, 1024), np.float32)
     check(ck.embedding_grad, grad, [7], 1024)
     check(ck.embedding_bag_grad, grad, [[7]], 1024)
@@ -382,7 +382,7 @@ def test_oversized_result_under_a_cap_and_the_next_call():
             except MemoryError:
                 print(ck.softmax(x[:1024])[-1, -1] * 2**12)
 
-        # These fit one at a time, so the pool must let go of what it holds.
+        # These fit one at a time, so the cache must let go of what it holds.
         for mebibytes in (150, 200, 60, 220):
             print(ck.expand(np.uint8(1), (mebibytes * 2**20,))[-1])
     """)

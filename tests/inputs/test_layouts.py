@@ -101,10 +101,10 @@ def test_axes_that_cannot_merge(monkeypatch, rng):
 
 
 @pytest.mark.parametrize("dtype", FLOATS, ids=str)
-def test_column_major_tables_are_read_in_panels_for_many_ids(monkeypatch, rng, dtype):
+def test_column_major_tables_are_read_in_chunks_for_many_ids(monkeypatch, rng, dtype):
     table = fortran(normal(rng, (100, 37), dtype))
     for function, module in [(ck.embedding, embedding), (ck.embedding_bag, embedding_bag)]:
-        calls = spy(monkeypatch, module, "column_panels")
+        calls = spy(monkeypatch, module, "column_chunks")
         check(function, rng.integers(0, 100, (2, 5)), table, padding_idx=3)
         assert not calls
         check(function, rng.integers(0, 100, (20, 5)), table, padding_idx=3)

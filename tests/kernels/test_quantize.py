@@ -12,7 +12,7 @@ from numpy.testing import assert_allclose, assert_array_equal
 from cykernels import QuantizedTable, embedding, embedding_bag, quantize, reference
 
 # weight.npy, and what PyTorch's two prepack functions make of it. test_peers.py checks that.
-DATA = Path(__file__).parent / "data"
+DATA = Path(__file__).parents[1] / "data"
 
 every_depth = pytest.mark.parametrize("bits", [8, 4])
 

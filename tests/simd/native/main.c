@@ -6,7 +6,7 @@ int failures;
 static const ck_screen *screen;
 
 static void screen_if_any(const ck_simd *math) {
-    if (screen) screen_bounds(math, screen);
+    if (screen) screen_bounds(screen);
 }
 
 int main(int argc, char **argv) {

@@ -9,7 +9,6 @@ enum { ROWS = 70, QUERIES = CK_QUERY_GROUP, WIDEST = 200 };
 typedef enum { ORDINARY, CONSTANT, SIGNS, WORST_ROUNDING, OFFSET, ANY_SIZE, NOT_FINITE, N_KINDS } kind;
 enum { DOT, COSINE, DISTANCE };
 
-static const ck_simd *math;
 static const ck_screen *screen;
 
 static double uniform(void) { return rand() / (RAND_MAX / 2.0) - 1; }
@@ -44,44 +43,38 @@ static double length(const real *v, int64_t width) {
 static void check_bounds(kind which, int metric, int64_t width, int64_t n_queries) {
     static real w[ROWS][WIDEST], x[QUERIES][WIDEST], exact[QUERIES][ROWS], work[2 * ROWS * WIDEST];
     static real point[WIDEST];
-    static float direction[WIDEST], rounded[2][2 * ROWS * WIDEST];
+    static float direction[WIDEST], codes[2][2 * ROWS * WIDEST];
     static int64_t places[QUERIES * ROWS], starts[QUERIES + 1];
     const ck_rows table = {(char *)w, ROWS, width, sizeof *w, REAL_FORMAT};
     const ck_rows queries = {(char *)x, n_queries, width, sizeof *x, REAL_FORMAT};
     for (int64_t r = 0; r < ROWS; r++) fill(which, 0, w[r], width);
-    for (int64_t q = 0; q < n_queries; q++) {
-        fill(which, 1, x[q], width);
-        if (metric == COSINE) math->normalize(x[q], width, x[q]);
-    }
+    for (int64_t q = 0; q < n_queries; q++) fill(which, 1, x[q], width);
     for (int64_t i = 0; i < width; i++) {
         point[i] = which == OFFSET ? 1e4 : 0;
         direction[i] = which == OFFSET || which == ORDINARY ? 1 / sqrt(width) : 0;
     }
-    math->pack_panels(&table, work);
-    math->score_panels(&queries, work, ROWS, metric == DISTANCE, 0, 0, *exact, ROWS);
-
-    const char *pairs[2][ROWS];
-    real by_pairs[ROWS];
-    for (int64_t r = 0; r < ROWS; r++) pairs[0][r] = (char *)x[r % n_queries], pairs[1][r] = (char *)w[r];
-    const ck_rows scattered = {NULL, ROWS, width, 0, REAL_FORMAT, 1, pairs[1]};
-    math->score_pairs(pairs[0], &scattered, metric == DISTANCE, by_pairs);
+    for (int64_t q = 0; q < n_queries; q++)
+        for (int64_t r = 0; r < ROWS; r++) {
+            double sum = 0;
+            for (int64_t i = 0; i < width; i++)
+                sum += metric == DISTANCE ? -pow((double)x[q][i] - w[r][i], 2) / 2 : (double)x[q][i] * w[r][i];
+            exact[q][r] = metric == COSINE ? sum / length(x[q], width) / length(w[r], width) : sum;
+        }
 
     ck_encoding how = {0, metric == COSINE, metric == DISTANCE, direction, (char *)work};
     if (metric == DISTANCE) how.centre = point;
-    screen->encode_rows(&table, &how, (char *)rounded[0]);
-    how.is_query = 1, how.normalizes = 0;
-    screen->encode_rows(&queries, &how, (char *)rounded[1]);
-    float floors[QUERIES] = {0};
-    const ck_screening job = {(char *)rounded[1], (char *)rounded[0], n_queries, ROWS, width,
-                              floors, NULL, places, starts, (char *)work};
+    screen->encode_rows(&table, &how, (char *)codes[0]);
+    how.is_query = 1;
+    screen->encode_rows(&queries, &how, (char *)codes[1]);
+    float thresholds[QUERIES] = {0};
+    const ck_screening job = {(char *)codes[1], (char *)codes[0], n_queries, ROWS, width,
+                              thresholds, NULL, places, starts, (char *)work};
     for (int64_t r = 0; r < ROWS; r++) {
-        CHECK(same(by_pairs[r], exact[r % n_queries][r]), "pairs of width %d", (int)width);
-        const double divisor = metric == DISTANCE ? 2 : metric == COSINE ? length(w[r], width) : 1;
-        for (int64_t q = 0; q < n_queries; q++) floors[q] = isnan(exact[q][r]) ? 0 : exact[q][r] / divisor;
+        for (int64_t q = 0; q < n_queries; q++) thresholds[q] = isnan(exact[q][r]) ? 0 : exact[q][r];
         screen->list_survivors(&job);
         for (int64_t q = 0; q < n_queries; q++) {
             CHECK(survives(&job, q, r), "kind %d, metric %d, width %d", which, metric, (int)width);
-            floors[q] += 0.05 * length(x[q], width) * (metric == COSINE ? 1 : length(w[r], width));
+            thresholds[q] += 0.05 * (metric == COSINE ? 1 : length(x[q], width) * length(w[r], width));
         }
         if (which != ORDINARY) continue;
         screen->list_survivors(&job);
@@ -90,9 +83,9 @@ static void check_bounds(kind which, int metric, int64_t width, int64_t n_querie
     }
 }
 
-void screen_bounds(const ck_simd *tested, const ck_screen *its_screen) {
+void screen_bounds(const ck_screen *its_screen) {
     const int64_t widths[] = {16, 19, 33, 64, 130, WIDEST}, counts[] = {1, QUERIES, 5};
-    math = tested, screen = its_screen;
+    screen = its_screen;
     for (int i = 0; i < COUNT(widths); i++)
         for (kind which = 0; which < N_KINDS; which++)
             for (int metric = DOT; metric <= DISTANCE; metric++)

@@ -21,7 +21,7 @@ from cykernels import optim
 
 every_kind = pytest.mark.parametrize("kind", KINDS)
 HALVES = FLOATS[:2]
-DATA = Path(__file__).parent / "data"
+DATA = Path(__file__).parents[1] / "data"
 
 
 def snapshot(optimizer):

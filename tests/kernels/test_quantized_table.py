@@ -15,7 +15,7 @@ from numpy.testing import assert_array_equal
 
 from cykernels import QuantizedTable, quantize
 
-DATA = Path(__file__).parent / "data"
+DATA = Path(__file__).parents[1] / "data"
 
 every_format = pytest.mark.parametrize("format", ["rowwise8", "rowwise4", *BLOCK_FORMATS])
 

@@ -11,6 +11,7 @@ from arrays import normal
 from harness import TARGETS, Setting, assert_same_bits, run
 
 import cykernels as ck
+from cykernels._runtime import threads
 
 pytestmark = pytest.mark.skipif(
     (sys.platform, platform.machine()) != ("linux", "x86_64"), reason="needs Linux's fenv_t"
@@ -62,8 +63,8 @@ CALLS = {
 def test_every_thread_computes_in_the_callers_mode(rng, name):
     x = normal(rng, (512, 2048)) * np.float32(1e-39)
 
-    def results(threads):
-        with Setting(TARGETS[0], threads, False).applied():
+    def results(n_threads):
+        with Setting(TARGETS[0], n_threads, False).applied():
             return run(CALLS[name], x)
 
     exact = results(2)  # This also starts the threads, in the default mode.
@@ -83,3 +84,24 @@ def test_a_cut_at_zero_survives_flushing(setting):
     with flushing():
         assert_same_bits(ck.sample(logits, top_k=5, rng=0), want)
         assert ck.search([1], rising, 3).indices.tolist() == [9000, 9001, 9002]
+
+
+@pytest.mark.parametrize("is_interrupted", [False, True])
+def test_the_threads_get_their_own_mode_back(is_interrupted):
+    """Other libraries share them. Here one asks each thread for its mode."""
+    if "GNU" not in threads.openmp_runtime():
+        pytest.skip("needs GNU OpenMP")
+    libm, modes, x = ctypes.CDLL("libm.so.6"), [], np.ones((2000, 64), np.float32)
+
+    @ctypes.CFUNCTYPE(None, ctypes.c_void_p)
+    def note_mode(_):
+        libm.fegetenv(environment := (ctypes.c_uint32 * 8)())
+        modes.append(environment[7] & 0x8040)
+
+    counts = iter([0, 0])
+    with Setting(TARGETS[0], 2, True).applied():
+        ck.softmax(x)
+        with flushing(), contextlib.suppress(StopIteration):
+            ck.search(x, x, 1, progress=lambda _: is_interrupted and next(counts))
+    ctypes.CDLL(threads.__file__).GOMP_parallel(note_mode, None, 2, 0)
+    assert modes == [0, 0]

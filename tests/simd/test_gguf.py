@@ -58,7 +58,7 @@ def test_the_tensors_of_a_file_are_used_in_place(gguf, rng, tmp_path):
 
 
 def test_the_books_recipe_reads_every_type_of_tensor(gguf, rng, tmp_path):
-    text = (Path(__file__).parents[1] / "book/recipes.md").read_text()
+    text = (Path(__file__).parents[2] / "book/recipes.md").read_text()
     cell = next(each for each in text.split("```") if "def read_tensor" in each)
     exec(cell.removeprefix("{code-cell}"), names := {"ck": ck})
     writer, weight = gguf.GGUFWriter(tmp_path / "model.gguf", "llama"), normal(rng, (2, 4, 256))

@@ -15,28 +15,27 @@ static void check_products(const ck_rows *table, int64_t n_queries) {
     static float x[MOST_QUERIES][WIDEST];
     static _Alignas(64) char work[CK_UNPACKED_BYTES];
     const int64_t length = math->quantized_length(table->format, table->n_cols);
-    float *rounded = fenced(4 * n_queries * length), *scores = fenced(4 * n_queries * table->n_rows);
+    float *quantized = fenced(4 * n_queries * length), *scores = fenced(4 * n_queries * table->n_rows);
     for (int64_t q = 0; q < n_queries; q++) {
         for (int64_t i = 0; i < table->n_cols; i++) x[q][i] = random_number();
-        CHECK(math->quantize_query(x[q], table->n_cols, table->format, rounded + q * length), "refused");
+        CHECK(math->quantize_query(x[q], table->n_cols, table->format, quantized + q * length), "refused");
     }
-    for (int way = 0; way < 3; way++) {
-        const int distance = way == 2;
-        if (way) math->score_gguf(*x, WIDEST, n_queries, table, distance, work, scores, table->n_rows);
-        else math->score_quantized(rounded, n_queries, table, work, scores, table->n_rows);
+    for (int way = 0; way < 2; way++) {
+        if (way) math->score_gguf(*x, WIDEST, n_queries, table, work, scores, table->n_rows);
+        else math->score_quantized(quantized, n_queries, table, work, scores, table->n_rows);
         for (int64_t q = 0; q < n_queries; q++)
             for (int64_t r = 0; r < table->n_rows; r++) {
                 double want = 0, size = 0;
                 for (int64_t i = 0; i < table->n_cols; i++) {
                     const double w = decoded[r][i];
-                    want += distance ? -(x[q][i] - w) * (x[q][i] - w) : x[q][i] * w, size += fabs(w);
+                    want += x[q][i] * w, size += fabs(w);
                 }
                 CHECK(fabs(scores[q * table->n_rows + r] - want) <= size / 60000, "%s, %d queries, way %d",
                       CK_TRAITS[table->format].name, (int)n_queries, way);
             }
     }
     x[0][rand() % table->n_cols] = rand() % 2 ? NAN : INFINITY;
-    CHECK(!math->quantize_query(x[0], table->n_cols, table->format, rounded), "not finite");
+    CHECK(!math->quantize_query(x[0], table->n_cols, table->format, quantized), "not finite");
 }
 
 /* Adds the stored bytes to `checksum`. */

@@ -51,4 +51,4 @@ void *fenced(int64_t bytes);
 
 typedef void test(const ck_simd *math);
 test exp_accuracy, log1p_accuracy, half_conversions, tails, output_head, block_formats;
-void screen_bounds(const ck_simd *math, const ck_screen *screen);
+void screen_bounds(const ck_screen *screen);

@@ -1,19 +1,19 @@
-"""The 8-bit screen, which must change no result, and SearchIndex.
+"""The 8-bit screen, which must change no result.
 
 `check` compares small calls, which are not screened, with stressed ones, which are.
 """
 
-import pickle
+import contextlib
 from functools import partial
 
 import numpy as np
 import pytest
-from arrays import STORED, Tensor, fortran, normal, stored_as, strided, swapped
-from harness import TARGETS, Setting, assert_same_bits, check, raises
-from numpy.testing import assert_array_equal
+from arrays import STORED, fortran, normal, stored_as, strided, swapped
+from harness import TARGETS, Setting, assert_same, check
 
 import cykernels as ck
 from cykernels._runtime import dispatch
+from cykernels._scoring.screen import count_ruled_out
 
 METRICS = ["dot", "cosine", "euclidean"]
 every_metric = pytest.mark.parametrize("metric", METRICS)
@@ -37,9 +37,12 @@ def unscreened(function, *args, **kwargs):
         dispatch.use_screen(True)
 
 
-def assert_same(got, want):
-    for each, other in zip(got, want, strict=True):
-        assert_same_bits(each, other)
+@contextlib.contextmanager
+def ruling_out(least=1):
+    """Fails unless the screen ran, and ruled out so many pairs."""
+    before = count_ruled_out()
+    yield
+    assert count_ruled_out() - before >= least
 
 
 def with_specials(rng, x):
@@ -74,7 +77,10 @@ KINDS = {
         np.arange(len(x))[:, None] % 900 < 150, 3 + x / 99, x
     ),
     "sorted": lambda rng, x: x + np.linspace(9, 0, len(x))[:, None] ** 2 % 50,
+    "half zeros": lambda rng, x: x * (np.arange(len(x))[:, None] % 2 == 0),
 }
+# The others leave too many survivors, for some metric or width.
+SCREENABLE = {"normal", "signs", "worst rounding", "duplicates"}
 
 
 @every_metric
@@ -87,8 +93,10 @@ def test_the_screen_changes_no_bit(rng, screened, dtype, kind, metric):
         index = ck.SearchIndex(table, metric)
         for queries in (x, x[:3], x[0]):
             want = unscreened(ck.search, queries, table, k, metric=metric)
-            assert_same(ck.search(queries, table, k, metric=metric), want)
-            assert_same(index.search(queries, k), want)
+            with ruling_out(kind in SCREENABLE and queries is x):
+                assert_same(ck.search(queries, table, k, metric=metric), want)
+            with ruling_out(kind in SCREENABLE and queries is x):
+                assert_same(index.search(queries, k), want)
         for op, limit in [(ck.search, k), (ck.range_search, np.nan_to_num(want.values[-1]))]:
             call = partial(op, None, table[:400], limit, metric=metric)
             assert_same(call(), unscreened(call))
@@ -131,7 +139,8 @@ def test_an_index_gives_the_bits_of_search(rng, screened, layout, stored, metric
     index = ck.SearchIndex(table, metric)
     for count in (1, 2, 14):
         want = unscreened(ck.search, x[:count], table, 3, metric=metric)
-        assert_same(index.search(x[:count], 3), want)
+        with ruling_out():
+            assert_same(index.search(x[:count], 3), want)
 
 
 @pytest.mark.parametrize("queries", [1, 26, None])
@@ -148,23 +157,47 @@ def test_filters(rng, screened, queries):
     ]:
         for op, limit in [(ck.search, 3), (ck.range_search, 12)]:
             want = unscreened(op, x, table, limit, **filters)
-            assert_same(op(x, table, limit, **filters), want)
+            with ruling_out(np.ndim(filters.get("mask")) < 2):  # Not for a list for each query.
+                assert_same(op(x, table, limit, **filters), want)
             assert_same(getattr(index, op.__name__)(x, limit, **filters), want)
 
 
 @every_metric
+@pytest.mark.skipif(not dispatch.current_screen(), reason="needs a screen")
 def test_calls_that_are_large_enough_to_be_screened(rng, metric):
     x, table = normal(rng, (130, 128)), normal(rng, (9000, 128))
     index = ck.SearchIndex(table, metric)
     for queries in (x, x[0]):
         want = unscreened(ck.search, queries, table, 3, metric=metric)
-        assert_same(ck.search(queries, table, 3, metric=metric), want)
-        assert_same(index.search(queries, 3), want)
+        with ruling_out(queries is x and 130 * 5000):
+            assert_same(ck.search(queries, table, 3, metric=metric), want)
+        with ruling_out(want.indices.size // 3 * 5000):
+            assert_same(index.search(queries, 3), want)
+
+
+@pytest.mark.parametrize("dtype", ["f4", "f8"])
+def test_a_zero_row_is_ruled_out_of_a_search_by_cosine(rng, screened, dtype):
+    table, x = normal(rng, (4000, 40), dtype), normal(rng, 40, dtype)
+    table[::2], table[3001] = 0, x * np.finfo(dtype).tiny  # In float32 it is zero or nearly.
+    with ruling_out(3000):
+        assert ck.SearchIndex(table, "cosine").search(x, 3).indices[0] == 3001
+
+
+def test_long_lists_of_candidates_go_through_an_indexs_codes(rng, screened):
+    table, x, keep = normal(rng, (5000, 64)), normal(rng, 64), rng.random(5000) < 0.99
+    index, counts = ck.SearchIndex(table), []
+    for filters in ({"mask": keep}, {"candidates": rng.permutation(np.flatnonzero(keep))}):
+        with Setting(dispatch.current_target(), 1, False).applied():
+            counts.append(count_ruled_out())
+            assert_same(index.search(x, 3, **filters), ck.search(x, table, 3, mask=keep))
+            counts[-1] -= count_ruled_out()
+    assert counts[0] == counts[1] < -4000
 
 
 def test_the_largest_codes_do_not_saturate(screened):
     table = np.ones((100, 4096), np.float32) * np.float32([[-1], [1]] * 50)
-    found = ck.SearchIndex(table).range_search(np.ones(4096), 4096)
+    with ruling_out():
+        found = ck.SearchIndex(table).range_search(np.ones(4096), 4096)
     assert found.indices.tolist() == list(range(1, 100, 2))
 
 
@@ -176,72 +209,3 @@ def test_an_index_rules_out_rows_without_reading_them(rng, screened, tmp_path):
     writable[:] = x
     assert 7 in (found := index.range_search(x, 0.99 * x @ x).indices)
     assert len(found) < 10
-
-
-def read_only_view(array):
-    view = array.view()
-    view.flags.writeable = False
-    return view
-
-
-def locked_for_now(array):
-    array.flags.writeable = False
-    return array
-
-
-@pytest.mark.parametrize(
-    "form",
-    [
-        np.asanyarray,
-        read_only_view,
-        locked_for_now,
-        lambda array: Tensor(read_only_view(array)),
-        lambda array: np.frombuffer(array.data.toreadonly(), array.dtype).reshape(array.shape),
-        lambda array: ck.QuantizedTable(read_only_view(array), 8),
-    ],
-)
-@pytest.mark.parametrize("mmap_mode", [None, "r+", "c"])
-def test_an_index_copies_any_table_that_is_not_mapped_read_only(rng, tmp_path, form, mmap_mode):
-    np.save(tmp_path / "table.npy", ck.quantize(normal(rng, (50, 20))).data)
-    source = np.load(tmp_path / "table.npy", mmap_mode)
-    table = form(source)
-    index, x = ck.SearchIndex(table), np.ones(table.shape[1])
-    want = ck.search(x, table, 5)
-    source.flags.writeable = True
-    source[:] = 0
-    assert_same(index.search(x, 5), want)
-
-
-@pytest.mark.parametrize("shape", [(0, 20), (5, 0), (5, 3), (2, 17_000), (2, 600_000)])
-def test_an_index_of_a_table_that_cannot_be_screened(rng, shape):
-    table, k = normal(rng, shape), min(shape[0], 2)
-    index = ck.SearchIndex(table, "cosine")
-    assert len(index) == shape[0]
-    assert_same(index.search(table, k), ck.search(table, table, k, metric="cosine"))
-
-
-@pytest.mark.parametrize("stored", [STORED[0], STORED[-1]])
-def test_a_pickle_holds_only_the_table_and_the_metric(rng, stored):
-    table = stored_as(normal(rng, (3000, 32)), stored)
-    pickled = pickle.dumps(ck.SearchIndex(table, "euclidean"))
-    assert len(pickled) < len(pickle.dumps(table)) + 100
-    found = pickle.loads(pickled).search(np.ones(32), 4)
-    assert_same(found, ck.search(np.ones(32), table, 4, metric="euclidean"))
-
-
-def test_a_pickle_of_the_first_index_opens():
-    index = pickle.loads(b"ccykernels\nSearchIndex\n(((F1\nl(F5\nllVeuclidean\ntR.")
-    assert_array_equal(index.search([4], 2), [[1, 3], [1, 0]])
-
-
-@pytest.mark.parametrize(
-    ("error", "key", "value"),
-    [
-        (ValueError, "metric", "l2"),
-        (ValueError, "weight", np.ones(3)),
-        (TypeError, "weight", np.ones((2, 2), complex)),
-    ],
-)
-def test_bad_arguments(error, key, value):
-    with raises(error, "SearchIndex", key):
-        ck.SearchIndex(**{"weight": np.eye(2), key: value})

@@ -385,7 +385,7 @@ def test_demo_checks_the_gpu_kernels(gpu, monkeypatch, capsys):
 
 
 def test_the_comparison_with_pytorch_runs(gpu, monkeypatch, capsys, tmp_path):
-    if not (script := Path(__file__).parents[1] / "asv/compare_gpu.py").exists():
+    if not (script := Path(__file__).parents[2] / "asv/compare_gpu.py").exists():
         pytest.skip("needs a clone")
     if gpu.device == "cpu":  # Compiling for the CPU would take half a minute.
         monkeypatch.setattr(gpu.torch, "compile", lambda function, **options: function)

@@ -32,9 +32,9 @@ def test_threads_get_the_bits_that_one_caller_gets():
         cases = [case for name in OPS for case in samples(name, 8)]
         results = [array for case in cases for array in run(case.function, **case.kwargs)]
         for _ in range(5):
-            pooled = ck.expand(np.int32(number), (2**20,))
+            cached = ck.expand(np.int32(number), (2**20,))
             ck.empty_cache()
-            assert (pooled == number).all()
+            assert (cached == number).all()
         return results
 
     alone = work(0)
@@ -155,7 +155,7 @@ def test_ids_offsets_and_labels_rewritten_during_a_call(rng, dtype):
         "ck.softmax(x)",
         "ck.expand(x[0, 0], (2**20,)); ck.empty_cache()",
     ],
-    ids=["idle", "in a kernel", "in the pool"],
+    ids=["idle", "in a kernel", "in the cache"],
 )
 def test_fork_while_another_thread_is(meanwhile):
     statuses = python(f"""

@@ -164,7 +164,7 @@ def test_without_other_threads_a_pickle_holds_the_table_once():
 def test_a_child_forked_during_a_step_has_whole_steps():
     printed = python("""
         import os, signal
-        from test_update_races import counting_optimizer, is_whole, stepping
+        from updates.test_update_races import counting_optimizer, is_whole, stepping
         with stepping(optimizer := counting_optimizer()):
             for _ in range(10):
                 if (child := os.fork()) == 0:

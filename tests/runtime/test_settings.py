@@ -182,7 +182,7 @@ def test_show_config(capsys, setting):
     assert ["threads:", str(granted_threads(setting))] in map(str.split, text.split("\n"))
 
 
-def test_other_arrays_do_not_come_from_the_pool():
+def test_other_arrays_do_not_come_from_the_cache():
     cykernels.expand(np.ones(1), (2**22,))
     with pytest.raises(MemoryError):
         cykernels.expand(np.ones(1), (2**50,))
