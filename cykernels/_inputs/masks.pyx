@@ -2,10 +2,11 @@
 
 cimport numpy as cnp
 from cpython.exc cimport PyErr_CheckSignals
-from libc.stdint cimport int64_t
+from libc.stdint cimport int64_t, uint64_t
 from libc.string cimport memset
 
 from cykernels._inputs.arguments cimport as_array, leading_shape, require_broadcast
+from cykernels._inputs.id_ranges cimport read_once
 from cykernels._inputs.results cimport result_for
 from cykernels._inputs.row_lists cimport RowLists, new_lists, without_repeats
 from cykernels._runtime.dispatch cimport copy, simd_for
@@ -76,16 +77,24 @@ cdef mask_from_lists(op, RowLists lists, int64_t n_rows, bint keeps, other):
     """A mask that keeps just the listed rows or drops them, and drops what `other` does."""
     # Each list has one more place, for the id -1.
     cdef cnp.ndarray places = result_for(op, None, lists.shape + (n_rows + 1,), np.dtype(bool))
-    cdef char *row = places.data + 1
+    cdef char *row = places.data
     cdef const int64_t *ids = lists.ids
-    cdef int64_t i, j, end
-    with nogil:
-        memset(places.data, not keeps, lists.n_lists * (n_rows + 1))
+    cdef uint64_t place
+    cdef bint failed = False
+    cdef int64_t i, j
+    with nogil:  # Checking the ids here saves a copy of them, which may outlast the search.
+        memset(row, not keeps, lists.n_lists * (n_rows + 1))
         for i in range(lists.n_lists):
-            end = lists.starts[i + 1]
-            for j in range(lists.starts[i], end):
-                row[ids[j]] = keeps
+            for j in range(lists.starts[i], lists.starts[i + 1]):
+                place = <uint64_t>read_once(ids + j) + 1
+                if place > <uint64_t>n_rows:
+                    failed = True
+                else:
+                    row[place] = keeps
             row += n_rows + 1
+    if failed:
+        lists.check_ids(op, n_rows, -1)
+        raise IndexError(f"{op}: a list of rows changed during the call, and left their range")
     mask = places[..., 1:]
     return mask if other is None else np.logical_and(mask, other.reshape(n_rows), out=mask)
 

@@ -33,9 +33,22 @@ cdef class RowLists:
             length = max(length, self.starts[i + 1] - self.starts[i])
         return length
 
+    cdef check_ids(self, op, int64_t n_rows, skipped):
+        """It keeps a copy, so that no other thread can change what has been checked."""
+        self.id_array = copy_as(self.id_array, INT64)
+        self.ids = <int64_t *>self.id_array.data
+        if (position := first_bad_id(self.id_array, n_rows, skipped)) < 0:
+            return
+        if cnp.PyArray_Check(self.given):
+            place, ids = place_name(self.name, position, self.given.shape), self.given
+        else:
+            place, ids = self.given.place(position), self.given.ids
+        raise bad_id_error(op, place, ids.flat[position], n_rows)
+
 
 cdef RowLists new_lists(cnp.ndarray ids, cnp.ndarray starts, tuple shape, tuple leading):
     cdef RowLists lists = RowLists.__new__(RowLists)
+    ids = ids if cnp.PyArray_IS_C_CONTIGUOUS(ids) else copy_as(ids, INT64)
     lists.id_array, lists.start_array, lists.shape = ids, starts, shape
     lists.ids, lists.starts = <int64_t *>ids.data, <int64_t *>starts.data
     lists.n_lists = starts.shape[0] - 1
@@ -46,23 +59,21 @@ cdef RowLists new_lists(cnp.ndarray ids, cnp.ndarray starts, tuple shape, tuple 
     return lists
 
 
-cdef RowLists lists_from_array(op, name, cnp.ndarray ids, tuple leading, int64_t n_rows, skipped):
+cdef RowLists lists_from_array(op, name, cnp.ndarray ids, tuple leading):
     """`ids` has the shape (..., N), and its other axes broadcast to `leading`."""
     if not ids.ndim:
         raise ValueError(f"{op}: {name} has shape (); it must have an axis that lists rows")
     cdef int64_t length = ids.shape[ids.ndim - 1], n_lists = 1, i
     require_broadcast(op, name, shape_of(ids), leading + (length,))
     ids = without_repeats(ids)
-    copy = copy_as(as_int64(ids), INT64)
-    if (position := first_bad_id(copy, n_rows, skipped)) >= 0:
-        place = place_name(name, position, shape_of(ids))
-        raise bad_id_error(op, place, (<object>ids).flat[position], n_rows)
     for i in range(ids.ndim - 1):
         n_lists *= ids.shape[i]
     cdef cnp.ndarray starts = empty((n_lists + 1,), INT64)
     for i in range(n_lists + 1):
         (<int64_t *>starts.data)[i] = i * length
-    return new_lists(copy, starts, leading_shape(ids), leading)
+    lists = new_lists(as_int64(ids), starts, leading_shape(ids), leading)
+    lists.name, lists.given = name, ids
+    return lists
 
 
 cdef RowLists as_row_lists(op, name, value, tuple leading, int64_t n_rows):
@@ -72,7 +83,7 @@ cdef RowLists as_row_lists(op, name, value, tuple leading, int64_t n_rows):
     is_array = holds_numbers(value) or is_flat_or_deep_list(value)
     parts = None if is_array else ragged_bags(op, name, value, n_rows)
     if parts is None:
-        return lists_from_array(op, name, as_ids(op, name, value), leading, n_rows, -1)
+        return lists_from_array(op, name, as_ids(op, name, value), leading)
     bags = joined(parts)
     shape = leading if bags.number == math.prod(leading) else (bags.number,)
     if shape not in (leading, (1,), leading[len(leading) - 1:]):
@@ -80,11 +91,10 @@ cdef RowLists as_row_lists(op, name, value, tuple leading, int64_t n_rows):
             f"{op}: {name} has {bags.number} lists; it must have one for each of the "
             f"{math.prod(leading)} queries, or be one flat list"
         )
-    copy = copy_as(as_int64(bags.ids), INT64)
-    if (position := first_bad_id(copy, n_rows, -1)) >= 0:
-        raise bad_id_error(op, bags.place(position), bags.ids.flat[position], n_rows)
     shape = () if bags.number == 1 else shape
-    return new_lists(copy, copy_as(bags.all_starts(), INT64), shape, leading)
+    lists = new_lists(as_int64(bags.ids), copy_as(bags.all_starts(), INT64), shape, leading)
+    lists.given = bags
+    return lists
 
 
 cdef cnp.ndarray without_repeats(cnp.ndarray array):

@@ -42,7 +42,8 @@ def linear(queries, weight, any_bias, any_ids, out):
     leading, n_scores, lists = leading_shape(x), table.stored.n_rows, None
     if any_ids is not None:
         ids = as_ids(op, "ids", any_ids)
-        lists = lists_from_array(op, "ids", ids, leading, table.stored.n_rows, None)
+        lists = lists_from_array(op, "ids", ids, leading)
+        lists.check_ids(op, table.stored.n_rows, None)
         n_scores = ids.shape[ids.ndim - 1]
     result = result_for(op, out, leading + (n_scores,), dtype, (x, bias) + table.arrays())
     if cnp.PyArray_SIZE(result):

@@ -40,6 +40,7 @@ cdef Filters as_filters(
     ) and fits(listed, mask):
         mask, listed = mask_from_lists(op, listed, n_rows, True, mask), None
     elif listed is not None:
+        listed.check_ids(op, n_rows, -1)
         sort_lists(listed)
     elif mask is not None and mask.strides[mask.ndim - 1]:
         share = max_listed_share(table, n_queries, mask.size // n_rows, itemsize, has_codes)
@@ -48,6 +49,7 @@ cdef Filters as_filters(
     if excluded is not None and is_long(excluded, n_rows / 8.0) and fits(excluded, mask):
         mask, excluded = mask_from_lists(op, excluded, n_rows, False, mask), None
     elif excluded is not None:
+        excluded.check_ids(op, n_rows, -1)
         sort_lists(excluded)
 
     filters.listed, filters.excluded = listed, excluded

@@ -1,7 +1,7 @@
 """The screen rules rows out of a search with products of 8-bit integers.
 
 The metric scores the rows that survive, so the screen changes no result, and each block can go
-through it or not. If too many pairs survive, the next try waits for twice as many rows.
+through it or not. Each time that too many pairs survive, it waits twice as long for its next try.
 """
 
 cimport cython
@@ -36,6 +36,7 @@ cdef enum:  # A thread's buffers.
 
 cdef struct State:  # A thread's.
     int64_t n_seen, next_try  # Rows, for these queries. Until the second, no block is screened.
+    int64_t wait  # How many rows the next failure leaves unscreened.
     int64_t n_rows  # Of the next block that is.
     bint has_queries  # Whether they are encoded.
     int64_t n_survivors  # In the block, so far.
@@ -130,6 +131,7 @@ cdef class Screen:
         # Rows have thresholds only in a symmetric search, whose queries bring their own too.
         state.next_try = 0 if self.row_thresholds else self.n_unscreened
         state.n_rows = max(state.next_try, self.codes.kernel.panel_rows)
+        state.wait = 2 * state.n_rows
 
     cdef bint choose_block(self, int thread, int64_t n_left, int64_t *n_rows) noexcept nogil:
         """Whether to screen the next block. It may change the block's number of rows."""
@@ -192,7 +194,8 @@ cdef class Screen:
         # A few queries for which all survive do not stop the screen, if many more are to come.
         cdef int64_t n_counted = min(group.slot + 2 * CK_QUERY_GROUP, group.task.queries.count)
         if state.n_survivors > self.max_share * n_counted * n_rows:
-            state.next_try, state.n_rows = 2 * state.n_seen, self.codes.kernel.panel_rows
+            state.next_try, state.wait = state.n_seen + state.wait, 2 * state.wait
+            state.n_rows = self.codes.kernel.panel_rows
             return False
         for i in range(state.starts[n_queries]):
             job.places[i] = number_at(&group.rows, job.places[i])

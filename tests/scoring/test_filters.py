@@ -265,3 +265,12 @@ def test_an_exception_in_progress_ends_the_search(op):
         op([0.0], np.broadcast_to(1.0, (2**46, 1)), 1, progress=lambda n: 1 / 0)
     with raises(TypeError, op.__name__, "progress"):
         op([1], TABLE, 1, progress=True)
+
+
+@both_lists
+@pytest.mark.parametrize("bad", [-2, 6000, 2**63 - 1, -(2**63)])
+def test_a_bad_id_in_a_list_so_long_that_it_becomes_a_mask(key, bad):
+    ids = np.arange(-1, 6000)
+    ids[[4000, 5000]] = bad
+    with raises(IndexError, "search", f"{key}[4000] is {bad},"):
+        search([1], np.ones((6000, 1)), 1, **{key: ids})
