@@ -96,7 +96,7 @@ cdef int score_table(
     cdef WriteScores write = WriteScores.__new__(WriteScores)
     write.out, write.stride, write.itemsize = <char *>&out[0, 0], out.strides[0], sizeof(real)
     write.bias, write.has_own_lists = NULL if bias is None else <char *>&bias[0], source.n_runs > 1
-    cdef double work = product.work()
+    cdef double work = product.estimate_time()
     cdef Team team = start_team(work, out.shape[0] * out.shape[1])
     split = product.plan_split(count_tasks(work, team.n_threads), team.n_threads)
     cdef Engine engine = new_engine(source.make_tasks(x.shape[0], split), product, write, team)
@@ -118,7 +118,7 @@ cdef class WriteScores(Reduction):
     cdef bint has_own_lists
 
     cdef void prepare(self, int thread, Scores *scores) noexcept nogil:
-        cdef int64_t col = scores.rows.first - (scores.task.first_row if self.has_own_lists else 0)
+        cdef int64_t col = scores.rows.first - self.has_own_lists * scores.task.first_place
         scores.data = self.out + number_at(&scores.queries, 0) * self.stride + col * self.itemsize
         scores.stride = self.stride
 

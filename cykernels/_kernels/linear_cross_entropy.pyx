@@ -95,7 +95,7 @@ cdef int score_labels(
     source = new_source(table, queries.format, None)
     cdef Product product = choose_dot_product(source, queries, False)
     cdef int64_t query, n_queries = x.shape[0], n_tasks = 1
-    cdef double work = product.work() + n_queries * (0.3 * source.n_rows + 60)
+    cdef double work = product.estimate_time() + n_queries * (0.3 * source.n_rows + 60)
     while n_tasks < MAX_TASKS and work > 2 * n_tasks * MIN_TASK_WORK:
         n_tasks *= 2
     cdef Tasks tasks = source.make_tasks(n_queries, product.plan_split(n_tasks, min(n_tasks, 8)))
@@ -144,7 +144,7 @@ cdef inline void reduce_query(
     cdef int64_t first = scores.rows.first, count = scores.rows.count
     cdef Totals *totals = totals_of(sums.totals, scores.task.part, query)
     cdef const real *weights = <const real *>sums.weights + first if sums.weights else NULL
-    if first == scores.task.first_row:
+    if first == scores.task.first_place:
         totals.others, totals.gaps = LogSumExp(-INFINITY, 0), Gaps(-INFINITY, 0, 0)
     if sums.bias:
         simd_for(sizeof(real)).add(logits, <const real *>sums.bias + first, count)

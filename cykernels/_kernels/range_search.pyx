@@ -12,7 +12,6 @@ from cython.parallel cimport prange
 from libc.stdint cimport INT64_MAX, int64_t
 from libc.string cimport memcpy
 
-from cykernels._inputs.arguments cimport as_number
 from cykernels._inputs.results cimport result_for
 from cykernels._runtime.threads cimport Team, check_signals, enter_team, finish_team, start_team
 from cykernels._runtime.workspace cimport new_workspace
@@ -26,8 +25,6 @@ from cykernels._shared.sorting cimport N_COUNTERS, argsort
 from cykernels._simd.api cimport real
 
 import math
-
-import numpy as np
 
 from cykernels._inputs.arguments import FLOAT64, INT64, as_size
 
@@ -44,7 +41,7 @@ def range_search(queries, weight, threshold, metric, mask, candidates, exclude, 
     """Returns the values, the indices and the offsets."""
     op = "range_search"
     cdef Search job = check_search(op, queries, weight, metric, progress)
-    cdef double least = least_score(op, threshold, job.dtype, job.metric.is_distance)
+    cdef double least = job.least_score(threshold)
     max_results = as_size(op, "max_results", limit)
     offsets = result_for(op, None, (math.prod(job.leading) + 1,), INT64)
     job.add_filters(mask, candidates, exclude)
@@ -72,26 +69,11 @@ def range_search(queries, weight, threshold, metric, mask, candidates, exclude, 
     return values, indices, offsets
 
 
-cdef double least_score(op, threshold, cnp.dtype dtype, bint is_distance) except? -1:
-    """The least value of `dtype` for which NumPy finds `value >= threshold`, or for a distance the
-    negative of the greatest with `value <= threshold`."""
-    number = as_number(op, "threshold", threshold)
-    if number != number:
-        raise ValueError(f"{op}: threshold is nan; it must be a number")
-    number = -number if is_distance else number
-    with np.errstate(all="ignore"):
-        least = (<object>dtype).type(number)
-        # NumPy rounds a Python number to the values' dtype, but not one of its own.
-        if isinstance(threshold, np.generic | np.ndarray) and float(least) < number:
-            least = np.nextafter(least, np.inf)
-    return least
-
-
 cdef int find_hits(const real[:, ::1] x, Search job, Hits hits) except -1:
     job.bind_metric(as_rows(&x[0, 0], x.shape[0], x.shape[1]))
     cdef Screen screen = plan_screen(job.metric, job.codes, 0)
-    cdef bint is_triangular = job.is_against_itself and job.filters.listed is None
-    cdef double work = job.metric.work()
+    cdef bint is_triangular = job.is_symmetric()
+    cdef double work = job.metric.estimate_time()
     cdef Team team = start_team(work, max(x.shape[0], job.metric.source.n_rows))
     cdef int64_t n_tasks = count_tasks(work, team.n_threads) * (1 + is_triangular)
     split = job.metric.plan_split(n_tasks, team.n_threads)

@@ -1,6 +1,6 @@
 """search: each query's k best rows.
 
-The engine scores the rows by the metric, behind the screen where that pays, and `TopK` keeps the
+The engine scores the rows by the metric, behind the screen where that pays, and `KBest` keeps the
 best. A table against itself is searched in symmetric rounds for as long as those gain.
 """
 
@@ -18,11 +18,11 @@ from cykernels._scoring.engine cimport Engine, new_engine
 from cykernels._scoring.products cimport as_rows
 from cykernels._scoring.screen cimport Screen, plan_screen
 from cykernels._scoring.searches cimport Search, check_search
-from cykernels._scoring.symmetric cimport SymmetricTopK
+from cykernels._scoring.symmetric cimport SymmetricKBest
 from cykernels._scoring.tasks cimport (
     FEW_QUERIES, TASK_WORK, Split, Tasks, count_tasks, new_grid, run_of,
 )
-from cykernels._scoring.top_k cimport TopK
+from cykernels._scoring.k_best cimport KBest
 from cykernels._simd.api cimport real
 
 from cykernels._inputs.arguments import FLOAT64, INT64
@@ -63,14 +63,16 @@ cdef int search_table(
     cdef int64_t n_queries = x.shape[0], k = values.shape[1], n_done = 0, query, i
     job.bind_metric(as_rows(&x[0, 0], n_queries, x.shape[1]))
     cdef Screen screen = plan_screen(job.metric, job.codes, k)
-    cdef double work = job.metric.work(), result_work = RESULT_WORK * n_queries * k
+    cdef double work = job.metric.estimate_time(), result_work = RESULT_WORK * n_queries * k
     cdef Team team = start_team(work + result_work, max(n_queries, job.metric.source.n_rows))
-    cdef TopK top_k = TopK.__new__(TopK)
-    top_k.bind(job.filters, &values[0, 0], &indices[0, 0], k, sizeof(real))
-    if job.is_symmetric() and work >= limits.least_symmetric_work * result_work:
-        n_done = search_in_rounds(job, top_k, screen, team)
+    cdef KBest k_best = KBest.__new__(KBest)
+    k_best.bind(job.filters, &values[0, 0], &indices[0, 0], k, sizeof(real))
+    if job.is_symmetric() and not job.filters.mask and job.filters.excluded is None and (
+        work >= limits.least_symmetric_work * result_work
+    ):
+        n_done = search_in_rounds(job, k_best, screen, team)
     if n_done < n_queries:
-        run(plan_tasks(job, top_k, screen, team, n_done, result_work), job, top_k, screen, team)
+        run(plan_tasks(job, k_best, screen, team, n_done, result_work), job, k_best, screen, team)
     if job.metric.is_distance:
         with nogil:
             for query in range(n_queries):
@@ -80,8 +82,8 @@ cdef int search_table(
     return 0
 
 
-cdef run(Tasks tasks, Search job, TopK top_k, Screen screen, Team team):
-    cdef Engine engine = new_engine(tasks, job.metric, top_k, team, screen, job.progress)
+cdef run(Tasks tasks, Search job, KBest k_best, Screen screen, Team team):
+    cdef Engine engine = new_engine(tasks, job.metric, k_best, team, screen, job.progress)
     cdef int thread
     while engine.resume():
         for thread in prange(team.n_threads, nogil=True, num_threads=team.n_threads):
@@ -89,17 +91,17 @@ cdef run(Tasks tasks, Search job, TopK top_k, Screen screen, Team team):
 
 
 cdef Tasks plan_tasks(
-    Search job, TopK top_k, Screen screen, Team team, int64_t n_done, double result_work
+    Search job, KBest k_best, Screen screen, Team team, int64_t n_done, double result_work
 ):
     """For the queries from `n_done` on."""
     cdef int64_t n_queries = job.metric.queries.n_rows, n_rows = job.metric.source.n_rows
-    cdef double work = job.metric.work()
+    cdef double work = job.metric.estimate_time()
     # Threads that share queries each sort their own best, so a large k gets fewer tasks.
     if job.metric.source.n_runs == 1:
         work *= min(1, TASK_WORK / (50 * result_work))
     cdef Split split = job.metric.plan_split(count_tasks(work, team.n_threads), team.n_threads)
-    split.max_queries = min(split.max_queries, top_k.max_queries())
-    split.max_parts = max(n_rows // (8 * top_k.k), 1)
+    split.max_queries = min(split.max_queries, k_best.max_queries())
+    split.max_parts = max(n_rows // (8 * k_best.k), 1)
     if screen is not None and screen.splits_queries and n_queries >= FEW_QUERIES * team.n_threads:
         split.max_parts = 1
     if n_done:
@@ -107,10 +109,10 @@ cdef Tasks plan_tasks(
     return job.metric.source.make_tasks(n_queries, split)
 
 
-cdef int64_t search_in_rounds(Search job, TopK top_k, Screen screen, Team team) except -1:
+cdef int64_t search_in_rounds(Search job, KBest k_best, Screen screen, Team team) except -1:
     """Returns how many queries are done."""
-    cdef SymmetricTopK rounds = SymmetricTopK.__new__(SymmetricTopK)
-    rounds.bind(job.filters, top_k.scores, top_k.rows, top_k.k, top_k.itemsize)
+    cdef SymmetricKBest rounds = SymmetricKBest.__new__(SymmetricKBest)
+    rounds.bind(job.filters, k_best.scores, k_best.rows, k_best.k, k_best.itemsize)
     rounds.start_table(job.metric.source.n_rows)
     cdef Split split = job.metric.plan_split(1, 1)
     split.max_queries = min(split.max_queries, rounds.max_queries())

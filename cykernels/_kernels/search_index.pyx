@@ -39,9 +39,9 @@ cdef int encode_table(Metric metric, Codes codes, byte[:, ::1] panels) except -1
     """A task is a block of rows."""
     cdef int64_t n_rows = metric.source.n_rows, n_cols = metric.n_cols, first, end = 0, row
     cdef int64_t block_rows = round_up(BLOCK_VALUES // n_cols, CK_MAX_PANEL_ROWS)
-    cdef Team team = start_team(4 * metric.work(), ceil_div(n_rows, block_rows))
+    cdef Team team = start_team(4 * metric.estimate_time(), ceil_div(n_rows, block_rows))
     cdef int64_t slice_rows = round_up(SLICE_SIZE // n_cols, block_rows) * team.n_threads
-    metric.source.allocate(team.n_threads, block_rows, metric.stages_rows() * n_cols)
+    metric.source.allocate(team.n_threads, block_rows, metric.stages_rows(1) * n_cols)
     cdef float[:, :, ::1] work = new_workspace(team.n_threads, 1, screen_work_bytes(n_cols) // 4, 4)
     while end < n_rows:
         check_signals()

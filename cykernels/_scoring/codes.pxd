@@ -13,7 +13,7 @@ cdef class Codes:
     cdef Bound bound
     cdef Workspace centre
     cdef object panel_array
-    cdef char *panels  # Every row's codes in the source's order, or NULL if they are not kept.
+    cdef char *panels  # Every row's codes in the table's order, or NULL if they are not kept.
 
     cdef bint are_usable(self) noexcept
     cdef keep_panels(self, op, int64_t n_rows, int64_t n_cols)

@@ -29,7 +29,7 @@ cdef bint can_encode(Metric metric) noexcept:
     """Encoding takes whole rows, which must be in place if they are too wide to stage."""
     return screen_kernel and metric.bound != NO_BOUND and (
         MIN_COLS <= metric.n_cols <= CK_MAX_SCREENED_COLS
-        and not (metric.is_chunked() and metric.stages_rows())
+        and not (metric.is_chunked() and metric.stages_rows(metric.queries.n_rows))
     )
 
 
@@ -76,7 +76,9 @@ cdef Workspace find_centre(Metric metric):
         total = total if isfinite(total) else 0
         set_real(centre, i, size, total / rows.count)
         squares += (total / rows.count) ** 2
-    for i in range(0 if metric.bound == DISTANCE_BOUND else n_cols):
+    if metric.bound == DISTANCE_BOUND:
+        return space
+    for i in range(n_cols):
         # Squares that have underflowed would give a direction whose length is not 1.
         (<float *>centre)[i] = get_real(centre, i, size) / sqrt(squares) if squares > 1e-280 else 0
     return space

@@ -98,7 +98,7 @@ cdef class RowProduct(Product):
         for query in range(queries.n_rows if is_quantized(self.format) else 0):
             if not self.simd.suits_codes(self.query_at(query, 0), self.n_cols):
                 self.format = queries.format
-        cdef bint is_staged = self.stages_rows()
+        cdef bint is_staged = self.stages_rows(1)
         cdef int64_t n_whole = self.row_unit if is_staged else queries.n_rows // source.n_runs
         if n_whole * self.n_cols * self.itemsize > MAX_UNCUT_BYTES:
             self.chunk_cols, self.block_rows = small_chunk_cols(self.itemsize), CK_MAX_PANEL_ROWS
@@ -133,7 +133,7 @@ cdef class RowProduct(Product):
             self.simd.pack_query(self.query_at(query, col), n_cols, self.format, packed)
 
     cdef void multiply(
-        self, int thread, const Loaded *chunk, Selection queries, int64_t place, char *out,
+        self, int thread, const Loaded *chunk, Selection queries, int64_t slot, char *out,
         int64_t step,
     ) noexcept nogil:
         self.simd.score_rows(self.packed.buffer(thread, 0), queries.count, &chunk.rows, out, step)
@@ -178,7 +178,7 @@ cdef class PanelProduct(Product):
             self.simd.pack_panels(&chunk.rows, panels)
 
     cdef void multiply(
-        self, int thread, const Loaded *chunk, Selection queries, int64_t place, char *out,
+        self, int thread, const Loaded *chunk, Selection queries, int64_t slot, char *out,
         int64_t step,
     ) noexcept nogil:
         """Each query prefetches its share of the next block."""
@@ -189,7 +189,7 @@ cdef class PanelProduct(Product):
         cdef int64_t share = 0 if rows.in_cache or self.is_chunked() else n_bytes // chunk.n_queries
         self.simd.score_panels(
             &x, self.panels.buffer(thread, 0), rows.n_rows,
-            <uintptr_t>rows.data + <uintptr_t>(n_bytes + place * share), queries.count * share,
+            <uintptr_t>rows.data + <uintptr_t>(n_bytes + slot * share), queries.count * share,
             out, step,
         )
 
@@ -203,20 +203,21 @@ cdef class GgufProduct(Product):
     cdef bind(self, RowSource source, Rows queries):
         Product.bind(self, source, queries)
         self.format, self.row_unit = source.stored.dtype.format, CK_MAX_PANEL_ROWS
-        row_bytes = 4 * self.n_cols if self.stages_rows() else row_bytes_of(source.stored)
+        row_bytes = 4 * self.n_cols if self.stages_rows(1) else row_bytes_of(source.stored)
         n_rows = min(CACHED_BLOCK_BYTES // row_bytes, MAX_CACHED_ROWS)
         self.block_rows = round_up(n_rows, CK_MAX_PANEL_ROWS)
 
-    cdef double work(self) noexcept:
+    cdef double estimate_time(self) noexcept:
         """Unpacking a row takes about as long as a few products with it."""
-        return Product.work(self) + 0.1 * self.source.n_runs * self.source.n_rows * self.n_cols
+        n_values = <double>self.source.n_runs * self.source.n_rows * self.n_cols
+        return Product.estimate_time(self) + 0.1 * n_values
 
     cdef allocate(self, int n_threads, int64_t max_queries, int64_t max_rows):
         Product.allocate(self, n_threads, max_queries, max_rows)
         self.tiles = new_workspace(n_threads, 1, CK_UNPACKED_BYTES // 4, 4)
 
     cdef void multiply(
-        self, int thread, const Loaded *chunk, Selection queries, int64_t place, char *out,
+        self, int thread, const Loaded *chunk, Selection queries, int64_t slot, char *out,
         int64_t step,
     ) noexcept nogil:
         cdef int64_t first = number_at(&queries, 0)

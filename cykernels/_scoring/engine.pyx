@@ -1,4 +1,4 @@
-"""The one loop that scores queries against rows. A kernel runs it so:
+"""The loop that scores queries against rows. A kernel runs it so:
 
     engine = new_engine(tasks, product, reduction, team)
     while engine.resume():
@@ -37,7 +37,8 @@ cdef enum:  # A thread's buffers.
 cdef struct Cursor:  # Where a thread is.
     Task task
     bint has_task
-    int64_t row  # The place of the task's next block.
+    int64_t place  # Of the task's next block.
+    int64_t last_row  # Of the table, in the latest block.
     int64_t next_task, end_task  # Of those that it has taken.
     double n_pairs  # That it has dealt with.
 
@@ -93,7 +94,7 @@ cdef class Engine:
         cdef Cursor *cursor = cursor_of(self, thread)
         cdef double n_products = 0
         while not self.reduction.is_stopped:
-            if cursor.row == cursor.task.end_row and not start_next_task(self, thread, cursor):
+            if cursor.place == cursor.task.end_place and not start_next_task(self, thread, cursor):
                 return
             n_pairs = score_next_block(self, thread, cursor)
             cursor.n_pairs += n_pairs
@@ -126,16 +127,15 @@ cdef bint start_next_task(Engine engine, int thread, Cursor *cursor) noexcept no
         cursor.end_task = min(cursor.next_task + engine.batch_size, engine.tasks.count)
     cdef bint has_task = cursor.next_task < cursor.end_task
     cdef Task task = engine.tasks.task_at(cursor.next_task) if has_task else cursor.task
-    cdef bint keeps_queries = has_task and cursor.has_task and (
-        are_same(task.queries, cursor.task.queries)
-    )
+    cdef bint keeps_queries = has_task and cursor.has_task and continues(engine, cursor, &task)
     if cursor.has_task and not keeps_queries:
         engine.reduction.finish(thread, &cursor.task)
     cursor.has_task = has_task
     if not has_task:
         return False
-    cursor.task, cursor.row, cursor.next_task = task, task.first_row, cursor.next_task + 1
+    cursor.task, cursor.place, cursor.next_task = task, task.first_place, cursor.next_task + 1
     if not keeps_queries:
+        cursor.last_row = -1
         engine.product.start(thread, task.queries)
         engine.reduction.start(thread, &cursor.task)
         if engine.screen is not None:
@@ -143,22 +143,27 @@ cdef bint start_next_task(Engine engine, int thread, Cursor *cursor) noexcept no
     return True
 
 
-cdef inline bint are_same(Selection a, Selection b) noexcept nogil:
-    return a.ids == b.ids and a.first == b.first and a.step == b.step and a.count == b.count
+cdef inline bint continues(Engine engine, const Cursor *cursor, const Task *task) noexcept nogil:
+    """Whether a task has the thread's queries, and only later rows."""
+    cdef Selection a = cursor.task.queries, b = task.queries
+    if a.ids != b.ids or a.first != b.first or a.step != b.step or a.count != b.count:
+        return False
+    rows = engine.product.source.select(task.first_place, task.end_place - task.first_place)
+    return not rows.count or number_at(&rows, 0) > cursor.last_row
 
 
 cdef int64_t score_next_block(Engine engine, int thread, Cursor *cursor) noexcept nogil:
     """Returns its number of pairs."""
-    cdef int64_t n_left = cursor.task.end_row - cursor.row, n_rows = engine.product.block_rows
+    cdef int64_t n_left = cursor.task.end_place - cursor.place, n_rows = engine.product.block_rows
     if not n_left:  # The task is empty.
         return 0
     cdef bint is_screened = engine.screen is not None and (
         engine.screen.choose_block(thread, n_left, &n_rows)
     )
     n_rows = min(n_rows, n_left)
-    rows = engine.product.source.select(cursor.row, n_rows)
+    rows = engine.product.source.select(cursor.place, n_rows)
     score_block(engine, thread, &cursor.task, rows, is_screened, False)
-    cursor.row += n_rows
+    cursor.place, cursor.last_row = cursor.place + n_rows, number_at(&rows, n_rows - 1)
     n_sampled = engine.reduction.end_block(thread, n_rows, n_left - n_rows)
     if n_sampled:
         score_sample(engine, thread, cursor, n_sampled)
@@ -167,13 +172,13 @@ cdef int64_t score_next_block(Engine engine, int thread, Cursor *cursor) noexcep
 
 cdef void score_sample(Engine engine, int thread, Cursor *cursor, int64_t size) noexcept nogil:
     """So many rows, spread evenly over the rest of the task."""
-    cdef Selection sample = engine.product.source.select(cursor.row, size)
-    sample.step = (cursor.task.end_row - cursor.row) // size
-    cdef int64_t place = 0
-    while place < size:
-        rows = subset(sample, place, engine.product.block_rows)
+    cdef Selection sample = engine.product.source.select(cursor.place, size)
+    sample.step *= (cursor.task.end_place - cursor.place) // size
+    cdef int64_t n_done = 0
+    while n_done < size:
+        rows = subset(sample, n_done, engine.product.block_rows)
         score_block(engine, thread, &cursor.task, rows, False, True)
-        place += rows.count
+        n_done += rows.count
     engine.reduction.end_sample(thread)
 
 

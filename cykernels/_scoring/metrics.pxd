@@ -2,7 +2,7 @@ from libc.stdint cimport int64_t
 
 from cykernels._runtime.workspace cimport Workspace
 from cykernels._scoring.products cimport Product
-from cykernels._simd.api cimport Rows, ScaledSums, Term
+from cykernels._simd.api cimport Format, Rows, ScaledSums, Term
 
 
 cdef enum Bound:  # What the screen can put on a metric's scores.
@@ -18,6 +18,7 @@ cdef class Metric(Product):
     cdef Workspace panels
 
     cdef bint reads_rows_twice(self) noexcept
+    cdef Format format_for(self, int64_t n_queries) noexcept nogil
     cdef void pack(self, int thread, const Rows *rows) noexcept nogil
     cdef void sum_terms(
         self, int thread, Term term, const char **queries, int64_t n_queries, const Rows *rows,

@@ -19,8 +19,8 @@ from cykernels._scoring.sources cimport RowSource
 from cykernels._scoring.tasks cimport FEW_QUERIES, count_groups, group_at
 from cykernels._shared.tiles cimport TILE_BYTES, get_real, round_up, set_real
 from cykernels._simd.api cimport (
-    CK_MAX_PANEL_ROWS, CK_MIN_WIDE_COLS, CK_NONE_PASS, CK_QUERY_GROUP, CK_SOME_OUT_OF_RANGE, Rows,
-    ScaledSums, Selection, Term, Tile, number_at,
+    CK_MAX_PANEL_ROWS, CK_MIN_WIDE_COLS, CK_NONE_PASS, CK_QUERY_GROUP, CK_SOME_OUT_OF_RANGE,
+    Format, Rows, ScaledSums, Selection, Term, Tile, number_at,
 )
 
 
@@ -52,10 +52,10 @@ cdef class Metric(Product):
             self.format = source.stored.dtype.format
         cdef int64_t row_bytes = self.max_chunk_cols() * self.itemsize, most = MAX_CACHED_ROWS
         has_contiguous_rows = source.stored.col_stride == source.stored.dtype.itemsize
-        if n_queries == 1 and not (self.stages_rows() or self.reads_rows_twice()):
+        if n_queries == 1 and not (self.stages_rows(1) or self.reads_rows_twice()):
             n_bytes, row_bytes = STREAMED_BLOCK_BYTES, row_bytes_of(source.stored)
             most = MAX_STREAMED_ROWS if source.n_runs == 1 else most
-        elif n_queries <= 2 and self.stages_rows() and has_contiguous_rows:
+        elif n_queries <= 2 and self.stages_rows(1) and has_contiguous_rows:
             n_bytes, self.row_unit = TILE_BYTES, 4  # Decoding takes the time, and L1 speeds it up.
         elif n_queries < FEW_QUERIES:
             n_bytes //= 2  # Memory then matters too, and the next block needs room in L2.
@@ -64,11 +64,12 @@ cdef class Metric(Product):
     cdef bint reads_rows_twice(self) noexcept:
         return self.n_cols < CK_MIN_WIDE_COLS
 
-    cdef bint stages_rows(self) noexcept:
-        return Product.stages_rows(self) or (
-            self.format != self.queries.format
-            and self.queries.n_rows // self.source.n_runs > MAX_CONVERTING_QUERIES
-        )
+    cdef bint stages_rows(self, int64_t n_queries) noexcept:
+        return not self.source.is_in_place(self.format_for(n_queries), self.cols_from(0))
+
+    cdef Format format_for(self, int64_t n_queries) noexcept nogil:
+        cdef bint decodes = n_queries > MAX_CONVERTING_QUERIES and self.n_cols >= CK_MIN_WIDE_COLS
+        return self.queries.format if decodes else self.format
 
     cdef allocate(self, int n_threads, int64_t max_queries, int64_t max_rows):
         Product.allocate(self, n_threads, max_queries, max_rows)
@@ -79,8 +80,7 @@ cdef class Metric(Product):
     cdef void load_chunk(
         self, int thread, Selection queries, Selection rows, Loaded *chunk
     ) noexcept nogil:
-        cdef bint decodes = queries.count > MAX_CONVERTING_QUERIES and self.panels is None
-        format = self.queries.format if decodes else self.format
+        format = self.format_for(queries.count)
         chunk.rows = self.source.load(thread, rows, chunk.col, self.cols_from(chunk.col), format)
         self.pack(thread, &chunk.rows)
 
@@ -89,7 +89,7 @@ cdef class Metric(Product):
             self.simd.pack_narrow(rows, self.panels.buffer(thread, 0))
 
     cdef void multiply(
-        self, int thread, const Loaded *chunk, Selection queries, int64_t place, char *out,
+        self, int thread, const Loaded *chunk, Selection queries, int64_t slot, char *out,
         int64_t step,
     ) noexcept nogil:
         cdef const char *addresses[CK_QUERY_GROUP]
@@ -100,12 +100,12 @@ cdef class Metric(Product):
         if self.panels is not None:
             self.sum_terms(thread, self.term, addresses, queries.count, &rows, out, step)
             return
-        if n_bytes and place < PREFETCHING_QUERIES and not (rows.in_cache or self.is_chunked()):
+        if n_bytes and slot < PREFETCHING_QUERIES and not (rows.in_cache or self.is_chunked()):
             share = n_bytes // min(chunk.n_queries, PREFETCHING_QUERIES)
-        rows.in_cache |= place > 0
+        rows.in_cache |= slot > 0
         self.simd.sum_wide(
             self.term, addresses, queries.count, &rows,
-            <uintptr_t>rows.data + <uintptr_t>(n_bytes + place * share), queries.count * share,
+            <uintptr_t>rows.data + <uintptr_t>(n_bytes + slot * share), queries.count * share,
             out, step,
         )
 
@@ -147,8 +147,8 @@ cdef class Euclidean(Metric):
     def __cinit__(self):
         self.term, self.bound, self.is_distance = CK_SQUARED_DIFFERENCE, DISTANCE_BOUND, True
 
-    cdef void score(self, int thread, Scores *scores, int64_t place) noexcept nogil:
-        Metric.score(self, thread, scores, place)
+    cdef void score(self, int thread, Scores *scores, int64_t slot) noexcept nogil:
+        Metric.score(self, thread, scores, slot)
         cdef int64_t i, j
         for i in range(scores.queries.count):
             values = scores_of(scores, i)
@@ -158,7 +158,7 @@ cdef class Euclidean(Metric):
             scores.skipped |= (verdict == CK_NONE_PASS) << i
             for j in range(scores.rows.count if verdict == CK_SOME_OUT_OF_RANGE else 0):
                 scale = get_real(values, j, self.itemsize)
-                if scale > 0:
+                if scale > 0:  # No negated distance is, so it stands for the pair's scale.
                     query, row = number_at(&scores.queries, i), number_at(&scores.rows, j)
                     squares = self.scaled_sums(query, row, scale, scale).squared_differences
                     set_real(values, j, self.itemsize, -sqrt(squares) / scale)
@@ -221,8 +221,8 @@ cdef class Cosine(Metric):
             memset(squares, 0, chunk.n_rows * self.itemsize)
         self.simd.add(squares, terms, chunk.n_rows)
 
-    cdef void score(self, int thread, Scores *scores, int64_t place) noexcept nogil:
-        Metric.score(self, thread, scores, place)
+    cdef void score(self, int thread, Scores *scores, int64_t slot) noexcept nogil:
+        Metric.score(self, thread, scores, slot)
         cdef const char *squares = self.norms.buffer(thread, ROW_SQUARES)
         cdef const char *inverses = self.norms.buffer(thread, INVERSE_NORMS)
         cdef bint has_rows_out_of_range = self.norms.buffer(thread, ANY_OUT_OF_RANGE)[0]

@@ -34,19 +34,19 @@ cdef class Product:
     cdef Workspace loaded, sums
 
     cdef bind(self, RowSource source, Rows queries)
-    cdef double work(self) noexcept
+    cdef double estimate_time(self) noexcept
     cdef Split plan_split(self, int64_t n_tasks, int64_t n_threads) noexcept
-    cdef bint stages_rows(self) noexcept
+    cdef bint stages_rows(self, int64_t n_queries) noexcept
     cdef allocate(self, int n_threads, int64_t max_queries, int64_t max_rows)
     cdef void start(self, int thread, Selection queries) noexcept nogil
     cdef void load(self, int thread, Selection queries, Selection rows) noexcept nogil
-    cdef void score(self, int thread, Scores *scores, int64_t place) noexcept nogil
+    cdef void score(self, int thread, Scores *scores, int64_t slot) noexcept nogil
 
     cdef void load_chunk(
         self, int thread, Selection queries, Selection rows, Loaded *chunk
     ) noexcept nogil
     cdef void multiply(
-        self, int thread, const Loaded *chunk, Selection queries, int64_t place, char *out,
+        self, int thread, const Loaded *chunk, Selection queries, int64_t slot, char *out,
         int64_t step,
     ) noexcept nogil
 

@@ -25,7 +25,7 @@ cdef class Product:
         self.simd, self.n_cols = simd_for(self.itemsize), queries.n_cols
         self.chunk_cols, self.row_unit, self.max_queries = queries.n_cols, 16, MAX_TASK_QUERIES
 
-    cdef double work(self) noexcept:
+    cdef double estimate_time(self) noexcept:
         """About how many nanoseconds the whole call would take on one thread."""
         cdef double n_queries = self.queries.n_rows, n_runs = self.source.n_runs
         cdef double reading = n_runs * self.source.row_time(self.format)
@@ -38,11 +38,13 @@ cdef class Product:
         most = min(most, self.max_queries)
         return Split(n_tasks, n_threads, most, self.source.n_rows, self.row_unit)
 
-    cdef bint stages_rows(self) noexcept:
+    cdef bint stages_rows(self, int64_t n_queries) noexcept:
+        """Whether a load for so many queries goes through the source's buffer."""
         return not self.source.is_in_place(self.format, self.cols_from(0))
 
     cdef allocate(self, int n_threads, int64_t max_queries, int64_t max_rows):
-        self.source.allocate(n_threads, max_rows, self.stages_rows() * self.max_chunk_cols())
+        staged_cols = self.max_chunk_cols() if self.stages_rows(max_queries) else 0
+        self.source.allocate(n_threads, max_rows, staged_cols)
         self.loaded = new_workspace(n_threads, 1, sizeof(Loaded) // 8, 8)
         if self.is_chunked():
             length = (max_queries + CK_QUERY_GROUP) * max_rows
@@ -58,27 +60,27 @@ cdef class Product:
         if not self.is_chunked():
             self.load_chunk(thread, queries, rows, chunk)
             return
-        cdef int64_t stride = rows.count * self.itemsize, place
+        cdef int64_t stride = rows.count * self.itemsize, slot
         cdef char *sums = <char *>memset(self.sums.buffer(thread, 0), 0, queries.count * stride)
         cdef char *terms = sums + queries.count * stride
         while chunk.col < self.n_cols:
             self.load_chunk(thread, queries, rows, chunk)
             for number in range(count_groups(queries)):
-                group, place = group_at(queries, number), number * CK_QUERY_GROUP
-                self.multiply(thread, chunk, group, place, terms, rows.count)
-                self.simd.add(sums + place * stride, terms, group.count * rows.count)
+                group, slot = group_at(queries, number), number * CK_QUERY_GROUP
+                self.multiply(thread, chunk, group, slot, terms, rows.count)
+                self.simd.add(sums + slot * stride, terms, group.count * rows.count)
             chunk.col += self.cols_from(chunk.col)
 
-    cdef void score(self, int thread, Scores *scores, int64_t place) noexcept nogil:
-        """Fill in the scores of a group, which starts at `place` among load()'s queries."""
+    cdef void score(self, int thread, Scores *scores, int64_t slot) noexcept nogil:
+        """Fill in the scores of a group, which starts at `slot` among load()'s queries."""
         cdef const Loaded *chunk = <Loaded *>self.loaded.buffer(thread, 0)
         cdef int64_t stride = scores.rows.count * self.itemsize, i
         if not self.is_chunked():
             step = scores.stride >> (3 if self.itemsize == 8 else 2)
-            self.multiply(thread, chunk, scores.queries, place, scores.data, step)
+            self.multiply(thread, chunk, scores.queries, slot, scores.data, step)
             return
         for i in range(scores.queries.count):
-            memcpy(scores_of(scores, i), self.sums.buffer(thread, 0) + (place + i) * stride, stride)
+            memcpy(scores_of(scores, i), self.sums.buffer(thread, 0) + (slot + i) * stride, stride)
 
     cdef void load_chunk(
         self, int thread, Selection queries, Selection rows, Loaded *chunk
@@ -88,7 +90,7 @@ cdef class Product:
         chunk.rows = self.source.load(thread, rows, chunk.col, n_cols, self.format)
 
     cdef void multiply(
-        self, int thread, const Loaded *chunk, Selection queries, int64_t place, char *out,
+        self, int thread, const Loaded *chunk, Selection queries, int64_t slot, char *out,
         int64_t step,
     ) noexcept nogil:
         """Write a group's sums over the chunk. Each query's start `step` numbers after the last."""

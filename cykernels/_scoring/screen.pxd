@@ -19,7 +19,7 @@ cdef class Screen:
     cdef bint splits_queries  # Threads should rather share out the queries than the rows.
     cdef int64_t block_rows
     cdef const char *row_thresholds
-    cdef Workspace states, survivors, queries, panels, work
+    cdef Workspace states, survivors, queries, panels, scratch
 
     cdef allocate(self, int n_threads, int64_t max_queries, const char *row_thresholds)
     cdef void start(self, int thread) noexcept nogil

@@ -11,6 +11,7 @@ from libc.stdint cimport int64_t, uintptr_t
 from cykernels._inputs.tables cimport row_bytes_of
 from cykernels._runtime.dispatch cimport screen_kernel
 from cykernels._runtime.limits cimport limits
+from cykernels._runtime.system cimport fetch_and_add
 from cykernels._runtime.workspace cimport new_workspace
 from cykernels._scoring.codes cimport Codes, can_encode, new_codes
 from cykernels._scoring.metrics cimport DISTANCE_BOUND, Metric
@@ -61,7 +62,7 @@ cdef Screen plan_screen(Metric metric, Codes kept, int64_t k):
     if not can_encode(metric) or metric.source.n_runs > 1:
         return None
     cdef int64_t n_queries = metric.queries.n_rows, n_rows = metric.source.n_rows
-    cdef bint is_kept = kept is not None and kept.are_usable()
+    cdef bint is_kept = kept is not None and kept.are_usable() and metric.source.is_in_order
     cdef Costs costs = estimate_costs(metric, is_kept)
     cdef double share = max(min(costs.saved / costs.survivor, 0.25), limits.least_survivor_share)
     cdef double n_unscreened = SURVIVORS_PER_RESULT * k / max(share, 1e-3)
@@ -75,7 +76,7 @@ cdef Screen plan_screen(Metric metric, Codes kept, int64_t k):
     screen.block_rows = min(BLOCK_BYTES // metric.n_cols, MAX_BLOCK_ROWS)
     if is_kept and n_queries <= CK_QUERY_GROUP:
         screen.block_rows = min(STREAMED_BLOCK_BYTES // metric.n_cols, CK_MAX_SCREENED_ROWS)
-    if metric.stages_rows():
+    if metric.stages_rows(n_queries):
         most = MAX_STAGED_BYTES // (metric.n_cols * metric.itemsize)
         screen.block_rows = min(screen.block_rows, most)
     screen.block_rows = round_up(screen.block_rows, unit)
@@ -120,7 +121,7 @@ cdef class Screen:
         n_bytes = ceil_div(max_queries, CK_QUERY_GROUP) * query_panel_bytes(n_cols)
         self.queries = new_workspace(n_threads, 1, n_bytes // 4, 4)
         length = max(screen_work_bytes(n_cols) // 4, n_rows)
-        self.work = new_workspace(n_threads, N_WORK_BUFFERS, length, 4)
+        self.scratch = new_workspace(n_threads, N_WORK_BUFFERS, length, 4)
         if not self.codes.panels:
             self.panels = new_workspace(n_threads, 1, n_rows * encoded_bytes(n_cols, False) // 4, 4)
 
@@ -148,7 +149,7 @@ cdef class Screen:
     cdef void load(self, int thread, const Task *task, Selection rows) noexcept nogil:
         """Encode what is not encoded yet."""
         cdef int64_t n_cols = self.metric.n_cols, i
-        cdef char *work = self.work.buffer(thread, KERNEL_WORK)
+        cdef char *work = self.scratch.buffer(thread, KERNEL_WORK)
         cdef const char *addresses[CK_QUERY_GROUP]
         cdef Rows x = Rows(NULL, 0, n_cols, 0, self.metric.queries.format, True, &addresses[0])
         cdef State *state = state_of(self, thread)
@@ -164,7 +165,7 @@ cdef class Screen:
             self.codes.encode(&x, False, work, self.panels.buffer(thread, 0))
         if not self.row_thresholds:
             return
-        cdef float *thresholds = <float *>self.work.buffer(thread, ROW_THRESHOLDS)
+        cdef float *thresholds = <float *>self.scratch.buffer(thread, ROW_THRESHOLDS)
         for i in range(round_up(rows.count, self.codes.kernel.panel_rows)):
             row = number_at(&rows, min(i, rows.count - 1))
             thresholds[i] = as_bound(self, get_real(self.row_thresholds, row, self.metric.itemsize))
@@ -179,10 +180,10 @@ cdef class Screen:
         cdef ScreeningJob job = ScreeningJob(
             query_panel(self, thread, group.slot), NULL, n_queries, n_rows, self.metric.n_cols,
             &thresholds[0], NULL, <int64_t *>self.survivors.buffer(thread, 0), &state.starts[0],
-            self.work.buffer(thread, KERNEL_WORK), 0, 0,
+            self.scratch.buffer(thread, KERNEL_WORK), 0, 0,
         )
         if self.row_thresholds:
-            job.row_thresholds = <float *>self.work.buffer(thread, ROW_THRESHOLDS)
+            job.row_thresholds = <float *>self.scratch.buffer(thread, ROW_THRESHOLDS)
         if self.codes.panels:
             job.panels = self.codes.panels + group.rows.first * encoded_bytes(job.n_cols, False)
         else:
@@ -209,9 +210,8 @@ cdef class Screen:
         return Selection(rows, start[0], 1, start[1] - start[0])
 
     cdef record_counts(self):
-        global n_ruled_out
         for thread in range(self.states.shape[0]):
-            n_ruled_out += state_of(self, thread).n_ruled_out
+            fetch_and_add(&n_ruled_out, state_of(self, thread).n_ruled_out)
 
 
 cdef inline State *state_of(Screen screen, int thread) noexcept nogil:
@@ -245,7 +245,7 @@ cdef inline void choose_prefetches(
     if screen.codes.panels:
         n_bytes = job.n_rows * encoded_bytes(job.n_cols, False)
         job.ahead += n_bytes if n_queries > CK_QUERY_GROUP else STREAM_AHEAD
-    elif not group.rows.ids and next_row < group.task.end_row and (
+    elif not group.rows.ids and next_row < group.task.end_place and (
         0 < table.row_stride <= 2 * row_bytes_of(table) and table.col_stride == table.dtype.itemsize
     ):
         n_bytes, job.ahead = job.n_rows * table.row_stride, <uintptr_t>row_address(table, next_row)

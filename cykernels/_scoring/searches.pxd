@@ -31,6 +31,7 @@ cdef class Search:
     cdef Progress progress  # Or None.
 
     cdef add_filters(self, mask, candidates, exclude)
+    cdef double least_score(self, threshold) except? -1
     cdef bint has_no_rows(self) noexcept
     cdef bint is_symmetric(self) noexcept
     cdef View prepare_queries(self)

@@ -5,7 +5,7 @@ cimport numpy as cnp
 from cpython.exc cimport PyErr_CheckSignals
 from libc.stdint cimport int64_t
 
-from cykernels._inputs.arguments cimport leading_shape
+from cykernels._inputs.arguments cimport as_number, leading_shape
 from cykernels._inputs.operands cimport as_operands, converted
 from cykernels._inputs.results cimport result_for
 from cykernels._inputs.tables cimport Table, as_table, describe
@@ -55,8 +55,19 @@ cdef class Search:
             self.codes is not None,
         )
         self.filters.excludes_own_row = self.is_against_itself
-        if self.filters.listed is not None:  # The codes are in the table's order.
-            self.codes = None
+
+    cdef double least_score(self, threshold) except? -1:
+        """The least score whose value passes, as NumPy compares it with the threshold."""
+        number = as_number(self.op, "threshold", threshold)
+        if number != number:
+            raise ValueError(f"{self.op}: threshold is nan; it must be a number")
+        number = -number if self.metric.is_distance else number
+        with np.errstate(all="ignore"):
+            least = (<object>self.dtype).type(number)
+            # NumPy rounds a Python number to the values' dtype, but not one of its own.
+            if isinstance(threshold, np.generic | np.ndarray) and float(least) < number:
+                least = np.nextafter(least, np.inf)
+        return least
 
     cdef bint has_no_rows(self) noexcept:
         """Whether the table is empty, or every list of rows is."""
@@ -65,10 +76,8 @@ cdef class Search:
         return not self.table.stored.n_rows
 
     cdef bint is_symmetric(self) noexcept:
-        """Whether a row may find another just if the other may find it."""
-        return self.is_against_itself and not self.filters.mask and (
-            self.filters.listed is None and self.filters.excluded is None
-        )
+        """Whether place q holds query q, so that each pair needs scoring only once."""
+        return self.is_against_itself and self.metric.source.is_in_order
 
     cdef View prepare_queries(self):
         """The queries as a matrix of the working type."""

@@ -13,8 +13,10 @@ cdef class RowSource:
     cdef Format working
     cdef int64_t n_rows  # That a query is scored against, on average.
     cdef int64_t n_runs  # How many different runs of rows the queries have.
+    cdef bint is_in_order  # Place p has row p, which an index's codes and symmetry rely on.
     cdef Workspace staged, addresses
 
+    cdef bind(self, Table table, Format working, int64_t n_rows, int64_t n_runs)
     cdef Tasks make_tasks(self, int64_t n_queries, Split split)
     cdef double row_time(self, Format format) noexcept
     cdef Selection select(self, int64_t first, int64_t count) noexcept nogil

@@ -19,7 +19,11 @@ from cykernels._simd.api cimport (
 
 
 cdef class RowSource:
-    """All of a table's rows, in order. Another source overrides the first four methods."""
+    """All of a table's rows, in order. Another source overrides `make_tasks` and `select`."""
+
+    cdef bind(self, Table table, Format working, int64_t n_rows, int64_t n_runs):
+        self.table, self.stored, self.working = table, &table.stored, working
+        self.n_rows, self.n_runs = n_rows, n_runs
 
     cdef Tasks make_tasks(self, int64_t n_queries, Split split):
         return new_grid(run_of(0, n_queries), 0, self.n_rows, split)
@@ -69,8 +73,9 @@ cdef class RowSource:
             loaded.data, loaded.stride = self.staged.buffer(thread, 0), row_bytes(format, n_cols)
             if are_evenly_apart:
                 stage(table, rows, col, loaded)
-            for i in range(0 if are_evenly_apart else rows.count):
-                stage(table, subset(rows, i, 1), col, row_of(loaded, i))
+            else:
+                for i in range(rows.count):
+                    stage(table, subset(rows, i, 1), col, row_of(loaded, i))
         elif are_evenly_apart:
             loaded.data, loaded.in_cache = row_address(table, rows.first) + offset, False
             loaded.stride = rows.step * table.row_stride
@@ -112,12 +117,12 @@ cdef RowSource new_source(Table table, Format working, RowLists lists):
     cdef RowSource source
     if lists is None:
         source = RowSource.__new__(RowSource)
-        source.n_rows, source.n_runs = table.stored.n_rows, 1
+        source.bind(table, working, table.stored.n_rows, 1)
+        source.is_in_order = True
     else:
         source = ListedRows.__new__(ListedRows)
         (<ListedRows>source).lists = lists
-        source.n_rows, source.n_runs = ceil_div(lists.n_ids(), lists.n_lists), lists.n_lists
-    source.table, source.stored, source.working = table, &table.stored, working
+        source.bind(table, working, ceil_div(lists.n_ids(), lists.n_lists), lists.n_lists)
     return source
 
 

@@ -2,10 +2,10 @@ from libc.stdint cimport int64_t
 
 from cykernels._runtime.workspace cimport Workspace
 from cykernels._scoring.tasks cimport Split, Tasks
-from cykernels._scoring.top_k cimport TopK
+from cykernels._scoring.k_best cimport KBest
 
 
-cdef class SymmetricTopK(TopK):
+cdef class SymmetricKBest(KBest):
     cdef int64_t n_rows
     cdef int64_t n_done  # Rows, once the current round is over.
     cdef Workspace earlier, thresholds, columns

@@ -14,7 +14,7 @@ from cykernels._scoring.best_rows cimport (
 )
 from cykernels._scoring.reductions cimport Scores, scores_of
 from cykernels._scoring.tasks cimport Split, Task, Tasks, new_grid, run_of
-from cykernels._scoring.top_k cimport TopK
+from cykernels._scoring.k_best cimport KBest
 from cykernels._shared.tiles cimport get_real, round_up, set_real
 from cykernels._simd.api cimport CK_QUERY_GROUP, BestRows, number_at
 
@@ -23,7 +23,7 @@ cdef enum:
     PARTS_PER_THREAD = 2
 
 
-cdef class SymmetricTopK(TopK):
+cdef class SymmetricKBest(KBest):
     cdef start_table(self, int64_t n_rows):
         """Each row gets its best among the queries of earlier rounds, and their threshold."""
         cdef int64_t capacity = capacity_for(self.k, SLACK)
@@ -53,12 +53,12 @@ cdef class SymmetricTopK(TopK):
         return new_grid(run_of(first, size), first, self.n_rows, split)
 
     cdef allocate(self, int n_threads, Tasks tasks, int64_t max_rows):
-        TopK.allocate(self, n_threads, tasks, max_rows)
+        KBest.allocate(self, n_threads, tasks, max_rows)
         self.columns = new_workspace(n_threads, 1, max_rows, 8, True)
 
     cdef void start(self, int thread, const Task *task) noexcept nogil:
         """Every part starts from the earlier rounds' threshold, and the first from their rows."""
-        TopK.start(self, thread, task)
+        KBest.start(self, thread, task)
         cdef BestRows *best = self.best_of(thread, False)
         cdef const BestRows *earlier = set_at(self.earlier, 0) + task.queries.first
         cdef int64_t i
@@ -70,7 +70,7 @@ cdef class SymmetricTopK(TopK):
                 memcpy(best[i].rows, earlier[i].rows, earlier[i].count * sizeof(int64_t))
 
     cdef void reduce(self, int thread, const Scores *scores) noexcept nogil:
-        TopK.reduce(self, thread, scores)
+        KBest.reduce(self, thread, scores)
         cdef int64_t *columns = <int64_t *>self.columns.buffer(thread, 0)
         cdef int64_t size = self.itemsize, count = scores.rows.count, i
         if scores.is_sample:
@@ -88,7 +88,7 @@ cdef class SymmetricTopK(TopK):
 
 
 cdef inline void offer_to_row(
-    SymmetricTopK self, const Scores *scores, int64_t place
+    SymmetricKBest self, const Scores *scores, int64_t place
 ) noexcept nogil:
     """Offer the group's queries to the row at that place, if it comes after the round."""
     cdef int64_t row = number_at(&scores.rows, place), size = self.itemsize, i

@@ -12,7 +12,7 @@ cdef enum:
 
 cdef struct Task:
     Selection queries
-    int64_t first_row, end_row  # Places in the source of rows.
+    int64_t first_place, end_place  # Places in the source of rows.
     int64_t part  # Numbers the tasks that have these queries.
 
 cdef struct Split:  # How to cut a call into tasks.
@@ -21,19 +21,19 @@ cdef struct Split:  # How to cut a call into tasks.
     int64_t row_unit  # A part starts at a multiple of it.
 
 
-cdef class Tasks:
+cdef class Tasks:  # A subclass sets all of these but the last.
     cdef int64_t count
-    cdef int64_t first_query, n_queries
-    cdef int64_t max_queries, max_rows  # Of one task.
-    cdef int64_t n_parts  # How many tasks a query may be in.
-    cdef double n_pairs
+    cdef int64_t first_query, n_queries  # The range that holds all the tasks' queries.
+    cdef int64_t max_queries, max_rows  # Of one task. They size the buffers.
+    cdef int64_t n_parts  # 1 if each query is in exactly one task, and else more.
+    cdef double n_pairs  # For progress.
     cdef bint is_triangular  # Query q is row q, and no query needs the rows before it.
 
     cdef Task task_at(self, int64_t number) noexcept nogil
 
 
 cdef class Grid(Tasks):
-    cdef int64_t first_row, end_row
+    cdef int64_t first_place, end_place
 
 
 cdef class ListTasks(Tasks):
@@ -43,7 +43,7 @@ cdef class ListTasks(Tasks):
     cdef int64_t queries_per_list, tasks_per_list
 
 
-cdef Grid new_grid(Selection queries, int64_t first_row, int64_t end_row, Split split)
+cdef Grid new_grid(Selection queries, int64_t first_place, int64_t end_place, Split split)
 cdef ListTasks new_list_tasks(RowLists lists, int64_t n_queries, Split split)
 
 

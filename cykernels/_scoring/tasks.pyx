@@ -12,40 +12,41 @@ cnp.import_array()
 
 cdef class Tasks:
     cdef Task task_at(self, int64_t number) noexcept nogil:
-        """Tasks with the same queries follow each other, in the order of their rows."""
+        """A subclass must define it. A thread saves work if its next task has the same queries."""
 
 
 cdef class Grid(Tasks):
-    """Runs of the queries, each against every part of the rows."""
+    """Batches of the queries, each against every part of the rows."""
 
     cdef Task task_at(self, int64_t number) noexcept nogil:
-        cdef int64_t part = number % self.n_parts, row = self.first_row + part * self.max_rows
+        cdef int64_t part = number % self.n_parts, first = self.first_place + part * self.max_rows
         cdef Selection queries = run_of(self.first_query, self.n_queries)
         queries = subset(queries, number // self.n_parts * self.max_queries, self.max_queries)
-        cdef Task task = Task(queries, row, min(row + self.max_rows, self.end_row), part)
+        cdef Task task = Task(queries, first, min(first + self.max_rows, self.end_place), part)
         if self.is_triangular:
-            row = max(row, queries.first - queries.first % CK_MAX_PANEL_ROWS)
-            task.first_row = min(row, task.end_row)
+            first = max(first, queries.first - queries.first % CK_MAX_PANEL_ROWS)
+            task.first_place = min(first, task.end_place)
         return task
 
 
-cdef Grid new_grid(Selection queries, int64_t first_row, int64_t end_row, Split split):
-    """It cuts the rows where that is enough, since each run of queries has to read them again."""
+cdef Grid new_grid(Selection queries, int64_t first_place, int64_t end_place, Split split):
+    """It cuts the rows where that is enough, since each batch of queries has to read them again."""
     cdef Grid grid = Grid.__new__(Grid)
-    cdef int64_t n_queries = queries.count, n_rows = end_row - first_row
-    cdef int64_t n_runs = ceil_div(n_queries, split.max_queries)
-    if n_runs > split.n_threads:
-        n_runs = round_up(n_runs, split.n_threads)
-    grid.n_parts = min(ceil_div(split.n_tasks, n_runs), split.max_parts)
+    cdef int64_t n_queries = queries.count, n_rows = end_place - first_place
+    cdef int64_t n_batches = ceil_div(n_queries, split.max_queries)
+    if n_batches > split.n_threads:
+        n_batches = round_up(n_batches, split.n_threads)
+    grid.n_parts = min(ceil_div(split.n_tasks, n_batches), split.max_parts)
     grid.max_rows = round_up(ceil_div(n_rows, grid.n_parts), split.row_unit)
     grid.n_parts = ceil_div(n_rows, grid.max_rows)
-    n_runs = max(
-        n_runs, min(ceil_div(split.n_threads, grid.n_parts), ceil_div(n_queries, FEW_QUERIES))
+    n_batches = max(
+        n_batches, min(ceil_div(split.n_threads, grid.n_parts), ceil_div(n_queries, FEW_QUERIES))
     )
-    grid.max_queries = min(round_up(ceil_div(n_queries, n_runs), CK_QUERY_GROUP), n_queries)
+    grid.max_queries = min(round_up(ceil_div(n_queries, n_batches), CK_QUERY_GROUP), n_queries)
     grid.count = ceil_div(n_queries, grid.max_queries) * grid.n_parts
     grid.first_query, grid.n_queries = queries.first, n_queries
-    grid.first_row, grid.end_row, grid.n_pairs = first_row, end_row, <double>n_queries * n_rows
+    grid.first_place, grid.end_place = first_place, end_place
+    grid.n_pairs = <double>n_queries * n_rows
     return grid
 
 

@@ -39,7 +39,7 @@ cdef struct State:
     int64_t n_offered  # Rows, since the queries' start or their last sample.
 
 
-cdef class TopK(Reduction):
+cdef class KBest(Reduction):
     cdef bind(self, Filters filters, void *scores, int64_t *rows, int64_t k, int64_t itemsize):
         self.filters, self.scores, self.rows = filters, <char *>scores, rows
         self.k, self.capacity = k, capacity_for(k, CK_BEST_ROWS_SLACK)
@@ -57,7 +57,7 @@ cdef class TopK(Reduction):
         self.sets = new_sets(n_threads * self.n_sets, tasks.max_queries, self.capacity)
         self.buffers = new_workspace(n_threads, N_BUFFERS, N_COUNTERS, 8, True)
         self.merged = None
-        if tasks.n_parts == 1 or n_threads == 1:
+        if tasks.n_parts == 1:
             return
         self.merged = new_workspace(n_threads, 2, self.k, 8, True)
         for i in range(tasks.first_query * self.k, (tasks.first_query + tasks.n_queries) * self.k):
@@ -128,7 +128,7 @@ cdef class TopK(Reduction):
 
 
 cdef inline void clear_best(
-    TopK self, int thread, bint of_sample, int64_t n_queries
+    KBest self, int thread, bint of_sample, int64_t n_queries
 ) noexcept nogil:
     number = thread * self.n_sets + of_sample
     clear_set(self.sets, number, n_queries, self.k, self.capacity, self.itemsize)

@@ -7,7 +7,7 @@ from cykernels._scoring.reductions cimport Reduction
 from cykernels._simd.api cimport BestRows, Simd
 
 
-cdef class TopK(Reduction):
+cdef class KBest(Reduction):
     cdef const Simd *simd
     cdef Filters filters
     cdef char *scores  # The result, of shape (n_queries, k), which its kernel keeps.
