@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import copy
 import math
 import sys
 from collections.abc import Mapping
@@ -20,6 +21,8 @@ from ._inputs.optim_options import (
     require_grown_table,
     with_rows,
 )
+from ._inputs.owners import is_on_heap
+from ._inputs.tensors import is_instance
 from ._kernels import optim as kernel
 from ._updates.locks import lock_array, lock_object
 from ._updates.updating import as_updatable
@@ -59,6 +62,12 @@ class _Option(Generic[_Value]):
         value = as_option(optimizer._name, self._key, value)
         with lock_object(optimizer):
             optimizer._options[self._key] = value
+
+
+def _is_shared(weight: Any) -> bool:
+    if isinstance(weight, np.ndarray):
+        return not is_on_heap(weight)
+    return is_instance(weight, "torch", "Tensor") and weight.is_shared()
 
 
 class _Optimizer:
@@ -180,13 +189,25 @@ class _Optimizer:
 
     def __setstate__(self, state: Mapping[str, Array]) -> None:
         self.load_state_dict(state)
-        if "weight" in state:
+        # A table that travelled by reference is in use, and must not be set back.
+        if "weight" in state and not _is_shared(self._weight):
             as_updatable(self._name, self._weight, True)[...] = state["weight"]
 
     def __copy__(self) -> Self:
         with lock_object(self):
-            other: Self = self._constructor()(self._weight, self.lr)
-            other.load_state_dict(self.state_dict())
+            return self._copy_on(self._weight)
+
+    def __deepcopy__(self, memo: dict[int, Any]) -> Self:
+        with lock_object(self), lock_array(table := as_updatable(self._name, self._weight, True)):
+            is_earlier_copy = memo.get(id(self._weight), self._weight) is not self._weight
+            weight = copy.deepcopy(self._weight, memo)
+            if is_earlier_copy:  # Steps may have been taken since.
+                as_updatable(self._name, weight, True)[...] = table
+            return self._copy_on(weight)
+
+    def _copy_on(self, weight: Array) -> Self:
+        other: Self = self._constructor()(weight, self.lr)
+        other.load_state_dict(self.state_dict())
         return other
 
     def __repr__(self) -> str:

@@ -99,7 +99,7 @@ class KNeighborsTransformer(_NeighborsTransformer):
         With ``mode="distance"`` a row has one more, since a sample counts as its own neighbour.
     mode : {"distance", "connectivity"}
         Whether the graph holds distances or ones.
-    metric : {"euclidean", "l2", "minkowski", "cosine"}
+    metric : {"minkowski", "euclidean", "l2", "cosine"}
         The first three are the same. The cosine distance is 1 minus the cosine.
     p : float, default 2
         With "minkowski", it must be 2.
@@ -113,7 +113,7 @@ class KNeighborsTransformer(_NeighborsTransformer):
         self,
         n_neighbors: int = 5,
         mode: str = "distance",
-        metric: str = "euclidean",
+        metric: str = "minkowski",
         *,
         algorithm: str = "auto",
         leaf_size: int = 30,
@@ -191,7 +191,7 @@ class RadiusNeighborsTransformer(_NeighborsTransformer):
         self,
         radius: float = 1.0,
         mode: str = "distance",
-        metric: str = "euclidean",
+        metric: str = "minkowski",
         *,
         algorithm: str = "auto",
         leaf_size: int = 30,

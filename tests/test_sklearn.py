@@ -164,9 +164,9 @@ def test_float64_queries_are_not_rounded_to_the_fitted_dtype():
 )
 def test_bad_parameters(kind, key, value):
     with raises(ValueError, kind.__name__, key):
-        kind(metric="minkowski").set_params(**{key: value}).fit(np.eye(9))
+        kind().set_params(**{key: value}).fit(np.eye(9))
     with raises(ValueError, kind.__name__, key):
-        kind(metric="minkowski").fit(np.eye(9)).set_params(**{key: value}).transform(np.eye(9))
+        kind().fit(np.eye(9)).set_params(**{key: value}).transform(np.eye(9))
 
 
 @pytest.mark.process

@@ -10,7 +10,7 @@ from numpy.typing import ArrayLike
 
 from .._inputs.arguments import Array, as_array
 from .._inputs.bags import BagLike
-from .._inputs.mapping import is_mapped_read_only
+from .._inputs.owners import is_mapped_read_only
 from .._inputs.tables import describe_chunks, table_shape
 from .._inputs.vectors import vector_chunks
 from .._kernels.search_index import index_table

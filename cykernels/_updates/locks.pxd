@@ -13,7 +13,7 @@ cdef struct Span:
 @cython.no_gc
 cdef class MemoryLock:
     cdef Span span
-    cdef bint is_mapped  # The same memory may also be mapped at other addresses.
+    cdef bint may_be_mapped  # Then the same memory may also lie at other addresses.
     cdef bint is_held
     cdef unsigned long thread, generation
     cdef Mutex in_queue  # Locked for as long as it is there, so that others can wait for it.

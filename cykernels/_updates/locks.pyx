@@ -10,7 +10,7 @@ cimport numpy as cnp
 from cpython.pythread cimport PyThread_get_thread_ident
 from libc.stdint cimport UINTPTR_MAX, uintptr_t
 
-from cykernels._inputs.mapping cimport mapping_of
+from cykernels._inputs.owners cimport is_on_heap
 from cykernels._runtime.system cimport at_fork, init_mutex, lock, unlock
 
 import os
@@ -60,7 +60,7 @@ cdef class MemoryLock:
     cdef bint conflicts_with(self, MemoryLock other) noexcept:
         if other.generation != n_forks:  # A fork did not copy its thread.
             return False
-        return overlap(self.span, other.span) or (self.is_mapped and other.is_mapped)
+        return overlap(self.span, other.span) or (self.may_be_mapped and other.may_be_mapped)
 
 
 cdef inline MemoryLock lock_span(Span span):
@@ -71,7 +71,7 @@ cdef inline MemoryLock lock_span(Span span):
 
 cpdef MemoryLock lock_array(cnp.ndarray array):
     memory = lock_span(span_of(array))
-    memory.is_mapped = mapping_of(array) is not None
+    memory.may_be_mapped = not is_on_heap(array)
     return memory
 
 

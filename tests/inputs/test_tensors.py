@@ -320,3 +320,9 @@ def test_pytorchs_threads_beside_ours(torch, order):
             time.sleep(0.3)  # LLVM's threads fall asleep, which is where two copies collide.
     """)
     assert printed.split() == ["True"] * 4
+
+
+def test_unpickling_leaves_a_tensor_in_shared_memory_as_it_is(torch):
+    optimizer = ck.optim.SGD(torch.zeros(2).share_memory_(), 1)
+    optimizer.__setstate__(optimizer.state_dict() | {"weight": np.ones(2)})
+    assert optimizer.weight.tolist() == [0, 0]

@@ -64,10 +64,11 @@ def test_bags_count_too():
     assert_array_equal(table, at_once(2 * calls))
 
 
-def test_two_maps_of_one_file(tmp_path):
+@pytest.mark.parametrize("form", [np.asarray, Tensor])
+def test_two_maps_of_one_file(tmp_path, form):
     np.save(tmp_path / "table.npy", np.zeros((2000, 64)))
     first, second = (np.load(tmp_path / "table.npy", "r+") for _ in range(2))
-    assert_array_equal(first, at_once(adders(first) + adders(second), 20))
+    assert_array_equal(first, at_once(adders(form(first)) + adders(form(second)), 20))
 
 
 def test_other_rows_need_not_wait():
@@ -131,7 +132,10 @@ def out_of_band(value):
     return pickle.loads(pickled, buffers=map(bytearray, buffers))
 
 
-@pytest.mark.parametrize("clone", [copy.deepcopy, through_a_file, out_of_band])
+@pytest.mark.parametrize(
+    "clone",
+    [copy.deepcopy, through_a_file, out_of_band, lambda x: pickle.loads(pickle.dumps(x, 4))],
+)
 def test_a_checkpoint_holds_one_step(clone):
     optimizer = counting_optimizer()
     with stepping(optimizer):
@@ -140,6 +144,29 @@ def test_a_checkpoint_holds_one_step(clone):
             table, restored = clone((optimizer.weight, optimizer))
             assert restored.weight is table
             assert is_whole(restored)
+
+
+class ByReference(pickle.Pickler):
+    """Sends a memory map as its path, as joblib does to its workers."""
+
+    def reducer_override(self, value):
+        return (np.load, (value.filename, "r+")) if type(value) is np.memmap else NotImplemented
+
+
+def test_restoring_never_sets_back_a_table_that_is_shared(tmp_path):
+    np.save(tmp_path / "table.npy", np.zeros(3))
+    mapped, plain = (
+        ck.optim.SGD(each, 1) for each in (np.load(tmp_path / "table.npy", "r+"), np.zeros(3))
+    )
+    with stepping(ck.optim.SGD(np.zeros(1), 1)):  # A second thread.
+        ByReference(file := io.BytesIO()).dump(mapped)
+        pickled = pickle.dumps(plain, 5, buffer_callback=(buffers := []).append)
+    for optimizer in (mapped, plain):
+        optimizer.step(-np.ones(3))
+    for restored in (pickle.loads(file.getvalue()), pickle.loads(pickled, buffers=buffers)):
+        restored.step(-np.ones(3))
+    assert copy.deepcopy(plain, {id(plain.weight): plain.weight}).weight is plain.weight
+    assert_array_equal([mapped.weight, plain.weight], 2)
 
 
 def test_a_shallow_copy_loses_no_step():

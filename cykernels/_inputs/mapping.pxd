@@ -1,4 +1,0 @@
-cimport numpy as cnp
-
-
-cdef mapping_of(cnp.ndarray array)

@@ -1,0 +1,4 @@
+cimport numpy as cnp
+
+
+cpdef bint is_on_heap(cnp.ndarray array) except -1
