@@ -62,9 +62,8 @@ cdef Engine new_engine(
     # With a power of two between them, the queries' scores would share their cache sets.
     cdef int64_t step = round_up(max_rows, CK_MAX_PANEL_ROWS) + 16
     engine.scores_stride = step * product.itemsize
-    engine.buffers = new_workspace(
-        team.n_threads, N_BUFFERS, min(tasks.max_queries, CK_QUERY_GROUP) * step, product.itemsize
-    )
+    length = max(min(tasks.max_queries, CK_QUERY_GROUP) * step, <int64_t>sizeof(Cursor))
+    engine.buffers = new_workspace(team.n_threads, N_BUFFERS, length, product.itemsize)
     for thread in range(team.n_threads):
         memset(cursor_of(engine, thread), 0, sizeof(Cursor))
     return engine

@@ -59,7 +59,7 @@ def count_ruled_out():
 
 cdef Screen plan_screen(Metric metric, Codes kept, int64_t k):
     """None unless it would pay. `kept` are an index's codes, and `k` is 0 for a range search."""
-    if not can_encode(metric) or metric.source.n_runs > 1:
+    if not can_encode(metric) or metric.source.n_runs > 1 or not metric.source.n_rows:
         return None
     cdef int64_t n_queries = metric.queries.n_rows, n_rows = metric.source.n_rows
     cdef bint is_kept = kept is not None and kept.are_usable() and metric.source.is_in_order

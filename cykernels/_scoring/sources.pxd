@@ -11,7 +11,7 @@ cdef class RowSource:
     cdef Table table
     cdef const StoredTable *stored
     cdef Format working
-    cdef int64_t n_rows  # That a query is scored against, on average.
+    cdef int64_t n_rows  # That a query is scored against, on average. With one run, its length.
     cdef int64_t n_runs  # How many different runs of rows the queries have.
     cdef bint is_in_order  # Place p has row p, which an index's codes and symmetry rely on.
     cdef Workspace staged, addresses
