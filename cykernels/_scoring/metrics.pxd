@@ -17,7 +17,8 @@ cdef class Metric(Product):
     cdef Bound bound
     cdef Workspace panels
 
-    cdef bint reads_rows_twice(self) noexcept
+    cdef bint reads_rows_twice(self) noexcept nogil
+    cdef bint decodes_in_registers(self, int64_t n_queries) noexcept nogil
     cdef Format format_for(self, int64_t n_queries) noexcept nogil
     cdef void pack(self, int thread, const Rows *rows) noexcept nogil
     cdef void sum_terms(

@@ -20,7 +20,7 @@ from cykernels._scoring.tasks cimport FEW_QUERIES, count_groups, group_at
 from cykernels._shared.tiles cimport TILE_BYTES, get_real, round_up, set_real
 from cykernels._simd.api cimport (
     CK_MAX_PANEL_ROWS, CK_MIN_WIDE_COLS, CK_NONE_PASS, CK_QUERY_GROUP, CK_SOME_OUT_OF_RANGE,
-    Format, Rows, ScaledSums, Selection, Term, Tile, number_at,
+    Format, Rows, ScaledSums, Selection, Term, Tile, number_at, traits_of,
 )
 
 
@@ -52,17 +52,26 @@ cdef class Metric(Product):
             self.format = source.stored.dtype.format
         cdef int64_t row_bytes = self.max_chunk_cols() * self.itemsize, most = MAX_CACHED_ROWS
         has_contiguous_rows = source.stored.col_stride == source.stored.dtype.itemsize
+        is_staged = self.stages_rows(1) and not self.decodes_in_registers(n_queries)
         if n_queries == 1 and not (self.stages_rows(1) or self.reads_rows_twice()):
             n_bytes, row_bytes = STREAMED_BLOCK_BYTES, row_bytes_of(source.stored)
             most = MAX_STREAMED_ROWS if source.n_runs == 1 else most
-        elif n_queries <= 2 and self.stages_rows(1) and has_contiguous_rows:
+        elif n_queries <= 2 and is_staged and has_contiguous_rows:
             n_bytes, self.row_unit = TILE_BYTES, 4  # Decoding takes the time, and L1 speeds it up.
         elif n_queries < FEW_QUERIES:
             n_bytes //= 2  # Memory then matters too, and the next block needs room in L2.
         self.block_rows = min(round_up(n_bytes // row_bytes + 1, self.row_unit), most)
 
-    cdef bint reads_rows_twice(self) noexcept:
+    cdef bint reads_rows_twice(self) noexcept nogil:
         return self.n_cols < CK_MIN_WIDE_COLS
+
+    cdef bint decodes_in_registers(self, int64_t n_queries) noexcept nogil:
+        """Whether a table in a block format is read as it is stored."""
+        cdef Format stored = self.source.stored.dtype.format
+        return (
+            n_queries == 1 and traits_of(stored).sub_block_values and self.itemsize == 4
+            and self.source.is_in_place(stored, self.cols_from(0)) and not self.reads_rows_twice()
+        )
 
     cdef bint stages_rows(self, int64_t n_queries) noexcept:
         return not self.source.is_in_place(self.format_for(n_queries), self.cols_from(0))
@@ -81,6 +90,8 @@ cdef class Metric(Product):
         self, int thread, Selection queries, Selection rows, Loaded *chunk
     ) noexcept nogil:
         format = self.format_for(queries.count)
+        if self.decodes_in_registers(queries.count):
+            format = self.source.stored.dtype.format
         chunk.rows = self.source.load(thread, rows, chunk.col, self.cols_from(chunk.col), format)
         self.pack(thread, &chunk.rows)
 
@@ -176,7 +187,7 @@ cdef class Cosine(Metric):
     def __cinit__(self):
         self.term, self.bound, self.ignores_lengths = CK_PRODUCT, COSINE_BOUND, True
 
-    cdef bint reads_rows_twice(self) noexcept:
+    cdef bint reads_rows_twice(self) noexcept nogil:
         return True
 
     cdef allocate(self, int n_threads, int64_t max_queries, int64_t max_rows):

@@ -64,6 +64,15 @@ def test_no_way_of_asking_changes_a_value(rng, setting, stored, width, metric):
 
 
 @every_metric
+@pytest.mark.parametrize("stored", ["Q8_0", "Q4_0", "Q4_1", "Q5_0", "Q5_1", "Q4_K", "Q5_K", "Q6_K"])
+def test_a_block_format_has_the_values_of_its_floats(rng, setting, stored, metric):
+    x = normal(rng, (2, 512))
+    for n_rows in (1, 3, 37):
+        table = table_of(normal(rng, (n_rows, 512)), stored)
+        assert_same_bits(all_values(x, table, metric), all_values(x, as_floats(table), metric))
+
+
+@every_metric
 @pytest.mark.parametrize("stored", [STORED[0], STORED[2], STORED[3], "4 bits", "Q8_0"], ids=str)
 @pytest.mark.parametrize("width", [32, 96])
 def test_a_table_against_itself_has_the_values_of_its_rows(rng, setting, stored, width, metric):

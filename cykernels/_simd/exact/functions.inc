@@ -4,7 +4,8 @@
  * Query q's sum for row r goes to sums[q * step + r]. CK_SQUARE takes one query, and does not read it.
  */
 
-/* For rows of CK_MIN_WIDE_COLS values or more. Meanwhile it prefetches `ahead_bytes` from `ahead`. */
+/* For rows of CK_MIN_WIDE_COLS values or more. Meanwhile it prefetches `ahead_bytes` from `ahead`.
+ * Rows in a block format take one query, and not CK_SQUARE. */
 FUNCTION(void, sum_wide, ck_term term, const char **queries, int64_t n_queries, const ck_rows *rows,
          uintptr_t ahead, int64_t ahead_bytes, real *sums, int64_t step)
 

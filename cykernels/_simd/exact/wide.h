@@ -9,6 +9,7 @@
 #include "../formats/rows.h"
 #include "../vec/shuffle.h"
 #include "../vec/vec.h"
+#include "gguf.h"
 #include "terms.h"
 
 enum { TILE_ROWS = 4, MAX_TILE_QUERIES = 6, STREAM_AHEAD = 2048 };
@@ -123,6 +124,9 @@ LARGE_TILES(WIDE_VARIANT)
 
 static void sum_wide(ck_term term, const char **queries, int64_t n_queries, const ck_rows *rows,
                      uintptr_t ahead, int64_t ahead_bytes, real *sums, int64_t step) {
+#if CK_BITS == 32
+    if (CK_TRAITS[rows->format].sub_block_values) return sum_gguf(term, (const float *)*queries, rows, sums);
+#endif
     /* The largest tile that wastes little. Of the variants that fit, the last is taken. */
     const int most = n_queries == 7 || n_queries == 8 ? 4 : n_queries == 5 ? 2 : n_queries;
     wide_variant *variant = NULL;
