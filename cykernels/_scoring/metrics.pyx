@@ -63,6 +63,7 @@ cdef class Metric(Product):
         self.block_rows = min(round_up(n_bytes // row_bytes + 1, self.row_unit), most)
 
     cdef bint reads_rows_twice(self) noexcept nogil:
+        """Narrow rows are packed first. A metric that also sums CK_SQUARE must return True."""
         return self.n_cols < CK_MIN_WIDE_COLS
 
     cdef bint decodes_in_registers(self, int64_t n_queries) noexcept nogil:

@@ -72,6 +72,12 @@ def test_a_block_format_has_the_values_of_its_floats(rng, setting, stored, metri
         assert_same_bits(all_values(x, table, metric), all_values(x, as_floats(table), metric))
 
 
+def test_listed_rows_of_a_block_format_that_is_large_enough_to_prefetch(rng, setting):
+    table, x = table_of(normal(rng, (2100, 256)), "Q8_0"), normal(rng, (3, 256))
+    found = ck.search(x, table, 5, candidates=rng.integers(0, 2100, (3, 30)))
+    assert_values(found, all_values(x, as_floats(table), "dot"))
+
+
 @every_metric
 @pytest.mark.parametrize("stored", [STORED[0], STORED[2], STORED[3], "4 bits", "Q8_0"], ids=str)
 @pytest.mark.parametrize("width", [32, 96])

@@ -10,7 +10,8 @@
 #include "terms.h"
 
 #if CK_BITS == 32
-enum { MAX_BLOCK_VALUES = 256 };
+enum { LISTED_ROWS_AHEAD = 8 };
+_Static_assert(LISTED_ROWS_AHEAD <= CK_ROWS_AHEAD, "too few addresses follow the last row");
 
 INLINE void sum_decoded(ck_term term, ck_format format, void decode_block(const uint8_t *, float *),
                         const float *query, const ck_rows table, float *sums) {
@@ -23,11 +24,11 @@ INLINE void sum_decoded(ck_term term, ck_format format, void decode_block(const 
         UNROLLED for (int r = 0; r < 4; r++) {
             const int64_t row = least(first + r, table.n_rows - 1);
             rows[r] = row_at(&table, row), ahead[r] = (uintptr_t)rows[r] + bytes_ahead;
-            if (table.addresses && !table.in_cache) ahead[r] = (uintptr_t)table.addresses[row + 8];
+            if (table.addresses && !table.in_cache) ahead[r] = (uintptr_t)table.addresses[row + LISTED_ROWS_AHEAD];
         }
         for (int64_t col = 0, at = 0; col < table.n_cols; col += n_values, at += n_bytes)
             UNROLLED for (int r = 0; r < 4; r++) {
-                float values[MAX_BLOCK_VALUES];
+                float values[CK_MAX_BLOCK_VALUES];
                 UNROLLED for (int i = 0; i < n_bytes; i += CACHE_LINE) prefetch(NULL, ahead[r] + at + i);
                 decode_block((const uint8_t *)rows[r] + at, values);
                 UNROLLED for (int i = 0; i < n_values; i += LANES)
