@@ -34,7 +34,12 @@ INLINE mask equal(vec a, vec b) { return COMPARE(a, b, _CMP_EQ_OQ); }
 INLINE mask key_greater(ivec a, ivec b) { return KEY_GREATER((__m512i)a, (__m512i)b); }
 INLINE vec choose(mask m, vec yes, vec no) { return ON_REALS(mask_blend)(m, no, yes); }
 INLINE vec add_where(mask m, vec a, vec b) { return ON_REALS(mask_add)(a, m, a, b); }
-INLINE unsigned mask_bits(mask m) { return m; }
+/* GCC 12 merges a comparison with the widening of its mask, and may then spill 16 bits and reload 32.
+ * The empty asm keeps the two apart. */
+INLINE unsigned mask_bits(mask m) {
+    __asm__("" : "+k"(m));
+    return m;
+}
 
 /* p * 2**n where x >= lowest or x is NaN, else 0. `biased` is n as portable.h needs it, worked out
  * from before_scaling(). */
