@@ -102,8 +102,10 @@ cdef int score_labels(
     cdef Team team = start_team(work, tasks.count)
     cdef LogSumExps sums = LogSumExps.__new__(LogSumExps)
     sums.labels, sums.label_logits, sums.itemsize = &labels[0], &losses[0], sizeof(real)
-    sums.bias = NULL if bias is None else &bias[0]
-    sums.weights = NULL if weights is None else &weights[0]
+    if bias is not None:
+        sums.bias = &bias[0]
+    if weights is not None:
+        sums.weights = &weights[0]
     cdef Engine engine = new_engine(tasks, product, sums, team)
     cdef int thread
     while engine.resume():
