@@ -30,6 +30,7 @@ cnp.import_array()
 cdef enum:
     MAX_SHORT_LIST = 64  # Longer ones gain from the deeper prefetching of the general loop.
     MAX_SHORT_LIST_COLS = 2048  # That loop sums wider rows in chunks, which gives other bits.
+    SHORT_TASKS = 6  # How many take the time of one of a search's.
     TASKS_BETWEEN_SIGNALS = 256
 
 
@@ -98,7 +99,8 @@ cdef int score_table(
     write.bias, write.has_own_lists = NULL if bias is None else <char *>&bias[0], source.n_runs > 1
     cdef double work = product.estimate_time()
     cdef Team team = start_team(work, out.shape[0] * out.shape[1])
-    split = product.plan_split(count_tasks(work, team.n_threads), team.n_threads)
+    # A task leaves nothing to merge, so short ones cost little, and they even out unequal cores.
+    split = product.plan_split(count_tasks(SHORT_TASKS * work, team.n_threads), team.n_threads)
     cdef Engine engine = new_engine(source.make_tasks(x.shape[0], split), product, write, team)
     cdef int thread
     while engine.resume():
