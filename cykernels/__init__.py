@@ -5,6 +5,8 @@ from . import (
     optim,
 )
 from ._inputs.lod import LoDTensor
+from ._ops.activations import gelu, silu
+from ._ops.attention import attention
 from ._ops.cross_entropy import cross_entropy, cross_entropy_and_grad
 from ._ops.embedding import embedding
 from ._ops.embedding_bag import embedding_bag
@@ -19,8 +21,10 @@ from ._ops.linear_cross_entropy import linear_cross_entropy
 from ._ops.linear_cross_entropy_and_grad import LossAndGrads, linear_cross_entropy_and_grad
 from ._ops.logsumexp import logsumexp
 from ._ops.lookup_table import lookup_table, lookup_table_v2
+from ._ops.normalization import layer_norm, rms_norm
 from ._ops.quantize import QuantizedTable, quantize
 from ._ops.range_search import Neighbors, range_search
+from ._ops.rotary_embedding import rotary_embedding
 from ._ops.sample import sample
 from ._ops.search import search
 from ._ops.search_index import SearchIndex
@@ -43,6 +47,7 @@ __all__ = [
     "QuantizedTable",
     "SearchIndex",
     "TopK",
+    "attention",
     "cross_entropy",
     "cross_entropy_and_grad",
     "embedding",
@@ -56,9 +61,11 @@ __all__ = [
     "expand_as",
     "expand_as_v2",
     "expand_grad",
+    "gelu",
     "get_num_threads",
     "index_sample",
     "index_sample_grad",
+    "layer_norm",
     "linear",
     "linear_cross_entropy",
     "linear_cross_entropy_and_grad",
@@ -70,11 +77,14 @@ __all__ = [
     "optim",
     "quantize",
     "range_search",
+    "rms_norm",
+    "rotary_embedding",
     "sample",
     "search",
     "set_cache_limit",
     "set_num_threads",
     "show_config",
+    "silu",
     "softmax",
     "softmax_grad",
     "top_k",

@@ -8,6 +8,7 @@ says otherwise. They are slow, and nothing falls back to them.
 
 from __future__ import annotations
 
+import math
 from typing import Any
 
 import numpy as np
@@ -19,6 +20,7 @@ from ._ops.top_k import TopK
 __all__ = [
     "adagrad_step",
     "adam_step",
+    "attention",
     "cross_entropy",
     "cross_entropy_and_grad",
     "dequantize",
@@ -32,8 +34,10 @@ __all__ = [
     "expand_as",
     "expand_as_v2",
     "expand_grad",
+    "gelu",
     "index_sample",
     "index_sample_grad",
+    "layer_norm",
     "linear",
     "linear_cross_entropy",
     "linear_cross_entropy_and_grad",
@@ -44,9 +48,12 @@ __all__ = [
     "lookup_table_v2",
     "quantize",
     "range_search",
+    "rms_norm",
+    "rotary_embedding",
     "sample",
     "search",
     "sgd_step",
+    "silu",
     "softmax",
     "softmax_grad",
     "top_k",
@@ -284,6 +291,101 @@ def top_k(x: ArrayLike, k: int, axis: int = -1, *, largest: bool = True) -> TopK
         order = np.argsort(keys, axis, kind="stable")
     indices = _int64(np.take(order, np.arange(k), axis))
     return TopK(index_sample(x, indices, axis), indices)
+
+
+# A transformer's layer
+
+
+@np.errstate(all="ignore")
+def attention(
+    query: ArrayLike,
+    key: ArrayLike,
+    value: ArrayLike,
+    *,
+    offsets: ArrayLike | None = None,
+    mask: ArrayLike | None = None,
+    causal: bool = False,
+    scale: float | None = None,
+) -> _Array:
+    """Return each query's mean of the values that it keeps, weighted by a softmax of its scores."""
+    q, k, v = _float64(query), _float64(key), _float64(value)
+    n_heads = q.shape[-3] if q.ndim > 2 else 1
+    k, v = (x.repeat(n_heads // max(x.shape[-3], 1), -3) if x.ndim > 2 else x for x in (k, v))
+    scores = q @ k.mT * (max(q.shape[-1], 1) ** -0.5 if scale is None else scale)
+    scores = np.broadcast_to(scores, np.broadcast_shapes(scores.shape, (*v.shape[:-2], 1, 1)))
+    added = _logits(np.zeros(scores.shape), 1.0, mask, causal, None)
+    if offsets is not None:
+        sequence = np.searchsorted(_int64(offsets), np.arange(k.shape[-2]), "right")
+        added = np.where(sequence[:, None] == sequence, added, -np.inf)
+    weights = softmax(scores, mask=added)
+    if mask is None and not causal:  # Then, as in softmax, scores that are all -inf give NaN.
+        weights /= weights.sum(-1, keepdims=True)
+    result = np.empty((*scores.shape[:-1], v.shape[-1]))
+    for i in range(q.shape[-2]):
+        kept_values = np.where(added[..., i, :, None] == -np.inf, 0.0, v)
+        result[..., i, :] = np.vecmat(weights[..., i, :], kept_values)
+    return result
+
+
+@np.errstate(all="ignore")
+def rms_norm(x: ArrayLike, weight: ArrayLike | None = None, *, eps: float = 1e-6) -> _Array:
+    """Return x / sqrt(mean(x**2) + eps) * weight, along the last axis."""
+    x = _float64(x)
+    root = np.hypot(np.hypot.reduce(x / max(x.shape[-1], 1) ** 0.5, -1, keepdims=True), eps**0.5)
+    root = np.where(np.isnan(x).any(-1, keepdims=True), np.nan, root)  # hypot(inf, NaN) is inf.
+    return _float64(np.where(root == 0, 0.0, x / root) * _float64(1 if weight is None else weight))
+
+
+@np.errstate(all="ignore")
+def layer_norm(
+    x: ArrayLike,
+    weight: ArrayLike | None = None,
+    bias: ArrayLike | None = None,
+    *,
+    eps: float = 1e-5,
+) -> _Array:
+    """Return (x - mean(x)) / sqrt(var(x) + eps) * weight + bias, along the last axis."""
+    centred = _float64(x) - _float64(x)[..., :1]
+    for _ in range(2):  # The second pass takes out the first one's rounding.
+        centred -= _sum(centred / centred.shape[-1], -1)
+    return rms_norm(centred, weight, eps=eps) + _float64(0 if bias is None else bias)
+
+
+@np.errstate(all="ignore")
+def gelu(x: ArrayLike, *, approximate: str = "none") -> _Array:
+    """Return x * Phi(x), where Phi is the normal distribution's cumulative function."""
+    x = np.maximum(_float64(x), -1000)
+    if approximate == "tanh":  # (1 + tanh(u)) / 2 is 1 / (1 + exp(-2 u)).
+        return _float64(x / (1 + np.exp(-math.sqrt(8 / math.pi) * (x + 0.044715 * x**3))))
+    return _float64(x * (np.vectorize(math.erfc, [float])(-x / math.sqrt(2)) / 2))
+
+
+@np.errstate(all="ignore")
+def silu(x: ArrayLike) -> _Array:
+    """Return x / (1 + exp(-x))."""
+    x = np.maximum(_float64(x), -1000)
+    return _float64(x / (1 + np.exp(-x)))
+
+
+@np.errstate(all="ignore")
+def rotary_embedding(
+    x: ArrayLike,
+    positions: ArrayLike,
+    *,
+    base: float = 10000.0,
+    frequencies: ArrayLike | None = None,
+    interleaved: bool = False,
+) -> _Array:
+    """Turn pair j of each vector by the angle position * frequencies[j]."""
+    y = _float64(x)
+    if frequencies is None:
+        frequencies = base ** (-np.arange(0, y.shape[-1], 2) / y.shape[-1])
+    angles = _float64(positions)[..., None] * _float64(frequencies)
+    pairs = np.arange(angles.shape[-1])
+    first, second = (2 * pairs, 2 * pairs + 1) if interleaved else (pairs, pairs + len(pairs))
+    a, b, cos, sin = y[..., first], y[..., second], np.cos(angles), np.sin(angles)
+    y[..., first], y[..., second] = a * cos - b * sin, b * cos + a * sin
+    return y
 
 
 # The output head

@@ -289,6 +289,54 @@ def _logsumexp(d, name):
     return Case(name, {"x": d.logits(shape), "axis": d.axes(shape), **d.some(keepdims=True)})
 
 
+def _attention(d, name):
+    n_groups, rank = d.between(1, 2), d.choice([2, 3, 3, 4, 4, 5])
+    n_heads = n_groups * d.choice([1, 1, 2, 5])
+    n_queries, n_keys = d.count(d.choice([3, 12, 150])), d.count(d.choice([9, 250]))
+    width, options = d.count(d.choice([9, 70])), d.some(causal=True, scale=d.choice([0.1, 1.5]))
+    if d.chance(0.3):
+        n_keys = n_queries
+        starts = sorted(d.between(0, n_keys) for _ in range(d.between(1, 4)))
+        options["offsets"] = np.array([0, *starts], d.choice(INTEGERS[2:]))
+    leading = (d.count(2), d.count(3))[: max(rank - 3, 0)]
+
+    def heads(count, length, width):
+        before = (*d.broadcast_source(leading), count) if rank > 2 else ()
+        return d.numbers((*before, length, width), None, 1, (np.nan, np.nan))
+
+    query, key = heads(n_heads, n_queries, width), heads(n_groups, n_keys, width)
+    value = heads(n_groups, n_keys, d.choice([width, d.count(70)]))
+    shape = d.broadcast_source((*query.shape[:-1], n_keys))
+    if d.chance(0.3):
+        options["mask"] = np.asarray(d.rng.random(shape) < d.choice([0.02, 0.7, 0.995]))
+    elif d.chance(0.3):
+        options["mask"] = d.numbers(shape, d.choice(FLOATS), 1, (-np.inf, -np.inf, np.nan, np.inf))
+    return Case(name, {"query": query, "key": key, "value": value, **options})
+
+
+def _norm(d, name):
+    shape = d.shape()
+    x = d.numbers(shape, None, 3, (np.nan, np.inf, 0.0, 6e4, -1e30))
+    options = d.some(weight=d.numbers(shape[-1:]), eps=d.choice([0.0, 1e-12, 2.0]))
+    if name == "layer_norm":
+        options |= d.some(bias=d.numbers(shape[-1:]))
+    return Case(name, {"x": x, **options})
+
+
+def _activation(d, name):
+    options = d.some(approximate="tanh") if name == "gelu" else {}
+    return Case(name, {"x": d.logits(d.shape(least_rank=0)), **options})
+
+
+def _rotary_embedding(d, name):
+    *rows, width = d.shape(least_rank=1 + d.tame)
+    options = d.some(interleaved=True, base=5e5)
+    if width % 2 or d.chance(0.2):
+        options["frequencies"] = d.numbers((d.between(d.tame, width // 2),), None, 0.3, ())
+    positions = d.ids(d.broadcast_source(tuple(rows)), d.choice([9, 5000, 10**7]))
+    return Case(name, {"x": d.numbers((*rows, width)), "positions": positions, **options})
+
+
 def _loss_options(d, shape, classes):
     """Return labels of a shape, and the options that go with them."""
     options = d.some(
@@ -465,6 +513,12 @@ _MAKERS = {
     "logsumexp": _logsumexp,
     "cross_entropy": _cross_entropy,
     "top_k": _top_k,
+    "attention": _attention,
+    "layer_norm": _norm,
+    "rms_norm": _norm,
+    "gelu": _activation,
+    "silu": _activation,
+    "rotary_embedding": _rotary_embedding,
     "linear": _linear,
     "search": _search,
     "range_search": _search,

@@ -213,6 +213,47 @@ def _logsumexp(function, x, axis=None, *, keepdims=False):
     return [_rounded(values, dtype, working, tolerance)]
 
 
+def _attention(function, query, key, value, **options):
+    """An error in the scores is a relative error in the weights."""
+    dtype, values = _float_type(query), function(query, key, value, **options)
+    working, width, n_keys = _working_type(dtype), np.shape(key)[-1], np.shape(key)[-2]
+    scale = options.get("scale") or max(width, 1) ** -0.5
+    longest_key = np.linalg.norm(_size(key), axis=-1).max(initial=0)
+    reach = scale * np.linalg.norm(_size(query), axis=-1, keepdims=True) * longest_key
+    reach += _size(0 if options.get("mask") is None else options["mask"]).max(initial=0)
+    sizes = _size(function(query, key, _size(value), **options))
+    want = _summed(values, working, working, sizes, n_keys)
+    from_scores = (4 + math.sqrt(width)) * _limits(working).eps * reach * sizes
+    underflow = n_keys * _limits(working).tiny * _size(value).max(initial=0) * (sizes > 0)
+    return [_rounded(values, dtype, working, want.tolerance + from_scores + underflow)]
+
+
+def _norm(function, x, weight=None, *biases, **options):
+    dtype, values = _float_type(x), function(x, weight, *biases, **options)
+    bias = options.pop("bias", biases[0] if biases else None)
+    sizes = _size(function(x, **options)) + (function is reference.layer_norm)
+    sizes = sizes * _size(1 if weight is None else weight) + _size(0 if bias is None else bias)
+    return [_summed(values, dtype, _working_type(dtype), sizes, math.log2(1 + np.shape(x)[-1]))]
+
+
+def _activation(function, x, **options):
+    """In the tail, the result is as sensitive to rounding as its exponential is."""
+    dtype, values = _float_type(x), function(x, **options)
+    eps, tiny, _ = _limits(_working_type(dtype))
+    exponent = _size(np.log(_size(values) / _size(x)))
+    tolerance = (8 + 3 * exponent) * eps * _size(values) + 2 * tiny * np.minimum(_size(x) + 1, 1e3)
+    return [_rounded(values, dtype, _working_type(dtype), tolerance)]
+
+
+def _rotary_embedding(function, x, positions, **options):
+    dtype, values = _float_type(x), function(x, positions, **options)
+    working, n_pairs = _working_type(dtype), len(options.get("frequencies", np.shape(x)[-1] // 2 * [0]))
+    quarter_turn = options | {"frequencies": np.full(n_pairs, np.pi / 2)}
+    sizes = _size(x) + _size(function(_size(x), 1, **quarter_turn))
+    tolerance = 2 * _limits(working).eps * sizes + _limits(working).tiny
+    return [_rounded(values, dtype, working, tolerance)]
+
+
 def _soft_cross_entropy(function, logits, labels, *, grad=1.0, axis=-1, **options):
     loss, slope = reference.cross_entropy_and_grad(logits, labels, grad=grad, axis=axis, **options)
     dtype, log_p = _float_type(logits), np.moveaxis(reference.log_softmax(logits, axis), axis, -1)
@@ -543,6 +584,12 @@ _RULES = {
     "cross_entropy": _cross_entropy,
     "cross_entropy_and_grad": _cross_entropy,
     "top_k": _top_k,
+    "attention": _attention,
+    "layer_norm": _norm,
+    "rms_norm": _norm,
+    "gelu": _activation,
+    "silu": _activation,
+    "rotary_embedding": _rotary_embedding,
     "linear": _linear,
     "search": _search,
     "range_search": _range_search,

@@ -20,6 +20,7 @@ cpdef double as_scale(op, value) except -1
 cpdef int as_choice(op, name, value, tuple choices) except -1
 cpdef int as_axis(op, axis, int ndim) except -1
 cpdef uint64_t axis_bits(op, axis, int ndim) except? 0
+cdef require_axes(op, name, cnp.ndarray array, int least)
 cpdef require_shape(op, name, shape, wanted)
 cpdef require_broadcast(op, name, tuple shape, tuple to)
 

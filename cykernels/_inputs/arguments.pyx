@@ -279,6 +279,13 @@ cpdef uint64_t axis_bits(op, axis, int ndim) except? 0:
     return sum([1 << each for each in distinct])
 
 
+cdef require_axes(op, name, cnp.ndarray array, int least):
+    if array.ndim < least:
+        raise ValueError(
+            f"{op}: {name} has shape {shape_of(array)}; it must have {least} or more dimensions"
+        )
+
+
 cpdef require_shape(op, name, shape, wanted):
     if shape != wanted:
         raise ValueError(f"{op}: {name} has shape {shape}; it must have shape {wanted}")

@@ -160,7 +160,7 @@ def _from_array(op: str, value: Any, offsets: Any, include_last_offset: bool) ->
         )
     if offsets is None:
         return Bags(ids, None)
-    return Bags(ids, _starts(op, "offsets", offsets, len(ids), include_last_offset))
+    return Bags(ids, as_starts(op, "offsets", offsets, len(ids), include_last_offset))
 
 
 def _from_lod(op: str, name: str, tensor: LoDTensor) -> Bags:
@@ -170,7 +170,7 @@ def _from_lod(op: str, name: str, tensor: LoDTensor) -> Bags:
             f"{op}: {name} is a LoDTensor of shape {ids.shape} with {len(lod)} levels; it must "
             "have shape (N,) or (N, 1), and a level"
         )
-    return Bags(ids, _starts(op, "offsets", lod[-1], len(ids), True), name=name)
+    return Bags(ids, as_starts(op, "offsets", lod[-1], len(ids), True), name=name)
 
 
 def _from_nested(op: str, name: str, value: Any, offsets: Any) -> list[Bags] | None:
@@ -205,7 +205,7 @@ def _from_chunks(op: str, name: str, chunks: list[tuple[Any, Array]]) -> list[Ba
     parts, first_bag = [], 0
     for column, lengths in chunks:
         values = as_array(op, name, column)
-        starts = _starts(op, "offsets", _running_total(lengths), len(values), True)
+        starts = as_starts(op, "offsets", _running_total(lengths), len(values), True)
         origin = partial(_place_in_bag, name, starts, first_bag)
         refuse_nulls(op, values, origin)
         ids = as_ids(op, name, values if len(values) else [])
@@ -227,11 +227,14 @@ def _from_csr(op: str, name: str, matrix: Any, n_rows: int) -> Bags:
     computed_dtype(op, f"{name}.data", matrix.dtype)
     ids, values = matrix.indices[: matrix.nnz], matrix.data[: matrix.nnz]
     require_shape(op, f"{name}.data", values.shape, ids.shape)
-    starts = _starts(op, f"{name}.indptr", matrix.indptr, len(ids), True)
+    starts = as_starts(op, f"{name}.indptr", matrix.indptr, len(ids), True)
     return Bags(as_ids(op, f"{name}.indices", ids), starts, values, name=f"{name}.indices")
 
 
-def _starts(op: str, name: str, value: Any, total: int, include_last_offset: bool) -> Array:
+def as_starts(
+    op: str, name: str, value: Any, total: int, include_last_offset: bool, items: str = "ids"
+) -> Array:
+    """Checked offsets into `total` items, followed by that total."""
     offsets = as_ids(op, name, value, too_large=ValueError)
     if offsets.ndim != 1:
         raise ValueError(f"{op}: {name} has shape {offsets.shape}; it must be 1-D")
@@ -246,7 +249,7 @@ def _starts(op: str, name: str, value: Any, total: int, include_last_offset: boo
     if (position := first_bad_offset(starts, total)) >= 0:
         raise ValueError(
             f"{op}: {name}[{position}] is {offsets[position]}; it must lie between the offset "
-            f"before it, {starts[position - 1]}, and the number of ids, {total}"
+            f"before it, {starts[position - 1]}, and the number of {items}, {total}"
         )
     if starts[-1] != total:
         raise ValueError(

@@ -39,9 +39,10 @@ cdef class View:
 cdef Dtype describe_dtype(cnp.ndarray array) noexcept
 cdef View new_view(cnp.ndarray array)
 cdef View typed(View view)
-cdef Types choose_types(bint wide, View first, View second=*, View third=*) noexcept
+cdef Types choose_types(bint wide, View first, View second=*, View third=*, View fourth=*) noexcept
 cdef int choose_item(View x, View out) noexcept
 cdef View flat_view(cnp.ndarray array)
 cdef View matrix_view(cnp.ndarray array)
 cdef int coalesce(tuple arrays, tuple per_row, uint64_t axes, Axis *kept) noexcept
 cpdef list row_views(tuple arrays, tuple per_row, uint64_t axes)
+cdef list head_views(tuple arrays)

@@ -83,15 +83,20 @@ cdef View typed(View view):
     return view
 
 
-cdef Types choose_types(bint wide, View first, View second=None, View third=None) noexcept:
+cdef Types choose_types(
+    bint wide, View first, View second=None, View third=None, View fourth=None
+) noexcept:
     """The fused types of a kernel that computes, in double if `wide`.
 
     If all the views hold the working type, they are exported as that.
     """
     cdef Format working = CK_F64 if wide else CK_F32
-    if not (holds(first, working) and holds(second, working) and holds(third, working)):
+    if not (
+        holds(first, working) and holds(second, working) and holds(third, working)
+        and holds(fourth, working)
+    ):
         return BYTES_AS_DOUBLES if wide else BYTES_AS_FLOATS
-    first, second, third = typed(first), typed(second), typed(third)
+    first, second, third, fourth = typed(first), typed(second), typed(third), typed(fourth)
     return DOUBLES if wide else FLOATS
 
 
@@ -281,4 +286,37 @@ cpdef list row_views(tuple arrays, tuple per_row, uint64_t axes):
             view.add_axis(kept[0].length, kept[0].strides[operand])
             if operand < len(arrays):
                 add_columns(view, array, first.ndim, axes)
+    return calls
+
+
+cdef list head_views(tuple arrays):
+    """View arrays as (batch, head, row, column). Their other axes broadcast to the first array's.
+
+    As in row_views(), any but the first may be None, and there is a list of views for each call.
+    """
+    cdef cnp.ndarray first = <cnp.ndarray>arrays[0], array
+    cdef Axis kept[65]
+    cdef int count = coalesce(arrays, (), (<uint64_t>7) << max(first.ndim - 3, 0), kept), i, place
+    cdef int64_t n_calls = 1, rest
+    cdef View view
+    for i in range(1, count):
+        if kept[i].length > kept[0].length:
+            kept[0], kept[i] = kept[i], kept[0]
+        n_calls *= kept[i].length
+    cdef list views, calls = [None] * n_calls
+    for call in range(n_calls):
+        calls[call] = views = [None] * len(arrays)
+        for operand in range(len(arrays)):
+            array = <cnp.ndarray>arrays[operand]
+            if array is None:
+                continue
+            views[operand] = view = new_view(array)
+            rest = call
+            for i in range(1, count):
+                view.data += rest % kept[i].length * kept[i].strides[operand]
+                rest //= kept[i].length
+            view.add_axis(kept[0].length if count else 1, kept[0].strides[operand] if count else 0)
+            for place in range(3, 0, -1):
+                length = array.shape[array.ndim - place] if place <= array.ndim else 1
+                view.add_axis(length, stride_from_end(array, place))
     return calls

@@ -127,6 +127,17 @@ typedef struct {
     int64_t visible_step, first_col;
 } ck_masking;
 
+/* The attention of some queries to the keys so far. A key's weight is exp(its score - the maximum). */
+typedef struct {
+    int64_t n_queries, value_width;
+    void *queries;       /* Scaled and packed. */
+    void *maxima, *sums; /* For each query: of its scores, and of its weights. */
+    void *totals;        /* For each query, the sum of weight * value. */
+    void *scores, *spare, *finite_values; /* Room for one block of keys. */
+} ck_attention;
+
+typedef enum { CK_GELU, CK_GELU_TANH, CK_SILU } ck_activation;
+
 /* How values become keys: signed integers of the same size that compare as the values rank. */
 typedef struct {
     int is_float;

@@ -97,6 +97,19 @@ cdef extern from "api.h" nogil:
         const int64_t *n_visible
         int64_t visible_step, first_col
 
+    ctypedef struct Attention "ck_attention":
+        int64_t n_queries, value_width
+        void *queries
+        void *maxima
+        void *sums
+        void *totals
+        void *scores
+        void *spare
+        void *finite_values
+
+    ctypedef enum Activation "ck_activation":
+        CK_GELU, CK_GELU_TANH, CK_SILU
+
     ctypedef struct Ordering "ck_ordering":
         bint is_float
         int64_t flip
@@ -172,6 +185,10 @@ cdef extern from "api.h" nogil:
         void row_scaled_difference(Tile, const void *, Tile, const void *, Tile) nogil
         void row_softmax_grad(Tile, Tile, const void *, double, Tile) nogil
         void row_log_softmax_grad(Tile, Tile, const void *, double, Tile) nogil
+        void activate(Activation, Tile, Tile) nogil
+        void normalize(Tile, bint, const void *, const void *, double, Tile) nogil
+        void find_rotation(double, const double *, int64_t, void *, void *) nogil
+        void rotate(Tile, const void *, int64_t, int64_t, bint, Tile) nogil
         bint bag_sum(Rows, BagBatch, const void *, const void *, Tile) nogil
         bint bag_max(Rows, BagBatch, Tile) nogil
         bint decode_rows(const StoredTable *, const int64_t *, const int64_t *, int64_t, Tile) nogil
@@ -243,6 +260,10 @@ cdef extern from "api.h" nogil:
             const Rows *, const void *, int64_t, uintptr_t, int64_t, void *, int64_t
         ) nogil
         void multiply(Tile, Tile, Tile, bint, uintptr_t, int64_t, void *) nogil
+        void start_attention(Attention *, Tile, double) nogil
+        void attend(const Attention *, Tile, Tile, const Masking *) nogil
+        void finish_attention(const Attention *, double, Tile) nogil
+        int64_t trim_mask(Masking *) nogil
 
         # gguf_products
         bint quantizes_many_queries

@@ -62,6 +62,18 @@ FUNCTION(void, row_softmax_grad, ck_tile y, ck_tile grad, const real *sums, doub
 FUNCTION(void, row_log_softmax_grad, ck_tile y, ck_tile grad, const real *sums, double scale,
          ck_tile out)
 
+/* The small steps of a transformer's layer. `out` may be `x`. Only `activate` takes column-major tiles. */
+FUNCTION(void, activate, ck_activation kind, ck_tile x, ck_tile out)
+/* layer_norm if it `centres`, and else rms_norm. `weight` and `bias` may be NULL. */
+FUNCTION(void, normalize, ck_tile x, int centres, const real *weight, const real *bias, double eps,
+         ck_tile out)
+/* Of the angles position * frequencies. */
+FUNCTION(void, find_rotation, double position, const double *frequencies, int64_t n_pairs,
+         real *cosines, real *sines)
+/* Row r's cosines start at rotations[r * step], and its sines follow them. */
+FUNCTION(void, rotate, ck_tile x, const real *rotations, int64_t step, int64_t n_pairs,
+         int interleaved, ck_tile out)
+
 /* Rows of a table, which has the working type or, for float, a fused format.
  * Each bag gives a row of `out`. `weights` has a value for each id, `divisors` one for each
  * bag, and either may be NULL. Both return whether an id was out of range. */

@@ -26,3 +26,13 @@ FUNCTION(void, score_panels, const ck_rows *queries, const real *panels, int64_t
  * rows. `panels` has CK_PANELS_BYTES. It prefetches as score_panels does. */
 FUNCTION(void, multiply, ck_tile a, ck_tile b, ck_tile c, int adds, uintptr_t ahead,
          int64_t ahead_bytes, real *panels)
+
+/* Attention: start with a block of queries, attend to each block of keys, and finish. All tiles are
+ * row-major. Of `masking`, only the mask and n_visible count, and each has a row for every query. */
+FUNCTION(void, start_attention, ck_attention *state, ck_tile queries, double scale)
+FUNCTION(void, attend, const ck_attention *state, ck_tile keys, ck_tile values, const ck_masking *masking)
+/* A query that kept no key gets 0 * without_keys. */
+FUNCTION(void, finish_attention, const ck_attention *state, double without_keys, ck_tile out)
+/* Cuts the keys that every query drops off both ends of the mask, and returns how many went from its
+ * start. If the rest changes no score, its data becomes NULL. */
+FUNCTION(int64_t, trim_mask, ck_masking *masking)

@@ -1,4 +1,5 @@
 /* The products' microkernels, for one target or CPU feature and one working type. */
+#include "attention.h"
 #include "multiply.h"
 #include "panels.h"
 #include "score_lists.h"

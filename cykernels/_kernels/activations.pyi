@@ -1,0 +1,6 @@
+from numpy.typing import ArrayLike
+
+from .._inputs.arguments import Array
+
+def gelu(x: ArrayLike, approximate: str, out: Array | None) -> Array: ...
+def silu(x: ArrayLike, out: Array | None) -> Array: ...
