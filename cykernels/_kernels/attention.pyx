@@ -38,7 +38,7 @@ from cykernels._inputs.bags import as_starts
 cnp.import_array()
 
 cdef enum:
-    KEY_BLOCK = 96
+    KEY_BLOCK = 128
     MAX_LANES = 16  # Of any target. The vector layer pads rows and columns to whole vectors.
     RUN_WORK = 10_000  # Nanoseconds of tasks that a thread takes at a time.
 

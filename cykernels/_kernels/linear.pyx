@@ -30,7 +30,7 @@ cnp.import_array()
 cdef enum:
     MAX_SHORT_LIST = 64  # Longer ones gain from the deeper prefetching of the general loop.
     MAX_SHORT_LIST_COLS = 2048  # That loop sums wider rows in chunks, which gives other bits.
-    SHORT_TASKS = 6  # How many take the time of one of a search's.
+    SHORT_TASKS = 6  # For one query, how many take the time of one of a search's.
     TASKS_BETWEEN_SIGNALS = 256
 
 
@@ -99,8 +99,9 @@ cdef int score_table(
     write.bias, write.has_own_lists = NULL if bias is None else <char *>&bias[0], source.n_runs > 1
     cdef double work = product.estimate_time()
     cdef Team team = start_team(work, out.shape[0] * out.shape[1])
-    # A task leaves nothing to merge, so short ones cost little, and they even out unequal cores.
-    split = product.plan_split(count_tasks(SHORT_TASKS * work, team.n_threads), team.n_threads)
+    # Short tasks even out unequal cores. But with more queries, each task's first block is a stall.
+    n_tasks = count_tasks(max(SHORT_TASKS // x.shape[0], 1) * work, team.n_threads)
+    split = product.plan_split(n_tasks, team.n_threads)
     cdef Engine engine = new_engine(source.make_tasks(x.shape[0], split), product, write, team)
     cdef int thread
     while engine.resume():

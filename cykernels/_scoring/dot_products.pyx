@@ -7,7 +7,7 @@ from cython.parallel cimport prange
 from libc.stdint cimport int64_t, uintptr_t
 
 from cykernels._inputs.tables cimport is_quantized, reads_in_place, row_bytes_of
-from cykernels._runtime.dispatch cimport simd_for
+from cykernels._runtime.dispatch cimport copy, simd_for
 from cykernels._runtime.threads cimport Team, enter_team, finish_team, start_team
 from cykernels._runtime.workspace cimport Workspace, new_workspace
 from cykernels._scoring.products cimport (
@@ -17,13 +17,17 @@ from cykernels._scoring.sources cimport RowSource
 from cykernels._scoring.tasks cimport FEW_QUERIES
 from cykernels._shared.tiles cimport round_up
 from cykernels._simd.api cimport (
-    CK_F64, CK_MAX_PANEL_ROWS, CK_UNPACKED_BYTES, Format, Rows, Selection, StoredTable,
-    has_fused_loops, number_at, row_address, traits_of,
+    CK_F64, CK_MAX_PANEL_ROWS, CK_UNPACKED_BYTES, Format, Rows, Selection, StoredTable, Strided,
+    Tile, has_fused_loops, number_at, row_address, traits_of,
 )
 
 cdef enum:  # Beyond these, rows are cut into chunks.
     MAX_PANEL_BYTES = 1 << 20
     MAX_UNCUT_BYTES = 2 << 20  # Of the packed queries, or of the fewest rows that are staged.
+
+cdef enum:  # For panels of queries.
+    MAX_QUERY_LANES = 96
+    MIN_TABLE_SIDE = 256  # With fewer rows or columns, the transposes take too long.
 
 cdef enum:  # For a table in a block format.
     MAX_UNPACKED_COLS = 1 << 15  # Wider rows are decoded.
@@ -50,7 +54,10 @@ cdef Product choose_dot_product(RowSource source, Rows queries, bint may_quantiz
         is_column_major(table, queries.format)
         or suits_panels(n_queries, <double>table.n_cols / simd_for(size).lanes, table)
     ):
-        product = PanelProduct.__new__(PanelProduct)
+        if suits_query_panels(source, queries, size):
+            product = QueryPanelProduct.__new__(QueryPanelProduct)
+        else:
+            product = PanelProduct.__new__(PanelProduct)
     if product is None:
         product = RowProduct.__new__(RowProduct)
     product.bind(source, queries)
@@ -67,6 +74,19 @@ cdef bint suits_panels(int64_t n_queries, double n_vectors, const StoredTable *t
     """
     most = 7 if is_quantized(table.dtype.format) else 12
     return n_queries > max(1, most * (n_vectors + 0.5) / (n_vectors + 6))
+
+
+cdef bint suits_query_panels(RowSource source, Rows queries, int64_t size) noexcept:
+    """Measured on 4 to 96 queries. The wider the vectors, the more it is memory that sets the
+    speed, and the more of their lanes may be idle."""
+    cdef int64_t lanes = simd_for(size).lanes, n_lanes = round_up(queries.n_rows, lanes)
+    return (
+        n_lanes <= MAX_QUERY_LANES and 32 * (n_lanes - queries.n_rows) <= lanes * n_lanes
+        and min(source.n_rows, queries.n_cols) >= MIN_TABLE_SIDE
+        and n_lanes * queries.n_cols * size <= MAX_UNCUT_BYTES
+        and source.is_in_order and not source.stored.row_chunks
+        and source.is_in_place(queries.format, queries.n_cols)
+    )
 
 
 cdef bint is_column_major(const StoredTable *table, Format working) noexcept:
@@ -192,6 +212,53 @@ cdef class PanelProduct(Product):
             <uintptr_t>rows.data + <uintptr_t>(n_bytes + slot * share), queries.count * share,
             out, step,
         )
+
+
+cdef class QueryPanelProduct(Product):
+    """For a few dozen queries, which are packed with one to a lane. The rows are read in place, and
+    without a pause, which keeps the memory busy."""
+
+    cdef Workspace panels, scores
+
+    cdef bind(self, RowSource source, Rows queries):
+        Product.bind(self, source, queries)
+        n_rows = CACHED_BLOCK_BYTES // (self.n_cols * self.itemsize)
+        self.block_rows = self.row_unit = 48  # Whole tiles of 6 rows, and whole vectors.
+        self.block_rows *= min(max(n_rows // self.row_unit, 1), 4)
+
+    cdef allocate(self, int n_threads, int64_t max_queries, int64_t max_rows):
+        Product.allocate(self, n_threads, max_queries, max_rows)
+        n_lanes = round_up(max_queries, self.simd.lanes)
+        self.panels = new_workspace(n_threads, 1, n_lanes * self.n_cols, self.itemsize)
+        self.scores = new_workspace(n_threads, 2, n_lanes * max_rows, self.itemsize)
+
+    cdef void start(self, int thread, Selection queries) noexcept nogil:
+        cdef Tile x = Tile(
+            <char *>self.query_at(queries.first, 0), queries.count, self.n_cols,
+            self.queries.stride, self.format, False, False,
+        )
+        self.simd.pack_query_panels(x, 1, self.panels.buffer(thread, 0))
+
+    cdef void load_chunk(
+        self, int thread, Selection queries, Selection rows, Loaded *chunk
+    ) noexcept nogil:
+        """It scores all the groups at once."""
+        Product.load_chunk(self, thread, queries, rows, chunk)
+        cdef Tile scores = Tile(
+            self.scores.buffer(thread, 0), queries.count, rows.count, rows.count * self.itemsize,
+            self.format, False, False,
+        )
+        self.simd.score_query_panels(
+            self.panels.buffer(thread, 0), &chunk.rows, self.scores.buffer(thread, 1), scores
+        )
+
+    cdef void multiply(
+        self, int thread, const Loaded *chunk, Selection queries, int64_t slot, char *out,
+        int64_t step,
+    ) noexcept nogil:
+        cdef int64_t size = self.itemsize, stride = chunk.rows.n_rows * size
+        scores = Strided(self.scores.buffer(thread, 0) + slot * stride, stride, size)
+        copy(Strided(out, step * size, size), scores, queries.count, chunk.rows.n_rows, size, False)
 
 
 cdef class GgufProduct(Product):

@@ -259,6 +259,8 @@ cdef extern from "api.h" nogil:
         void score_panels(
             const Rows *, const void *, int64_t, uintptr_t, int64_t, void *, int64_t
         ) nogil
+        void pack_query_panels(Tile, double, void *) nogil
+        void score_query_panels(const void *, const Rows *, void *, Tile) nogil
         void multiply(Tile, Tile, Tile, bint, uintptr_t, int64_t, void *) nogil
         void start_attention(Attention *, Tile, double) nogil
         void attend(const Attention *, Tile, Tile, const Masking *) nogil

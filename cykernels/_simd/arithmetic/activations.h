@@ -61,6 +61,8 @@ INLINE void activate_rows(ck_activation kind, const matrix x, const matrix out) 
         real *dst = (real *)place(&out, r, 0);
         vec v[GROUP];
         EACH_GROUP(i, n, x.cols, {
+            IN_GROUP(k) prefetch(src + i + k * LANES, AHEAD_BYTES);
+            IN_GROUP(k) prefetch(dst + i + k * LANES, AHEAD_BYTES);
             IN_GROUP(k) v[k] = load(src + i + k * LANES);
             apply_activation(kind, v, GROUP);
             IN_GROUP(k) store(dst + i + k * LANES, v[k]);

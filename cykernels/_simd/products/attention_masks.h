@@ -3,9 +3,7 @@
 
 #include "../vec/exp.h"
 #include "../vec/vec.h"
-
-INLINE real *row_of(const ck_tile x, int64_t row) { return (real *)(x.data + row * x.stride); }
-INLINE int64_t whole_vectors(int64_t count) { return (count + LANES - 1) & -LANES; }
+#include "panels.h"
 
 /* What a mask holds where it drops a key. */
 INLINE real dropping(const ck_masking *masking) { return masking->mask_is_bool ? 0 : -INFINITY; }
@@ -47,6 +45,10 @@ static int64_t trim_mask(ck_masking *masking) {
     tile->data = n_changed > n_keys - tile->n_cols ? tile->data + first * REAL_BYTES : NULL;
     return first;
 }
+
+/* For each row. The products can prefetch only rows that adjoin. */
+INLINE int64_t bytes_to_prefetch(const ck_tile x) { return x.stride == x.n_cols * REAL_BYTES ? x.stride : 0; }
+INLINE const char *after(const ck_tile x) { return (const char *)((uintptr_t)x.data + x.n_rows * x.stride); }
 
 /* What is subtracted from scores before exp. While a query has no key, its maximum is -inf. */
 INLINE vec shift_for(vec maxima) { return zero_where(equal(maxima, splat(-INFINITY)), maxima); }

@@ -22,6 +22,11 @@ FUNCTION(void, pack_columns, const char *data, int64_t n_rows, int64_t n_cols, i
 FUNCTION(void, score_panels, const ck_rows *queries, const real *panels, int64_t n_rows,
          uintptr_t ahead, int64_t ahead_bytes, real *scores, int64_t scores_step)
 
+/* A few dozen queries, against a table of the working type. `panels` has room for the queries and
+ * `spare` for their scores, both with their number rounded up to whole vectors. */
+FUNCTION(void, pack_query_panels, ck_tile queries, double scale, real *panels)
+FUNCTION(void, score_query_panels, const real *panels, const ck_rows *table, real *spare, ck_tile scores)
+
 /* c = a @ b or, if it `adds`, c += a @ b. Only `a` may be column-major, and `b` has at most 512
  * rows. `panels` has CK_PANELS_BYTES. It prefetches as score_panels does. */
 FUNCTION(void, multiply, ck_tile a, ck_tile b, ck_tile c, int adds, uintptr_t ahead,

@@ -23,6 +23,13 @@ typedef struct {
     int64_t ahead_step;
 } product_tile;
 
+/* A mapped table may be unaligned. */
+INLINE real load_one(const char *p) {
+    real x;
+    memcpy(&x, p, sizeof x);
+    return x;
+}
+
 /* The sums stay in registers. The tile may have one row fewer, and a part of its last vector. */
 INLINE void multiply_tile(int rows, int vectors, const product_tile *tile) {
     const char *a[PANEL_QUERIES];
@@ -41,7 +48,7 @@ INLINE void multiply_tile(int rows, int vectors, const product_tile *tile) {
         UNROLLED for (int v = 0; v < vectors; v++) b[v] = in_register(load(panel + v * LANES));
         UNROLLED for (int r = 0; r < rows; r++)
             UNROLLED for (int v = 0; v < vectors; v++)
-                sums[r][v] = mul_add(splat(*(const real *)(a[r] + at)), b[v], sums[r][v]);
+                sums[r][v] = mul_add(splat(load_one(a[r] + at)), b[v], sums[r][v]);
     }
     const int64_t n_rows = tile->n_rows, n_last = tile->n_cols - (vectors - 1) * LANES;
     const int64_t c_stride = tile->c_stride, adds = tile->adds;

@@ -13,6 +13,9 @@
 #endif
 #define PANEL_ROWS (PANEL_VECTORS * LANES)
 
+INLINE real *row_of(const ck_tile x, int64_t row) { return (real *)(x.data + row * x.stride); }
+INLINE int64_t whole_vectors(int64_t count) { return (count + LANES - 1) & -LANES; }
+
 /* A vector for each of LANES columns of LANES rows, from `col` on. */
 INLINE void load_square(ck_format format, const char *const rows[LANES], int64_t col, vec scale,
                         vec bias, vec square[LANES]) {

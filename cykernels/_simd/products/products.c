@@ -2,6 +2,7 @@
 #include "attention.h"
 #include "multiply.h"
 #include "panels.h"
+#include "query_panels.h"
 #include "score_lists.h"
 #include "score_panels.h"
 #include "score_rows.h"
