@@ -15,6 +15,10 @@ parts:
       - file: expand
       - file: softmax
       - file: cross_entropy
+  - caption: A transformer's layer
+    chapters:
+      - file: attention
+      - file: layers
   - caption: The output head
     chapters:
       - file: linear

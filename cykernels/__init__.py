@@ -1,4 +1,4 @@
-"""Fast lookups, exact search, softmax, losses, sampling and optimisers for NumPy."""
+"""Fast lookups, attention, exact search, softmax, losses, sampling and optimisers for NumPy."""
 
 from . import (
     _runtime,  # noqa: F401 (it must look at the process before OpenMP loads)

@@ -247,7 +247,10 @@ def _activation(function, x, **options):
 
 def _rotary_embedding(function, x, positions, **options):
     dtype, values = _float_type(x), function(x, positions, **options)
-    working, n_pairs = _working_type(dtype), len(options.get("frequencies", np.shape(x)[-1] // 2 * [0]))
+    working, n_pairs = (
+        _working_type(dtype),
+        len(options.get("frequencies", np.shape(x)[-1] // 2 * [0])),
+    )
     quarter_turn = options | {"frequencies": np.full(n_pairs, np.pi / 2)}
     sizes = _size(x) + _size(function(_size(x), 1, **quarter_turn))
     tolerance = 2 * _limits(working).eps * sizes + _limits(working).tiny

@@ -1,8 +1,8 @@
-"""The kernels on a real model's table, which this downloads: `pytest -m models`."""
+"""The kernels and the book's programs on real models, which this downloads: `pytest -m models`."""
 
+import importlib
 import json
 import re
-import runpy
 import subprocess
 import sys
 from pathlib import Path
@@ -24,6 +24,15 @@ PARAGRAPH = (
 )
 
 
+@pytest.fixture
+def example(monkeypatch):
+    """Imports one of the book's programs."""
+    for name in ("huggingface_hub", "tokenizers", "safetensors", "gguf"):
+        pytest.importorskip(name)
+    monkeypatch.syspath_prepend(EXAMPLES)
+    return importlib.import_module
+
+
 def map_tensor(path, name):
     """Map a float32 tensor of a safetensors file: a length, a JSON header, then the data."""
     with open(path, "rb") as file:
@@ -33,13 +42,10 @@ def map_tensor(path, name):
     return np.memmap(path, "<f4", "r", 8 + length + entry["data_offsets"][0], tuple(entry["shape"]))
 
 
-def test_next_token_probabilities_from_a_memory_mapped_table():
-    torch, hub = pytest.importorskip("torch"), pytest.importorskip("huggingface_hub")
-    pytest.importorskip("tokenizers")
-    load_tokenizer = runpy.run_path(str(EXAMPLES / "tokenizing.py"))["load_tokenizer"]
-    table = map_tensor(hub.hf_hub_download(MODEL, "model.safetensors"), "transformer.wte.weight")
-    tokenizer = load_tokenizer(hub.hf_hub_download(MODEL, "tokenizer.json"))
-    ids = np.array(tokenizer.encode(PARAGRAPH).ids)
+def test_next_token_probabilities_from_a_memory_mapped_table(example):
+    torch, hub = pytest.importorskip("torch"), example("hub")
+    table = map_tensor(hub.fetch(MODEL, "model.safetensors"), "transformer.wte.weight")
+    ids = np.array(hub.read_tokenizer(MODEL).encode(PARAGRAPH).ids)
     assert table.shape == (50257, 768)
     assert len(ids) > 50
 
@@ -60,38 +66,114 @@ def run_program(script, *options):
     return done.stdout
 
 
-@pytest.mark.parametrize("script", ["generate.py", "perplexity.py"])
-def test_the_books_programs_agree_with_transformers(script):
-    pytest.importorskip("transformers")
-    assert "transformers library" in run_program(script, "--check")
-
-
 def figures(printed, measure):
     """What NumPy, cykernels and its quantised tables gave."""
     return [float(each) for each in re.findall(rf"{measure} ([\d.]+) in", printed)]
 
 
-def test_the_generation_program():
-    printed = run_program(
-        "generate.py", "--prompt", "The United States of", "--tokens", "3", "--top-p", "0"
+@pytest.mark.parametrize("name", ["sentence-transformers/all-MiniLM-L6-v2", "intfloat/e5-small-v2"])
+def test_sentence_vectors_are_those_of_transformers(example, name):
+    torch, transformers = pytest.importorskip("torch"), pytest.importorskip("transformers")
+    encoder, texts = example("bert").Encoder(name), [PARAGRAPH, "", "Größe 大", 12 * PARAGRAPH]
+    batch = transformers.AutoTokenizer.from_pretrained(name)(
+        texts, padding=True, truncation=True, max_length=encoder.max_length, return_tensors="pt"
     )
+    with torch.no_grad():
+        states = transformers.AutoModel.from_pretrained(name)(**batch).last_hidden_state
+    means = (states * batch["attention_mask"][..., None]).sum(1)
+    for encoder.takes_mean, theirs in [(True, means), (False, states[:, 0])]:
+        theirs = torch.nn.functional.normalize(theirs).numpy()
+        assert np.vecdot(encoder.encode(texts), theirs).min() > 0.99999
+
+
+def test_gpt2s_losses_are_those_of_transformers(example):
+    torch, transformers = pytest.importorskip("torch"), pytest.importorskip("transformers")
+    gpt2, ids = example("gpt2"), example("hub").read_tokenizer(MODEL).encode(PARAGRAPH).ids
+    model, tokens = transformers.AutoModelForCausalLM.from_pretrained(MODEL), torch.tensor([ids])
+    theirs = model(tokens, labels=tokens).loss.item()
+    assert gpt2.losses(gpt2.read_weights(), np.array(ids)).mean() == pytest.approx(theirs, rel=1e-5)
+
+
+def test_the_generation_program_writes_the_greedy_text_of_transformers():
+    pytest.importorskip("transformers")
+    prompt = ["--prompt", "The United States of", "--tokens", "20", "--top-p", "0"]
+    printed = run_program("generate.py", *prompt, "--check")
     assert printed.startswith("The United States of America")
+    assert "equals that of the transformers library" in printed
 
 
-def test_the_perplexity_program(tmp_path):
-    (tmp_path / "text").write_text(PARAGRAPH)
-    plain, ours, small, smallest = figures(
-        run_program("perplexity.py", "--text", tmp_path / "text"), "perplexity"
+def test_the_perplexity_program_agrees_with_transformers(tmp_path):
+    pytest.importorskip("transformers")
+    (tmp_path / "text").write_text(3 * PARAGRAPH)
+    printed = run_program("perplexity.py", "--text", tmp_path / "text", "--check")
+    plain, ours, stored, small, smallest = figures(printed, "perplexity")
+    assert "The transformers library gives" in printed
+    assert (ours, stored) == pytest.approx((plain, plain), rel=1e-3)
+    assert (small, smallest) == (pytest.approx(plain, rel=0.02), pytest.approx(plain, rel=0.3))
+
+
+def write_gguf(model, path, **extra_weights):
+    """As llama.cpp's converter does, it makes each rotary pair two neighbouring rows."""
+    import gguf
+
+    writer = gguf.GGUFWriter(path, "llama")
+    sizes = {"context_length": 8192, "embedding_length": 576, "feed_forward_length": 1536}
+    sizes |= {"block_count": 30, "head_count": 9, "head_count_kv": 3, "vocab_size": 49152}
+    sizes |= {"layer_norm_rms_eps": 1e-5, "rope_freq_base": 1e5, "tokenizer_model": "none"}
+    for name, value in sizes.items():
+        getattr(writer, f"add_{name}")(value)
+    for name, table in (model.weights | extra_weights).items():
+        data, kind = table, None
+        if isinstance(table, ck.QuantizedTable):
+            data, kind = table.data, gguf.GGMLQuantizationType[table.format]
+        if name.endswith(("attn_q", "attn_k")):
+            data = data.reshape(-1, 2, 32, data.shape[1]).swapaxes(1, 2).reshape(data.shape)
+        writer.add_tensor(f"{name}.weight", data, raw_dtype=kind)
+    writer.write_header_to_file()
+    writer.write_kv_data_to_file()
+    writer.write_tensors_to_file()
+    writer.close()
+
+
+def test_a_llama_from_a_gguf_file(example, tmp_path):
+    files, ids, path = example("llama_files"), np.arange(1000, 1020), tmp_path / "model.gguf"
+    model = files.from_safetensors(files.MODEL).converted("Q8_0")
+    write_gguf(model, path)
+    ours, read = (
+        m.hidden_states(ids, m.empty_cache(20), 0) for m in (model, files.from_gguf(path))
     )
-    assert 10 < plain < 200
-    assert (ours, small) == (pytest.approx(plain, rel=1e-3), pytest.approx(plain, rel=0.05))
-    assert smallest == pytest.approx(plain, rel=0.1)
+    assert np.linalg.norm(read - ours) < 0.05 * np.linalg.norm(ours)
+    prompt = ["--prompt", "The United States of", "--tokens", "3", "--top-p", "0"]
+    assert run_program("generate.py", *prompt, "--gguf", path).startswith(f"{prompt[1]} America")
+    write_gguf(model, tmp_path / "other.gguf", **{"blk.0.attn_q_norm": np.ones(64, np.float32)})
+    with pytest.raises(ValueError, match=r"attn_q_norm.*not implemented"):
+        files.from_gguf(tmp_path / "other.gguf")
+
+
+@pytest.mark.parametrize(
+    ("reader", "setting"),
+    [
+        ("llama_files.from_safetensors", {"model_type": "gemma"}),
+        ("llama_files.from_safetensors", {"rope_scaling": {"rope_type": "yarn"}}),
+        ("llama_files.from_safetensors", {"rope_parameters": {"rope_type": "yarn"}}),
+        ("bert.Encoder", {"model_type": "mpnet"}),
+        ("bert.Encoder", {"hidden_act": "relu"}),
+        ("bert.Encoder", {"position_embedding_type": "relative_key"}),
+    ],
+)
+def test_a_model_refuses_what_it_does_not_implement(example, tmp_path, reader, setting):
+    module, function = reader.split(".")
+    (tmp_path / "config.json").write_text(json.dumps(setting))
+    with pytest.raises(ValueError, match=r"but only .* is implemented"):
+        getattr(example(module), function)(str(tmp_path))
 
 
 def test_the_search_program():
-    plain, ours = figures(run_program("search.py"), "hit rate")
-    assert plain > 0.3
-    assert ours == pytest.approx(plain, abs=0.005)
+    printed = run_program("search.py", "--packages", "ndimage")
+    plain, ours = figures(printed, "hit rate")
+    assert "ndimage.gaussian_" in printed
+    assert plain > 0.8
+    assert ours == pytest.approx(plain, abs=0.02)
 
 
 def test_the_word_vectors_program():

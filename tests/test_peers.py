@@ -46,11 +46,47 @@ def test_softmax(torch, agree, rng, name, axis):
     )
 
 
-def test_causal_attention(torch, rng):
+def test_causal_softmax(torch, rng):
     q, k, v = normal(rng, (3, 2, 33, 16), float)
     attention = torch.nn.functional.scaled_dot_product_attention
     want = attention(*map(torch.tensor, (q, k, v)), is_causal=True)
     assert_allclose(ck.softmax(q @ k.mT, scale=0.25, causal=True) @ v, want, atol=1e-13)
+
+
+@pytest.mark.parametrize("kind", ["plain", "causal", "bool mask", "float mask"])
+@pytest.mark.parametrize("dtype", [np.float32, np.float64])
+def test_attention(torch, rng, kind, dtype):
+    shapes = [(2, 6, 150, 20), (2, 3, 150, 20), (2, 3, 150, 9), (2, 1, 150, 150)]
+    q, k, v, added = (normal(rng, shape, dtype) for shape in shapes)
+    mask, causal = {"bool mask": added > 0, "float mask": added}.get(kind), kind == "causal"
+    arrays = (None if each is None else torch.tensor(each) for each in (q, k, v, mask))
+    attention = torch.nn.functional.scaled_dot_product_attention
+    want = attention(*arrays, is_causal=causal, enable_gqa=True).numpy()
+    got = ck.attention(q, k, v, mask=mask, causal=causal)
+    assert_allclose(got, want, atol=50 * np.finfo(dtype).eps, strict=True)
+
+
+@pytest.mark.parametrize("dtype", [np.float32, np.float64])
+def test_norms_and_activations(torch, rng, dtype):
+    x, (w, b) = normal(rng, (5, 7, 131), dtype, 3), normal(rng, (2, 131), dtype)
+    functional, (tx, tw, tb) = torch.nn.functional, map(torch.tensor, (x, w, b))
+    for got, want in [
+        (ck.layer_norm(x, w, b), functional.layer_norm(tx, [131], tw, tb)),
+        (ck.rms_norm(x, w), functional.rms_norm(tx, [131], tw, 1e-6)),
+        (ck.gelu(x), functional.gelu(tx)),
+        (ck.gelu(x, approximate="tanh"), functional.gelu(tx, approximate="tanh")),
+        (ck.silu(x), functional.silu(tx)),
+    ]:
+        assert_allclose(got, want.numpy(), rtol=0, atol=40 * np.finfo(dtype).eps, strict=True)
+
+
+def test_rotary_embedding_is_that_of_transformers(torch, rng):
+    llama = pytest.importorskip("transformers.models.llama.modeling_llama")
+    x, positions = torch.tensor(normal(rng, (1, 4, 30, 16))), torch.arange(5, 35)
+    config = llama.LlamaConfig(hidden_size=64, num_attention_heads=4)
+    cos, sin = llama.LlamaRotaryEmbedding(config)(x, positions[None])
+    want, _ = llama.apply_rotary_pos_emb(x, x, cos, sin)
+    assert_allclose(ck.rotary_embedding(x, positions), want, atol=1e-5)
 
 
 @pytest.mark.parametrize("axis", [0, 1])

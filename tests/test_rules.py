@@ -405,6 +405,15 @@ def test_in_place(name, rng, setting):
     compare(run(function, *inputs, out=inputs[0].T), wants)
 
 
+@every(["layer_norm", "rms_norm", "gelu", "silu", "rotary_embedding"])
+@pytest.mark.parametrize("layout", OUT_LAYOUTS)
+def test_a_step_of_a_layer_in_place(name, layout, setting):
+    for case in tame(name, 6):
+        if case.kwargs["x"].dtype in FLOATS:
+            wants, x = expect(name, **case.kwargs), layout(case.kwargs["x"].copy())
+            compare(run(case.function, **case.given(x=x, out=x).kwargs), wants)
+
+
 @every(TAKE_OUT)
 def test_bad_out_is_refused_and_untouched(name):
     (case,) = tame(name)

@@ -58,7 +58,7 @@ class Library:
 def programs(softmax: Function) -> dict[str, Function]:
     """Softmax between NumPy's matrix products, whose BLAS has threads of its own."""
     return {
-        "attention": lambda x: softmax(x @ x.T.copy(), -1) @ x,
+        "self_attention": lambda x: softmax(x @ x.T.copy(), -1) @ x,
         "classifier": lambda x, weights: softmax(x @ weights, -1),
     }
 
@@ -154,6 +154,16 @@ class Cykernels(Library):
             ),
             "sample": lambda x: ck.sample(x, rng=0),
             "sample top-p": lambda x: ck.sample(x, top_k=case.k or None, top_p=TOP_P, rng=0),
+            "attention": lambda q, k, v: ck.attention(q, k, v),
+            "attention causal": lambda q, k, v: ck.attention(q, k, v, causal=True),
+            "attention mask": lambda q, k, v, mask: ck.attention(q, k, v, mask=mask),
+            "attention offsets": lambda q, k, v, starts: ck.attention(q, k, v, offsets=starts),
+            "layer_norm": lambda x, weight, bias: ck.layer_norm(x, weight, bias),
+            "rms_norm": lambda x, weight: ck.rms_norm(x, weight),
+            "gelu": lambda x: ck.gelu(x),
+            "gelu tanh": lambda x: ck.gelu(x, approximate="tanh"),
+            "silu": lambda x: ck.silu(x),
+            "rotary_embedding": lambda x, positions: ck.rotary_embedding(x, positions),
             "embedding_bag": bag,
             "embedding_bag int8": bag,
             "embedding_bag int4": bag,

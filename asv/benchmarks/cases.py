@@ -14,7 +14,7 @@ class Case:
     label: str
     shape: Shape  # Of the logits, the table, or whatever else the op reads from.
     ids: Shape = ()  # Or of the queries, without their width.
-    target: Shape = ()  # Of an expansion, or of a program's weights.
+    target: Shape = ()  # Of an expansion, of a program's weights, or of attention's keys.
     axis: int = -1
     k: int = 0
     dtype: str = "float32"
@@ -85,8 +85,8 @@ _SMALL = [
     Case("expand", "tiny 1x8 to 4x8", (1, 8), target=(4, 8)),
 ]
 _PROGRAM = [
-    Case("attention", "256 tokens x64", (256, 64)),
-    Case("attention", "1024 tokens x64", (1024, 64)),
+    Case("self_attention", "256 tokens x64", (256, 64)),
+    Case("self_attention", "1024 tokens x64", (1024, 64)),
     Case("classifier", "256x128 to 1000", (256, 128), target=(128, 1000)),
 ]
 _FUSED = [
@@ -140,6 +140,7 @@ _HEAD = [
     ),
     Case("linear", "f16 1 by 50257x768", GPT2, (1,), dtype="float16"),
     Case("linear", "8 by 50257x768", GPT2, (8,)),
+    Case("linear", "16 by 50257x768", GPT2, (16,)),
     Case("linear", "1024 by 3072x768", LAYER, (1024,)),
     Case("linear", "Q4_K 1 by 3072x768", LAYER, (1,), variant="Q4_K"),
     Case("linear", "Q4_K 128 by 3072x768", LAYER, (128,), variant="Q4_K"),
@@ -172,6 +173,20 @@ _SEARCH = [
     Case("KNeighborsTransformer", "15 in 10000x128", (10000, 128), k=15),
     Case("RadiusNeighborsTransformer", "10000x128", (10000, 128)),
 ]
+_LAYERS = [
+    Case("attention", "encoder 32x12x128x32", (32, 12, 128, 32)),
+    Case("attention", "padded 16x12x200x64", (16, 12, 200, 64), variant="mask"),
+    Case("attention", "causal 1x12x1024x64", (1, 12, 1024, 64), variant="causal"),
+    Case("attention", "decode 9x64 in 3x300", (1, 9, 1, 64), target=(1, 3, 300, 64)),
+    Case("attention", "decode 32x128 in 8x4096", (1, 32, 1, 128), target=(1, 8, 4096, 128)),
+    Case("layer_norm", "4096x384", (4096, 384)),
+    Case("layer_norm", "token 1x768", (1, 768)),
+    Case("rms_norm", "512x2048", (512, 2048)),
+    Case("gelu", "2048x1536", (2048, 1536)),
+    Case("gelu", "tanh 128x3072", (128, 3072), variant="tanh"),
+    Case("silu", "64x8192", (64, 8192)),
+    Case("rotary_embedding", "1x32x512x128", (1, 32, 512, 128)),
+]
 _OPTIM = [
     replace(case, spread="zipf")
     for case in [
@@ -187,6 +202,7 @@ _OPTIM = [
 # Not compared with the peers, most of which lack these.
 _HISTORY_ONLY = [
     Case("Adam", "f16 4096 of 50257x768", GPT2, (4096,), dtype="float16", spread="zipf"),
+    Case("attention", "packed 12x4096x32", (12, 4096, 32), variant="offsets"),
     Case("softmax", "padded 12x512x512", HEADS, variant="mask"),
     Case("embedding", "int8 8192 of 30522x256", WORDS, (8192,), variant="int8"),
     *(
@@ -219,6 +235,7 @@ GROUPS = {
     "awkward": _AWKWARD,
     "head": _HEAD,
     "search": _SEARCH,
+    "layers": _LAYERS,
     "optim": _OPTIM,
 }
 COMPARED = [replace(case, group=group) for group, cases in GROUPS.items() for case in cases]

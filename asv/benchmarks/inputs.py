@@ -83,6 +83,20 @@ def arguments(case: Case) -> list[tuple[Array, ...]]:
                 return [(grad, table)]
             places = rng.permutation(len(table))
             return [(grad, table, places[ids]) for ids in id_sets(len(table))]
+        case "attention":
+            qkv = [noise(rng, shape, 2) for shape in (case.shape, *[case.target or case.shape] * 2)]
+            length = case.shape[-2]
+            if case.variant == "mask":
+                qkv.append(np.arange(length) < rng.integers(1, length, (len(qkv[0]), 1, 1, 1)))
+            if case.variant == "offsets":
+                qkv.append(np.sort([0, *rng.integers(0, length, length // 40)]))
+            return [tuple(qkv)]
+        case "layer_norm":
+            return [(values(), values(case.shape[-1:]), values(case.shape[-1:]))]
+        case "rms_norm":
+            return [(values(), values(case.shape[-1:]))]
+        case "rotary_embedding":
+            return [(values(), np.arange(case.shape[-2]))]
         case "softmax_grad" | "log_softmax_grad":
             return [(values(), values())]
         case "expand_grad":

@@ -15,7 +15,7 @@ from .timing import Batch, Rounds
 _STATUS = Path("/proc/self/status")
 # For the ops that are no attribute of cykernels, one that came with them.
 _NEEDS = {
-    **dict.fromkeys(("attention", "classifier"), "softmax"),
+    **dict.fromkeys(("self_attention", "classifier"), "softmax"),
     **dict.fromkeys(("KNeighborsTransformer", "RadiusNeighborsTransformer"), "SearchIndex"),
     **dict.fromkeys(OPTIMIZERS, "optim"),
 }
@@ -88,7 +88,7 @@ class expand(_Op):
     pass
 
 
-class attention(_Op):
+class self_attention(_Op):
     pass
 
 
@@ -208,6 +208,30 @@ class RadiusNeighborsTransformer(_Op):
     pass
 
 
+class attention(_Op):
+    pass
+
+
+class layer_norm(_Op):
+    pass
+
+
+class rms_norm(_Op):
+    pass
+
+
+class gelu(_Op):
+    pass
+
+
+class silu(_Op):
+    pass
+
+
+class rotary_embedding(_Op):
+    pass
+
+
 class SGD(_Op):
     pass
 
@@ -253,6 +277,7 @@ _FRUGAL = {
         "search: 10 for 1024 in 100000x32",
         "linear_cross_entropy: 4096 by 20000x64",
         "linear_cross_entropy_and_grad: 1024 by 20000x64",
+        "attention: causal 1x12x1024x64",
         "embedding_bag: text 4096x40 of 30522x256",
     )
 }

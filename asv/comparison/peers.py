@@ -10,7 +10,7 @@ from benchmarks.calls import ATTENTION_SCALE, UPDATE_SCALE, Function, Library, p
 from benchmarks.cases import OPTIMIZERS, Case
 from benchmarks.inputs import Array
 
-from . import head, optimizers
+from . import head, layers, optimizers
 
 
 def _stretched_axes(case: Case) -> tuple[int, ...]:
@@ -61,6 +61,7 @@ class NumPy(Library):
             return {case.spelling: lambda grad, optimizer, ids=None: optimizer.step(grad, ids)}
         return programs(special.softmax) | {
             **head.with_numpy(case),
+            **layers.with_numpy(case),
             "softmax": lambda x: special.softmax(x, axis),
             "softmax causal": causal,
             "embedding": lambda ids, table: table.take(ids, 0),
@@ -138,6 +139,7 @@ class Torch(Library):
             }
         return {
             **head.with_torch(torch, case),
+            **layers.with_torch(torch, case),
             "softmax": lambda x: x.softmax(axis),
             "softmax causal": lambda x: future.add(x, alpha=ATTENTION_SCALE).softmax(-1),
             "embedding": lambda ids, table: torch.embedding(table, ids),

@@ -20,6 +20,7 @@ from benchmarks.calls import (
 from benchmarks.cases import Case
 from benchmarks.inputs import Array, arguments
 
+from . import layers
 from .head import unit
 
 
@@ -44,6 +45,7 @@ class OnnxRuntime(Library):
         )
         return {
             **({} if case.bits == 6 else linear),
+            **layers.with_onnx(self.node, case),
             "softmax": lambda x: self.node("Softmax", x, axis=axis),
             "embedding": lambda ids, table: self.node("Gather", table, ids),
             "index_sample": lambda x, index: self.node("GatherElements", x, index, axis=1),
@@ -59,7 +61,7 @@ class OnnxRuntime(Library):
         """An operator, what to feed it, and the inputs that it may prepare once."""
         from onnx import helper, numpy_helper
 
-        feed = dict(zip("ab", arrays, strict=False))
+        feed = dict(zip("abcd", arrays, strict=False))
         fixed = [numpy_helper.from_array(each, f"c{i}") for i, each in enumerate(constants)]
         inputs = [*feed, *(each.name for each in fixed)]
         outputs = ["result", "places"] if kind == "TopK" else ["result"]
@@ -90,7 +92,8 @@ class OnnxRuntime(Library):
         inputs = [declare(name, array, array.shape) for name, array in feed.items()]
         outputs = [declare("result", feed["a"], None)]
         graph = helper.make_graph([node], case.op, inputs, outputs, fixed)
-        versions = [helper.make_opsetid("", 17), helper.make_opsetid("com.microsoft", 1)]
+        opset = 23 if case.group == "layers" else 17
+        versions = [helper.make_opsetid("", opset), helper.make_opsetid("com.microsoft", 1)]
         model = helper.make_model(graph, ir_version=9, opset_imports=versions)
         session = self.runtime.InferenceSession(
             model.SerializeToString(), self.options, ["CPUExecutionProvider"]

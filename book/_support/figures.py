@@ -33,12 +33,14 @@ _GROUPS = {
     "grad": "Gradients and updates",
     "head": "`linear`, the fused loss and sampling",
     "search": "Search",
+    "layers": "A transformer's layer",
     "optim": "Optimisers",
     "random": "Random shapes",
 }
 # For the front page: each job's title, its script, and the phases that count.
 _JOBS = [
     ("Training word vectors", "word_vectors", ("epoch",)),
+    ("Encoding paragraphs", "search", ("encoding",)),
     ("Searching, 256 queries at a time", "search", ("queries 256",)),
     ("Searching, one query at a time", "search", ("queries one",)),
     ("Generating text", "generate", ("layers", "logits", "sampling")),
@@ -144,14 +146,14 @@ def formats(columns: list[str], method: bool = False) -> Markdown:
 
 
 def jobs() -> Markdown:
-    """NumPy's time over that of cykernels, on float32 tables and on the smallest ones."""
+    """NumPy's time over that of cykernels, on float32 tables and on those in Q8_0."""
     rows = []
     for title, script, counted in _JOBS:
         seconds = {
             name: sum(time for phase, time in run["phases"].items() if phase.startswith(counted))
             for name, run in _recorded(script)[0]["variants"].items()
         }
-        ours = (seconds.get(f"{OURS}, {tables}") for tables in ("float32", "Q4_K and Q6_K"))
+        ours = (seconds.get(f"{OURS}, {tables}") for tables in ("float32", "Q8_0"))
         plain = seconds["NumPy, float32"]
         rows.append([title, *(f"{plain / each:.1f}" if each else "" for each in ours)])
     return _table(["Job", "float32", "Quantised"], rows)

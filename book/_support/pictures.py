@@ -94,6 +94,20 @@ def softmax() -> None:
         arrow_down(axes, masked, shares, "exp / sum", "result")
 
 
+def attention() -> None:
+    tokens, values, sequence = np.ones((5, 1)), _column([2.0, 6, 3, 9, 0]), _column([0, 0, 1, 1, 1])
+    options = {"offsets": [0, 2], "causal": True}
+    weights = ck.attention(tokens, tokens, np.eye(5), **options)
+    with canvas(12, 7) as axes:
+        title = "weights, never stored, with\noffsets=[0, 2], causal=True"
+        grid(axes, (0.2, 1.7), title, weights, np.where(weights > 0, sequence, -1), 1.25)
+        label(axes, (7.1, 4.2), "@")
+        given = grid(axes, (7.75, 1.7), "value", values, sequence)
+        mixed = ck.attention(tokens, tokens, values, **options)
+        result = grid(axes, (10.5, 1.7), "result", mixed, sequence)
+        arrow(axes, given.east(2), result.west(2))
+
+
 def cross_entropy() -> None:
     logits, labels = np.array([[3.0, 1, 0], [0, 0, 2], [5, 1, 1]]), [0, 1, -100]
     tints = np.where(np.arange(3) == _column(labels), 1, -1)

@@ -5,9 +5,10 @@ from collections.abc import Callable
 from typing import Any
 
 import gpt2
+import hub
 import numpy as np
-from perplexity import MANUAL, cut_into_windows, perplexity
-from timing import Stopwatch, keep, make_parser
+from perplexity import MANUAL, cut_into_windows
+from timing import keep, make_parser
 
 import cykernels as ck
 
@@ -27,13 +28,15 @@ def fastest_times(tables: dict[str, Any], call: Callable[[Any], object], runs: i
 
 def main() -> None:
     options = make_parser(__doc__).parse_args()
-    path, tokenizer = gpt2.download()
+    weights, tokenizer = gpt2.read_weights(), hub.read_tokenizer(gpt2.MODEL)
     windows = cut_into_windows(np.array(tokenizer.encode(MANUAL).ids))
-    words = np.array(gpt2.load_weights(path, mapped=True)["wte.weight"])
+    words = weights["wte.weight"]
     tables = {"float32": words} | {name: ck.quantize(words, format=name) for name in FORMATS}
 
     def perplexity_with(layers: str, head: str) -> float:
-        return perplexity(gpt2.WithCykernels(), layers, head, path, windows, Stopwatch())
+        model = gpt2.quantized(weights, layers, head)
+        losses = np.concatenate([gpt2.losses(model, ids) for ids in windows])
+        return float(np.exp(losses.mean(dtype=np.float64)))
 
     def error(table: Any) -> float:
         decoded = ck.embedding(np.arange(len(table)), table)

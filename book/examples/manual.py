@@ -4,7 +4,8 @@ import importlib
 import inspect
 from dataclasses import dataclass
 
-PACKAGES = "fft integrate interpolate linalg ndimage optimize signal sparse spatial special stats"
+PACKAGES = ["fft", "integrate", "interpolate", "linalg", "ndimage", "optimize", "signal"]
+PACKAGES += ["sparse", "spatial", "special", "stats"]
 
 
 @dataclass
@@ -15,9 +16,9 @@ class Manual:
     owners: list[int]  # Each paragraph's place in `names`.
 
 
-def read_manual() -> Manual:
+def read_manual(packages: list[str] = PACKAGES) -> Manual:
     manual = Manual([], [], [], [])
-    for package in PACKAGES.split():
+    for package in packages:
         module = importlib.import_module(f"scipy.{package}")
         for name, function in inspect.getmembers(module, inspect.isfunction):
             prose = (inspect.getdoc(function) or "").partition("\nExamples\n")[0]

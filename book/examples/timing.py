@@ -31,9 +31,9 @@ class Stopwatch:
         self._last = now
 
 
-def make_parser(description: str | None) -> argparse.ArgumentParser:
+def make_parser(description: str | None, runs: int = 3) -> argparse.ArgumentParser:
     parser = argparse.ArgumentParser(description=description)
-    parser.add_argument("--runs", type=int, default=3, help="the fastest counts")
+    parser.add_argument("--runs", type=int, default=runs, help="the fastest counts")
     parser.add_argument("--record", action="store_true", help="keep the figures for the book")
     return parser
 

@@ -11,7 +11,7 @@ from libc.math cimport INFINITY, NAN, exp, sqrt
 from libc.stdint cimport int64_t
 
 from cykernels._inputs.arguments cimport (
-    as_flag, as_logit_mask, as_scale, computed_dtype, leading_shape, needs_float64, shape_of,
+    as_flag, as_logit_mask, as_scale, computed_dtype, leading_shape, needs_float64,
 )
 from cykernels._inputs.heads cimport as_heads, attention_shape, size_from_end
 from cykernels._inputs.results cimport deliver, result_for
@@ -240,7 +240,7 @@ cdef void merge_parts(
     real[:, :, ::1] partials, int64_t first, stored[:, :, :, :] out, real *buffer, Tasks tasks,
     const Plan *plan,
 ) noexcept:
-    """A query's result is the mean of its parts' results, each weighted by its sum of exp(score)."""
+    """A query's result is the mean of its parts', each weighted by its sum of exp(score)."""
     cdef Task task = tasks.task_at(first)
     cdef int64_t width = out.shape[3], end = first + tasks.n_parts, row, part, col
     cdef real top, total, weight

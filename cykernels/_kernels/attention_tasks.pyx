@@ -1,4 +1,4 @@
-"""How attention is cut into tasks. That depends only on the shapes, so no result depends on threads.
+"""How attention is cut into tasks. It depends only on the shapes, and not on the threads.
 
 The order is by batch, sequence, head, block of queries and part of the keys, so that tasks which
 follow each other read the same keys.
@@ -85,7 +85,7 @@ cdef class Tasks:
         return task
 
 
-cdef inline int64_t last_at_most(const int64_t *values, int64_t count, int64_t limit) noexcept nogil:
+cdef int64_t last_at_most(const int64_t *values, int64_t count, int64_t limit) noexcept nogil:
     """A place among sorted values."""
     cdef int64_t place = 0
     while count > 1:

@@ -83,7 +83,7 @@ cdef bint suits_query_panels(RowSource source, Rows queries, int64_t size) noexc
     return (
         n_lanes <= MAX_QUERY_LANES and 32 * (n_lanes - queries.n_rows) <= lanes * n_lanes
         and min(source.n_rows, queries.n_cols) >= MIN_TABLE_SIDE
-        and n_lanes * queries.n_cols * size <= MAX_UNCUT_BYTES
+        and queries.n_cols * size * simd_for(size).panel_rows <= MAX_PANEL_BYTES
         and source.is_in_order and not source.stored.row_chunks
         and source.is_in_place(queries.format, queries.n_cols)
     )

@@ -1,8 +1,21 @@
 """linear, and with it the microkernels that search and linear_cross_entropy share."""
 
+from functools import partial
+
 import numpy as np
 import pytest
-from arrays import FLOATS, STORED, WIDTHS, fenced, fortran, normal, padded, stored_as, strided
+from arrays import (
+    FLOATS,
+    STORED,
+    WIDTHS,
+    fenced,
+    fortran,
+    normal,
+    padded,
+    stored_as,
+    strided,
+    unaligned,
+)
 from cases import rebuilt
 from harness import check, raises
 from numpy import inf, nan
@@ -159,3 +172,13 @@ def test_many_queries_and_a_few_wide_rows(rng, dtype, rows):
 def test_lists_of_ids_short_and_long_in_a_table_beyond_the_cache(rng, dtype, length):
     x, table = normal(rng, (37, 35)), normal(rng, (8000, 35), dtype)
     check(linear, x, table, normal(rng, 8000), ids=rng.integers(0, 8000, (37, length)))
+
+
+@pytest.mark.parametrize("n_queries", [12, 16, 23, 47, 80, 96])
+@pytest.mark.parametrize("dtype", [np.float32, np.float64])
+def test_a_few_dozen_queries_on_a_large_table(rng, n_queries, dtype):
+    x, table = normal(rng, (n_queries, 259), dtype), normal(rng, (333, 259), dtype)
+    table[-1] = table[0]
+    for layout in (np.asarray, padded, unaligned, partial(fenced, side="end")):
+        scores = check(linear, x, layout(table), np.ones(333))
+        assert_array_equal(scores[:, -1], scores[:, 0])

@@ -20,6 +20,8 @@ import cykernels as ck
         "ck.linear_cross_entropy(x, table(2**38), np.zeros(len(x), int))",
         "ck.linear_cross_entropy_and_grad(x, table(2**15), np.zeros(len(x), int))",
         "ck.linear(x, table(len(x)), out=out)",
+        "ck.attention(x, table(2**38), table(2**38), out=out[:, -1024:])",
+        "ck.attention(x[:1], table(2**38), table(2**38))",
     ],
 )
 def test_a_long_call_stops_before_its_end(call, threads):

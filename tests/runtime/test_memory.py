@@ -95,6 +95,20 @@ CALLS = {
     "range_search": (lambda x: ck.range_search(None, x[:, :16], 9), 0),
     "linear with ids": (lambda x: ck.linear(x, x, ids=IDS[:, None]), 0),
     "linear_cross_entropy": (lambda x: ck.linear_cross_entropy(x[:, :16], x[:, :16], IDS), 0),
+    "attention": (lambda x: ck.attention(x[:, :16], x[:, :16], x[:, :16], mask=IDS % 2 == 0), 0),
+    "attention to a long cache": (
+        lambda x: ck.attention(x[:8, None, :16], *[x.view(np.float16).reshape(2, -1, 16)] * 2),
+        0,
+    ),
+    "attention into a strided out": (
+        lambda x: ck.attention(
+            np.ones((2**16, 1), "f4"), [[1]], [IDS[:256]], out=x.reshape(256, -1).T
+        ),
+        0,
+    ),
+    "layer_norm in place": (lambda x: ck.layer_norm(x, bias=IDS, out=x), 0),
+    "gelu of some columns in place": (lambda x: ck.gelu(x[:, 9:], out=x[:, 9:]), 0),
+    "rotary_embedding in place": (lambda x: ck.rotary_embedding(x, IDS, out=x), 0),
     "sample": (lambda x: ck.sample(x, top_p=0.9, mask=IDS % 2 == 0), 0),
     "embedding": (lambda x: ck.embedding(IDS, x), 64),
     "embedding_bag": (lambda x: ck.embedding_bag(IDS.reshape(2, -1), x), 0),

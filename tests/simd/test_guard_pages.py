@@ -50,6 +50,11 @@ def test_every_tail(rng, dtype):
             ("quantize", {"weight": x}),
             ("linear", {"x": x, "weight": x, "ids": ends.repeat(3, 0)}),
             ("linear_cross_entropy_and_grad", {"x": x, "linear_weight": x, "labels": ends[0]}),
+            ("attention", {"query": x, "key": x, "value": x, "causal": True}),
+            ("attention", {"query": x.T.copy(), "key": x.T.copy(), "value": picks.T.astype(dtype)}),
+            ("layer_norm", {"x": x, "weight": x[0], "bias": x[1]}),
+            ("gelu", {"x": x}),
+            ("rotary_embedding", {"x": x, "positions": ends[0], "frequencies": x[0, : n // 2]}),
             ("softmax_grad", {"grad": x, "y": abs(x)}),
             ("embedding_update", {"weight": x.copy(), "grad": x, "ids": ends[0], "scale": 1}),
         ]:

@@ -50,5 +50,5 @@ void start_fences(int at_end);
 void *fenced(int64_t bytes);
 
 typedef void test(const ck_simd *math);
-test exp_accuracy, log1p_accuracy, half_conversions, tails, output_head, block_formats;
+test exp_accuracy, log1p_accuracy, half_conversions, tails, output_head, block_formats, transformer_layer;
 void screen_bounds(const ck_screen *screen);

@@ -15,7 +15,7 @@ int main(int argc, char **argv) {
         test *run;
     } tests[] = {{"exp", exp_accuracy}, {"log1p", log1p_accuracy},
                  {"halves", half_conversions}, {"tails", tails}, {"head", output_head},
-                 {"blocks", block_formats}, {"screen", screen_if_any}};
+                 {"blocks", block_formats}, {"layer", transformer_layer}, {"screen", screen_if_any}};
     const ck_target *targets[CK_MAX_TARGETS];
     const int count = ck_find_targets(targets);
     const char *best_screen = targets[0]->screen ? targets[0]->screen->name : "none";
