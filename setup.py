@@ -73,6 +73,7 @@ DIRECTIVES = {
 }
 
 OPENMP_PROBE = "#include <omp.h>\nint probe(void) { return _OPENMP + omp_get_max_threads(); }\n"
+AVX_VNNI_PROBE = '__asm__("{vex} vpdpbusd %ymm0, %ymm0, %ymm0");'  # Needs binutils 2.36.
 CLANG_PROBE = "#ifndef __clang__\n#error not Clang\n#endif\n"
 NEEDS_CLANG = """\
 cykernels cannot be built for Windows with this compiler. MSVC has no vector types, and MinGW's
@@ -119,8 +120,10 @@ class BuildExtensions(build_ext):
             raise PlatformError(NEEDS_CLANG)
         compile_openmp, link_openmp = self.openmp_flags()
         plain_stores = PLAIN_STORES if self.can_build("int probe;", PLAIN_STORES) else []
+        avx2 = simd_targets(self.machines()).get("avx2")
+        has_avx_vnni = avx2 is not None and self.can_build(AVX_VNNI_PROBE, avx2)
         with ThreadPoolExecutor(os.cpu_count()) as pool:  # Cython alone leaves cores idle.
-            vector_layer = self.start_vector_layer(pool)
+            vector_layer = self.start_vector_layer(pool, has_avx_vnni)
             self.generate_c()
         for extension in self.extensions:
             extension.extra_compile_args = extension.extra_compile_args + plain_stores
@@ -129,6 +132,7 @@ class BuildExtensions(build_ext):
                 extension.extra_link_args = extension.extra_link_args + link_openmp
             if extension.name == "cykernels._runtime.dispatch":
                 extension.extra_objects = [path for job in vector_layer for path in job.result()]
+                extension.define_macros += [("CK_HAS_AVX_VNNI_UNIT", "1")] * has_avx_vnni
         self.parallel = self.parallel or True
         super().build_extensions()
 
@@ -179,7 +183,9 @@ class BuildExtensions(build_ext):
         machine = PLATFORM.split("-")[-1]
         return sorted(set(named)) or [MACHINE_ALIASES.get(machine, machine)]
 
-    def start_vector_layer(self, pool: ThreadPoolExecutor) -> list[Future[list[str]]]:
+    def start_vector_layer(
+        self, pool: ThreadPoolExecutor, has_avx_vnni: bool
+    ) -> list[Future[list[str]]]:
         targets = simd_targets(self.machines())
 
         def compile_unit(target: str, unit: str, bits: int) -> list[str]:
@@ -195,7 +201,9 @@ class BuildExtensions(build_ext):
             )
 
         units = [(unit, bits) for unit, all_bits in VECTOR_UNITS.items() for bits in all_bits]
-        return [pool.submit(compile_unit, target, *unit) for unit in units for target in targets]
+        jobs = [(target, *unit) for unit in units for target in targets]
+        jobs += [("avx2", "avx_vnni", 32)] * has_avx_vnni
+        return [pool.submit(compile_unit, *job) for job in jobs]
 
 
 def extension(name: str, source: Path) -> Extension:

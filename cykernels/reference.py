@@ -393,9 +393,17 @@ def rotary_embedding(
 
 @np.errstate(all="ignore")
 def linear(
-    x: ArrayLike, weight: ArrayLike, bias: ArrayLike | None = None, *, ids: ArrayLike | None = None
+    x: ArrayLike,
+    weight: ArrayLike,
+    bias: ArrayLike | None = None,
+    *,
+    ids: ArrayLike | None = None,
+    x_bits: int = 16,
 ) -> _Array:
-    """Return ``x @ weight.T + bias``, or for each ``x`` only its ``ids`` of that."""
+    """Return ``x @ weight.T + bias``, or for each ``x`` only its ``ids`` of that.
+
+    ``x_bits`` only allows the kernel to round, so it changes nothing here.
+    """
     scores: _Array = _float64(x) @ _float64(weight).T
     if bias is not None:
         scores = scores + _float64(bias)

@@ -396,7 +396,7 @@ def _row_lists(d, leading, rows):
 
 def _linear(d, name):
     x, weight, rows = _queries_and_table(d)
-    options = d.some(bias=d.numbers((rows,)))
+    options = d.some(bias=d.numbers((rows,)), x_bits=8)
     if d.tame or d.chance(0.3):
         options["ids"] = _row_lists(d, x.shape[:-1], rows)
     return Case(name, {"x": x, "weight": weight, **options}, rows)

@@ -69,7 +69,11 @@ THREADS = [
 ]
 if os.environ.get("CYKERNELS_TWO_SETTINGS") == "1":  # For slow builds and emulators.
     THREADS = [(1, False, "amd"), (3, True, "skylake")]
-SETTINGS = [Setting(target, *rest) for target in TARGETS for rest in THREADS]
+SETTINGS = [  # avxvnni differs from avx2 only in a few loops.
+    Setting(target, *rest)
+    for target in TARGETS
+    for rest in (THREADS[-1:] if target == "avxvnni" else THREADS)
+]
 
 
 def parts(result):

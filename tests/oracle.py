@@ -333,13 +333,13 @@ def _product_error(x, sizes, dtype):
     return (np.shape(x)[-1] + 8) * eps * reference.linear(_size(x), sizes) + tiny
 
 
-def _linear(function, x, weight, bias=None, *, ids=None):
+def _linear(function, x, weight, bias=None, *, ids=None, x_bits=16):
     x, values, sizes, dtype = _operands(x, weight)
     bias = None if bias is None else np.asarray(bias).astype(dtype)
     y, errors = function(x, values, bias, ids=ids), _product_error(x, sizes, dtype)
     if _has_blocks(weight):  # The queries may be rounded.
         largest = _size(x).reshape(*x.shape[:-1], x.shape[-1] // 32, 32).max(-1).repeat(32, -1)
-        errors += reference.linear(largest / 65534, abs(values))
+        errors += reference.linear(largest / (2**x_bits - 2), abs(values))
     if ids is not None:
         errors = reference.index_sample(errors, np.broadcast_to(ids, y.shape))
     return [Want(y, dtype, errors + _limits(dtype).eps * _size(y))]

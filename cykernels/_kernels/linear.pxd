@@ -5,5 +5,5 @@ from cykernels._inputs.tables cimport Table
 
 
 cdef write_linear(
-    cnp.ndarray x, Table table, RowLists lists, bias, cnp.ndarray result, bint may_quantize
+    cnp.ndarray x, Table table, RowLists lists, bias, cnp.ndarray result, int x_bits
 )

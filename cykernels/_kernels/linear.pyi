@@ -8,5 +8,6 @@ def linear(
     weight: ArrayLike | QuantizedRows,
     any_bias: ArrayLike | None,
     any_ids: ArrayLike | None,
+    x_bits: int,
     out: Array | None,
 ) -> Array: ...

@@ -5,7 +5,7 @@ cimport numpy as cnp
 from cython.parallel cimport prange
 from libc.stdint cimport int64_t
 
-from cykernels._inputs.arguments cimport leading_shape
+from cykernels._inputs.arguments cimport as_integer, leading_shape
 from cykernels._inputs.id_arrays cimport as_ids
 from cykernels._inputs.operands cimport as_operands, converted, one_for_each_row
 from cykernels._inputs.results cimport deliver, result_for
@@ -34,12 +34,15 @@ cdef enum:
     TASKS_BETWEEN_SIGNALS = 256
 
 
-def linear(queries, weight, any_bias, any_ids, out):
+def linear(queries, weight, any_bias, any_ids, x_bits, out):
     op = "linear"
     cdef Table table
     cdef RowLists lists
     x, table, dtype = as_operands(op, "x", queries, "weight", weight)
     bias = one_for_each_row(op, "bias", any_bias, table, dtype)
+    bits = as_integer(op, "x_bits", x_bits)
+    if bits not in (8, 16):
+        raise ValueError(f"{op}: x_bits is {bits}; it must be 8 or 16")
     leading, n_scores, lists = leading_shape(x), table.stored.n_rows, None
     if any_ids is not None:
         ids = as_ids(op, "ids", any_ids)
@@ -48,22 +51,25 @@ def linear(queries, weight, any_bias, any_ids, out):
         n_scores = ids.shape[ids.ndim - 1]
     result = result_for(op, out, leading + (n_scores,), dtype, (x, bias) + table.arrays())
     if cnp.PyArray_SIZE(result):
-        write_linear(converted(x, dtype), table, lists, bias, result, True)
+        write_linear(converted(x, dtype), table, lists, bias, result, bits)
     return deliver(result, out)
 
 
 cdef write_linear(
-    cnp.ndarray x, Table table, RowLists lists, bias, cnp.ndarray result, bint may_quantize
+    cnp.ndarray x, Table table, RowLists lists, bias, cnp.ndarray result, int x_bits
 ):
-    """The arrays have the working type and C order. Without `lists`, `result` may be padded."""
+    """The arrays have the working type and C order. Without `lists`, `result` may be padded.
+
+    With `x_bits` of 0, `x` is never quantised.
+    """
     if lists is None and suits_swapping(table, cnp.PyArray_SIZE(x) // table.stored.n_cols):
         return write_swapped(x.reshape(-1, table.stored.n_cols), table, bias, result)
     rows, scores = typed(matrix_view(x)), typed(matrix_view(result))
     biases = typed(flat_view(bias))
     if cnp.PyArray_ITEMSIZE(x) == 8:
-        score_table[double](rows, table, lists, biases, scores, may_quantize)
+        score_table[double](rows, table, lists, biases, scores, x_bits)
     else:
-        score_table[float](rows, table, lists, biases, scores, may_quantize)
+        score_table[float](rows, table, lists, biases, scores, x_bits)
 
 
 cdef bint suits_swapping(Table table, int64_t n_queries) noexcept:
@@ -77,7 +83,7 @@ cdef bint suits_swapping(Table table, int64_t n_queries) noexcept:
 cdef write_swapped(cnp.ndarray x, Table table, bias, result):
     """The table's rows serve as the queries."""
     cdef object scores = empty((table.stored.n_rows, len(x)), x.descr)
-    write_linear(converted(table.data, x.descr), describe(x), None, None, scores, False)
+    write_linear(converted(table.data, x.descr), describe(x), None, None, scores, 0)
     if bias is not None:
         with np.errstate(all="ignore"):
             scores += bias[:, None]
@@ -87,13 +93,13 @@ cdef write_swapped(cnp.ndarray x, Table table, bias, result):
 
 cdef int score_table(
     const real[:, ::1] x, Table table, RowLists lists, const real[::1] bias, real[:, :] out,
-    bint may_quantize,
+    int x_bits,
 ) except -1:
     if lists is not None and suits_short_lists(lists, &table.stored, out):
         return score_short_lists(x, table.stored, lists.ids, bias, out)
     queries = as_rows(&x[0, 0], x.shape[0], x.shape[1])
     source = new_source(table, queries.format, lists)
-    cdef Product product = choose_dot_product(source, queries, may_quantize)
+    cdef Product product = choose_dot_product(source, queries, x_bits)
     cdef WriteScores write = WriteScores.__new__(WriteScores)
     write.out, write.stride, write.itemsize = <char *>&out[0, 0], out.strides[0], sizeof(real)
     write.bias, write.has_own_lists = NULL if bias is None else <char *>&bias[0], source.n_runs > 1

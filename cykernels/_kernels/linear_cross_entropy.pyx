@@ -93,7 +93,7 @@ cdef int score_labels(
     `smoothed` with the second. Every label is in range."""
     queries = as_rows(&x[0, 0], x.shape[0], x.shape[1])
     source = new_source(table, queries.format, None)
-    cdef Product product = choose_dot_product(source, queries, False)
+    cdef Product product = choose_dot_product(source, queries, 0)
     cdef int64_t query, n_queries = x.shape[0], n_tasks = 1
     cdef double work = product.estimate_time() + n_queries * (0.3 * source.n_rows + 60)
     while n_tasks < MAX_TASKS and work > 2 * n_tasks * MIN_TASK_WORK:

@@ -79,7 +79,7 @@ cdef class LinearLoss:
         logits are replaced by their gradient.
         """
         block = slice(first, first + len(logits))
-        write_linear(self.x[block], self.table, None, self.bias, logits, False)
+        write_linear(self.x[block], self.table, None, self.bias, logits, 0)
         return hard_cross_entropy(
             self.op, logits, self.labels[block], 1, self.options._replace(reduction="sum"),
             self.dtype is FLOAT64, None if upstream is None else upstream[block],

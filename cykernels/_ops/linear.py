@@ -15,6 +15,7 @@ def linear(
     bias: ArrayLike | None = None,
     *,
     ids: ArrayLike | None = None,
+    x_bits: int = 16,
     out: Array | None = None,
 ) -> Array:
     """``x @ weight.T + bias``, with the table read as it is stored.
@@ -22,14 +23,16 @@ def linear(
     Parameters
     ----------
     x : array_like, shape (..., D)
-        It is converted to the result's dtype. Against a table in one of GGUF's block formats, and
-        no other, it may then be rounded to 16-bit integers. That moves a value by up to 1/65534 of
-        the largest among its 32. Whether it happens depends on the other queries and on `ids`.
+        It is converted to the result's dtype.
     weight : array_like or QuantizedTable, shape (V, D)
         The table. An array or a quantised table is read as it is stored.
     bias : array_like, shape (V,), optional
     ids : array_like of int, shape (..., N), optional
         Scores each `x` against only these rows, each in [0, V). A flat list serves every `x`.
+    x_bits : {16, 8}, default 16
+        Against a table in one of GGUF's block formats, and no other, `x` may be rounded to integers
+        of so many bits. That moves a value by up to 1/65534, or with 8 bits 1/254, of the largest
+        among its 32. Whether it happens depends on the CPU, the other queries and `ids`.
     out : ndarray, optional
         Where to put the result.
 
@@ -46,4 +49,4 @@ def linear(
     array([[3., 1.],
            [4., 4.]])
     """
-    return kernel.linear(x, weight, bias, ids, out)
+    return kernel.linear(x, weight, bias, ids, x_bits, out)

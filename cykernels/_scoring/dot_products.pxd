@@ -3,4 +3,4 @@ from cykernels._scoring.sources cimport RowSource
 from cykernels._simd.api cimport Rows
 
 
-cdef Product choose_dot_product(RowSource source, Rows queries, bint may_quantize)
+cdef Product choose_dot_product(RowSource source, Rows queries, int query_bits)

@@ -3,22 +3,22 @@
 They differ in the order of their sums, and so in the last bits. Each takes a run of queries.
 """
 
-from cython.parallel cimport prange
 from libc.stdint cimport int64_t, uintptr_t
 
 from cykernels._inputs.tables cimport is_quantized, reads_in_place, row_bytes_of
 from cykernels._runtime.dispatch cimport copy, simd_for
-from cykernels._runtime.threads cimport Team, enter_team, finish_team, start_team
 from cykernels._runtime.workspace cimport Workspace, new_workspace
+from cykernels._scoring.gguf_products cimport choose_gguf_product
 from cykernels._scoring.products cimport (
     CACHED_BLOCK_BYTES, MAX_CACHED_ROWS, MAX_STREAMED_ROWS, STREAMED_BLOCK_BYTES, Loaded, Product,
+    share_of_next_block,
 )
 from cykernels._scoring.sources cimport RowSource
 from cykernels._scoring.tasks cimport FEW_QUERIES
 from cykernels._shared.tiles cimport round_up
 from cykernels._simd.api cimport (
-    CK_F64, CK_MAX_PANEL_ROWS, CK_UNPACKED_BYTES, Format, Rows, Selection, StoredTable, Strided,
-    Tile, has_fused_loops, number_at, row_address, traits_of,
+    CK_F64, CK_MAX_PANEL_ROWS, Format, Rows, Selection, StoredTable, Strided, Tile, has_fused_loops,
+    number_at, row_address,
 )
 
 cdef enum:  # Beyond these, rows are cut into chunks.
@@ -29,27 +29,13 @@ cdef enum:  # For panels of queries.
     MAX_QUERY_LANES = 96
     MIN_TABLE_SIDE = 256  # With fewer rows or columns, the transposes take too long.
 
-cdef enum:  # For a table in a block format.
-    MAX_UNPACKED_COLS = 1 << 15  # Wider rows are decoded.
-    MAX_FLOAT_QUERIES = 4  # For more, it is faster to decode the rows once.
-    MIN_QUANTIZING_ROWS = 512  # With fewer, quantising many queries costs more than it saves.
 
-
-cdef Product choose_dot_product(RowSource source, Rows queries, bint may_quantize):
+cdef Product choose_dot_product(RowSource source, Rows queries, int query_bits):
+    """Against a block format, the queries may be quantised to `query_bits`, unless that is 0."""
     cdef const StoredTable *table = source.stored
     cdef int64_t n_queries = queries.n_rows if source.n_runs == 1 else 1  # In a task.
     cdef int64_t size = 8 if queries.format == CK_F64 else 4
-    cdef Format format = table.dtype.format
-    cdef Product product = None
-    if traits_of(format).sub_block_values and table.n_cols <= MAX_UNPACKED_COLS:
-        may_quantize &= source.n_runs == 1 and (
-            n_queries < FEW_QUERIES
-            or (simd_for(4).quantizes_many_queries and source.n_rows >= MIN_QUANTIZING_ROWS)
-        )
-        quantized = quantize_queries(queries, format) if may_quantize else None
-        if quantized is not None or n_queries <= MAX_FLOAT_QUERIES:
-            product = GgufProduct.__new__(GgufProduct)
-            (<GgufProduct>product).quantized = quantized
+    cdef Product product = choose_gguf_product(source, queries, query_bits)
     if product is None and source.n_runs == 1 and (
         is_column_major(table, queries.format)
         or suits_panels(n_queries, <double>table.n_cols / simd_for(size).lanes, table)
@@ -201,16 +187,14 @@ cdef class PanelProduct(Product):
         self, int thread, const Loaded *chunk, Selection queries, int64_t slot, char *out,
         int64_t step,
     ) noexcept nogil:
-        """Each query prefetches its share of the next block."""
-        cdef Rows x = self.queries, rows = chunk.rows
+        cdef Rows x = self.queries
         x.data = self.query_at(queries.first, chunk.col)
-        x.n_rows, x.n_cols = queries.count, rows.n_cols
-        cdef int64_t n_bytes = max(rows.n_rows * rows.stride, 0)
-        cdef int64_t share = 0 if rows.in_cache or self.is_chunked() else n_bytes // chunk.n_queries
+        x.n_rows, x.n_cols = queries.count, chunk.rows.n_cols
+        cdef int64_t n_bytes
+        cdef uintptr_t ahead = share_of_next_block(chunk, slot, queries.count, &n_bytes)
         self.simd.score_panels(
-            &x, self.panels.buffer(thread, 0), rows.n_rows,
-            <uintptr_t>rows.data + <uintptr_t>(n_bytes + slot * share), queries.count * share,
-            out, step,
+            &x, self.panels.buffer(thread, 0), chunk.rows.n_rows, ahead,
+            0 if self.is_chunked() else n_bytes, out, step,
         )
 
 
@@ -259,62 +243,3 @@ cdef class QueryPanelProduct(Product):
         cdef int64_t size = self.itemsize, stride = chunk.rows.n_rows * size
         scores = Strided(self.scores.buffer(thread, 0) + slot * stride, stride, size)
         copy(Strided(out, step * size, size), scores, queries.count, chunk.rows.n_rows, size, False)
-
-
-cdef class GgufProduct(Product):
-    """For a block format, which is unpacked and not decoded. The queries may be integers."""
-
-    cdef Workspace quantized  # All the queries, or None.
-    cdef Workspace tiles
-
-    cdef bind(self, RowSource source, Rows queries):
-        Product.bind(self, source, queries)
-        self.format, self.row_unit = source.stored.dtype.format, CK_MAX_PANEL_ROWS
-        row_bytes = 4 * self.n_cols if self.stages_rows(1) else row_bytes_of(source.stored)
-        n_rows = min(CACHED_BLOCK_BYTES // row_bytes, MAX_CACHED_ROWS)
-        self.block_rows = round_up(n_rows, CK_MAX_PANEL_ROWS)
-
-    cdef double estimate_time(self) noexcept:
-        """Unpacking a row takes about as long as a few products with it."""
-        n_values = <double>self.source.n_runs * self.source.n_rows * self.n_cols
-        return Product.estimate_time(self) + 0.1 * n_values
-
-    cdef allocate(self, int n_threads, int64_t max_queries, int64_t max_rows):
-        Product.allocate(self, n_threads, max_queries, max_rows)
-        self.tiles = new_workspace(n_threads, 1, CK_UNPACKED_BYTES // 4, 4)
-
-    cdef void multiply(
-        self, int thread, const Loaded *chunk, Selection queries, int64_t slot, char *out,
-        int64_t step,
-    ) noexcept nogil:
-        cdef int64_t first = number_at(&queries, 0)
-        cdef char *tile = self.tiles.buffer(thread, 0)
-        if self.quantized is None:
-            self.simd.score_gguf(
-                <const float *>self.query_at(first, 0), self.n_cols, queries.count, &chunk.rows,
-                tile, <float *>out, step,
-            )
-            return
-        length = self.simd.quantized_length(self.format, self.n_cols)
-        x = <const float *>self.quantized.data + first * length
-        self.simd.score_quantized(x, queries.count, &chunk.rows, tile, <float *>out, step)
-
-
-cdef Workspace quantize_queries(Rows queries, Format format):
-    """The queries in 16-bit integers, or None if one cannot be quantised. A task is a query."""
-    simd = simd_for(4)
-    cdef int64_t i, n_cols = queries.n_cols, length = simd.quantized_length(format, n_cols)
-    cdef Workspace space = new_workspace(1, 1, queries.n_rows * length, 4)
-    cdef const float *x = <const float *>queries.data
-    cdef float *out = <float *>space.data
-    cdef Team team = start_team(0.3 * queries.n_rows * n_cols, queries.n_rows)
-    cdef int failed = False
-    if team.is_brief:
-        for i in range(queries.n_rows):
-            failed |= not simd.quantize_query(x + i * n_cols, n_cols, format, out + i * length)
-        return None if failed else space
-    for i in prange(queries.n_rows, nogil=True, num_threads=team.n_threads, schedule="static"):
-        enter_team(&team)
-        failed |= not simd.quantize_query(x + i * n_cols, n_cols, format, out + i * length)
-    finish_team(team)
-    return None if failed else space

@@ -1,4 +1,4 @@
-from libc.stdint cimport int64_t
+from libc.stdint cimport int64_t, uintptr_t
 
 from cykernels._runtime.workspace cimport Workspace
 from cykernels._scoring.reductions cimport Scores
@@ -70,6 +70,16 @@ cdef inline Rows as_rows(const real *data, int64_t n_rows, int64_t n_cols) noexc
         <const char *>data, n_rows, n_cols, n_cols * sizeof(real),
         CK_F64 if real is double else CK_F32, True, NULL,
     )
+
+
+cdef inline uintptr_t share_of_next_block(
+    const Loaded *chunk, int64_t slot, int64_t n_queries, int64_t *n_bytes
+) noexcept nogil:
+    """The address and size of what the queries from `slot` on prefetch as they are multiplied."""
+    cdef int64_t block_bytes = max(chunk.rows.n_rows * chunk.rows.stride, 0)
+    cdef int64_t share = 0 if chunk.rows.in_cache else block_bytes // chunk.n_queries
+    n_bytes[0] = n_queries * share
+    return <uintptr_t>chunk.rows.data + <uintptr_t>(block_bytes + slot * share)
 
 
 cdef inline double product_time(int64_t n_cols, int64_t size) noexcept:

@@ -211,6 +211,7 @@ typedef struct {
 typedef struct {
     int lanes, panel_rows;
     int quantizes_many_queries; /* Whether integer products beat packed floats for any number. */
+    int max_byte_code_bits;     /* Up to which a block format gains from queries in 8 bits. */
     int can_stream; /* Whether the target has stores that bypass the cache. */
 #define real void
 #define key void
@@ -234,7 +235,7 @@ typedef struct {
     const ck_screen *screen; /* The best that this CPU can run with it, or NULL. */
 } ck_target;
 
-#define CK_MAX_TARGETS 3
+#define CK_MAX_TARGETS 4
 
 /* Lists the targets that this CPU can run, best first, and returns their number. */
 int ck_find_targets(const ck_target **found);

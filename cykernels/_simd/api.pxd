@@ -29,7 +29,7 @@ cdef extern from "api.h" nogil:
         int block_values, block_bytes, trailer_bytes
         const char *limits
         double least_size
-        int sub_block_values
+        int code_bits, sub_block_values
 
     const Traits *traits_of "ck_traits_of"(int format)
     bint has_fused_loops "ck_has_fused_loops"(Format format, Format working)
@@ -269,12 +269,21 @@ cdef extern from "api.h" nogil:
 
         # gguf_products
         bint quantizes_many_queries
+        int max_byte_code_bits
         void score_gguf(
             const float *, int64_t, int64_t, const Rows *, char *, float *, int64_t
         ) nogil
-        int64_t quantized_length(Format, int64_t) nogil
-        bint quantize_query(const float *, int64_t, Format, float *) nogil
-        void score_quantized(const float *, int64_t, const Rows *, char *, float *, int64_t) nogil
+        int64_t quantized_length(Format, int64_t, int) nogil
+        bint quantize_query(const float *, int64_t, Format, int, float *) nogil
+        void score_quantized(
+            const float *, int64_t, int, const Rows *, char *, float *, int64_t
+        ) nogil
+        int64_t unpacked_row_bytes(Format, int64_t) nogil
+        void unpack_panels(const Rows *, char *) nogil
+        void score_unpacked(
+            const float *, int64_t, int, const Rows *, const char *, uintptr_t, int64_t, float *,
+            int64_t,
+        ) nogil
 
 
 cdef extern from "screen/api.h" nogil:

@@ -37,6 +37,14 @@ static int has_avx512(void) {
            has_all(cpuid(7).ebx, bit_AVX512F | bit_AVX512BW | bit_AVX512DQ | bit_AVX512VL);
 }
 
+#ifdef CK_HAS_AVX_VNNI_UNIT
+static int has_avx_vnni(void) {
+    registers r = {0};
+    __get_cpuid_count(7, 1, &r.eax, &r.ebx, &r.ecx, &r.edx);
+    return has_avx2() && cpuid(7).eax >= 1 && has_all(r.eax, 1 << 4);
+}
+#endif
+
 static int has_vnni(void) { return has_all(cpuid(7).ecx, bit_AVX512VNNI); }
 
 /* Family 6, model 0x55, which Cascade Lake and Cooper Lake share. */
@@ -69,21 +77,22 @@ ck_tuning ck_active_tuning;
         ck_install_##unit##_##target(table);                 \
     } while (0)
 
-#define OFFER(target)                                                           \
+/* Fills the tables of the target `name` with the functions that were compiled for `target`. */
+#define OFFER(name, target)                                                     \
     do {                                                                        \
-        ck_simd *f32 = &ck_target_##target.f32, *f64 = &ck_target_##target.f64; \
+        ck_simd *f32 = &ck_target_##name.f32, *f64 = &ck_target_##name.f64;     \
         INSTALL(copies32, target, f32); INSTALL(copies32, target, f64);         \
         INSTALL(arithmetic32, target, f32); INSTALL(arithmetic64, target, f64); \
         INSTALL(exact32, target, f32); INSTALL(exact64, target, f64);           \
         INSTALL(head32, target, f32); INSTALL(head64, target, f64);             \
         INSTALL(products32, target, f32); INSTALL(products64, target, f64);     \
         INSTALL(gguf_products32, target, f32);                                  \
-        found[count++] = &ck_target_##target;                                   \
+        found[count++] = &ck_target_##name;                                     \
     } while (0)
 
 ck_target ck_target_avx512 = {"avx512"}, ck_target_avx2 = {"avx2"}, ck_target_neon = {"neon"};
-ck_target ck_target_generic = {"generic"};
-extern const ck_screen ck_screen_avx512, ck_screen_avx2, ck_screen_neon;
+ck_target ck_target_avxvnni = {"avxvnni"}, ck_target_generic = {"generic"};
+extern const ck_screen ck_screen_avx512, ck_screen_avx_vnni, ck_screen_avx2, ck_screen_neon;
 
 int ck_find_targets(const ck_target **found) {
     int count = 0;
@@ -91,8 +100,15 @@ int ck_find_targets(const ck_target **found) {
 #if defined(__x86_64__)
     if (cpuid(0).ebx == signature_AMD_ebx) ck_active_tuning = ck_tunings[AMD];
     if (is_skylake_server()) ck_active_tuning = ck_tunings[SKYLAKE];
-    if (has_avx512()) OFFER(avx512);
-    if (has_avx2()) OFFER(avx2);
+    if (has_avx512()) OFFER(avx512, avx512);
+#ifdef CK_HAS_AVX_VNNI_UNIT
+    if (has_avx_vnni()) {
+        OFFER(avxvnni, avx2);
+        INSTALL(avx_vnni32, avx2, &ck_target_avxvnni.f32);
+        ck_target_avxvnni.screen = &ck_screen_avx_vnni;
+    }
+#endif
+    if (has_avx2()) OFFER(avx2, avx2);
     ck_target_avx2.screen = &ck_screen_avx2;
     ck_target_avx512.screen = &ck_screen_avx512;
     if (has_avx512() && !has_vnni()) { /* These two need VNNI. AVX2's versions give the same results. */
@@ -100,9 +116,10 @@ int ck_find_targets(const ck_target **found) {
         INSTALL(gguf_products32, avx2, &ck_target_avx512.f32);
     }
 #elif defined(__aarch64__)
-    OFFER(neon);
+    OFFER(neon, neon);
     if (has_sdot()) ck_target_neon.screen = &ck_screen_neon;
+    else ck_target_neon.f32.max_byte_code_bits = 0;
 #endif
-    OFFER(generic);
+    OFFER(generic, generic);
     return count;
 }

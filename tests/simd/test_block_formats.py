@@ -1,5 +1,7 @@
 """GGUF's block formats: encoding, decoding, and every op on them. See also test_gguf.py."""
 
+import itertools
+
 import numpy as np
 import pytest
 from arrays import BLOCK_FORMATS, FLOATS, K_FORMATS, fenced, fortran, normal, padded, random_blocks
@@ -7,6 +9,7 @@ from cases import rebuilt
 from harness import SETTINGS, TARGETS, Setting, assert_same_bits, check, raises
 from numpy import inf, nan
 from numpy.testing import assert_array_equal
+from oracle import assert_matches, expect
 
 import cykernels as ck
 from cykernels import QuantizedTable, linear, quantize, reference
@@ -128,12 +131,41 @@ def test_rows_that_are_scored_in_chunks(rng, format):
 
 # linear, which rounds its queries
 
+both_widths = pytest.mark.parametrize("x_bits", [16, 8])
+
 
 @every_format
-def test_every_number_of_queries(rng, format):
-    table, bias = random_blocks(rng, (37, 512), format), normal(rng, 37)
-    for queries in (*range(1, 9), 12, 13, 27, 49):
-        check(linear, normal(rng, (queries, 512)), table, bias)
+@both_widths
+def test_every_number_of_queries(rng, format, x_bits):
+    table, bias = random_blocks(rng, (69, 512), format), normal(rng, 69)
+    for queries in (*range(1, 10), 11, 12, 13, 27, 49):
+        check(linear, normal(rng, (queries, 512)), table, bias, x_bits=x_bits)
+
+
+@every_format
+@pytest.mark.parametrize("queries", [1, 5, 60])
+def test_queries_that_fit_in_8_bits_lose_nothing(rng, setting, format, queries):
+    # The bound for 8 bits is loose enough to hide a misplaced value. This is not.
+    table, x = random_blocks(rng, (300, 768), format), rng.integers(-127, 128, (queries, 48, 16))
+    x[:, :, 3] = 127
+    x = np.float32(x * 2.0 ** rng.integers(-3, 3, (queries, 24, 1)).repeat(2, 1)).reshape(-1, 768)
+    (want,) = expect("linear", x, table)
+    assert_matches(linear(x, table, x_bits=8), want)
+
+
+def test_x_bits_rounds_only_against_a_block_format(rng, setting):
+    x, weight = normal(rng, (3, 64)), normal(rng, (70, 64))
+    for table in (weight, quantize(weight)):
+        assert_same_bits(linear(x, table, x_bits=8), linear(x, table))
+    table = quantize(weight, format="Q4_0")
+    if setting.target.startswith("avx"):
+        assert abs(linear(x, table, x_bits=8) - linear(x, table)).max() > 0.01
+
+
+def test_x_bits_is_8_or_16():
+    for error, x_bits in [(ValueError, 4), (ValueError, 32), (TypeError, 8.0), (TypeError, None)]:
+        with raises(error, "linear", "x_bits"):
+            linear([1.0], [[1.0]], x_bits=x_bits)
 
 
 @pytest.mark.parametrize("format", BLOCK_FORMATS[:5])
@@ -142,8 +174,8 @@ def test_every_width_and_number_of_rows(rng, format, side):
     for n_blocks, rows in zip((1, 2, 7, 8, 9, 17), (33, 1, 7, 17, 31, 2), strict=True):
         table = random_blocks(rng, (rows, 32 * n_blocks), format)
         table = rebuilt(table, lambda data: fenced(data, side))
-        for queries in (1, 3):
-            check(linear, fenced(normal(rng, (queries, 32 * n_blocks)), side), table)
+        for queries, x_bits in itertools.product((1, 3, 13), (16, 8)):
+            check(linear, fenced(normal(rng, (queries, 32 * n_blocks)), side), table, x_bits=x_bits)
 
 
 @every_kind
@@ -165,9 +197,12 @@ def test_each_query_against_its_own_ids(rng, format):
 
 
 @every_format
-def test_the_largest_sums_of_integers(format):
+@both_widths
+def test_the_largest_sums_of_integers(format, x_bits):
     table = quantize(np.float32([[1] * 256, [-1] * 256, [1, -1] * 128]), format=format)
-    check(linear, np.float32([[1] * 256, [-1] * 256, [-1, 1] * 128]), table)
+    x = np.float32([[1] * 256, [-1] * 256, [-1, 1] * 128])
+    for queries in (x, x[0], x[1]):
+        check(linear, queries, table, x_bits=x_bits)
 
 
 @every_kind
@@ -178,6 +213,7 @@ def test_a_query_of_any_size(rng, format, size, columns):
     x[1, columns] *= np.float32(size)
     check(linear, x, table)
     check(linear, x[1], table)
+    check(linear, x, table, x_bits=8)
 
 
 def test_an_outlier_costs_only_its_own_block_precision(rng):

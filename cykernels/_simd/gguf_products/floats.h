@@ -5,14 +5,23 @@
 #include "../vec/vec.h"
 #include "tiles.h"
 
-/* One pass over the tile's first vector, for one or two queries from `first` on. */
+/* TILE_COLS columns of a vector of rows. */
+typedef struct {
+    sub_block sub_blocks[MAX_SUB_BLOCKS];
+    vec sums[CK_QUERY_GROUP];
+    int n_sub_blocks;
+    prefetcher ahead;
+} tile;
+_Static_assert(sizeof(tile) <= CK_UNPACKED_BYTES, "the work buffer is too small");
+
+/* One pass over the tile, for one or two queries from `first` on. */
 INLINE void add_floats(int queries, int first, ck_format format, const float *x,
                        int64_t x_step, tile *t) {
     const int count = CK_TRAITS[format].sub_block_values, zero_point = CK_TRAITS[format].zero_point;
     vec sums[2][4] = {0}; /* One for each byte of a word, to hide the latency. */
     for (int step = 0; step < t->n_sub_blocks; step++) {
-        prefetch_step(t);
-        const sub_block *s = &t->sub_blocks[0][step];
+        prefetch_step(&t->ahead);
+        const sub_block *s = &t->sub_blocks[step];
         const float *part = x + first * x_step + sub_block_at(format, step) * count;
         const vec bias = zero_point ? s->scale * (float)-zero_point : s->bias;
         /* The middle bytes are masked but not shifted, which their scales make up for. */
@@ -28,7 +37,7 @@ INLINE void add_floats(int queries, int first, ck_format format, const float *x,
             }
     }
     UNROLLED for (int q = 0; q < queries; q++)
-        t->sums[first + q][0] += (sums[q][0] + sums[q][1]) + (sums[q][2] + sums[q][3]);
+        t->sums[first + q] += (sums[q][0] + sums[q][1]) + (sums[q][2] + sums[q][3]);
 }
 
 NOINLINE void add_dots(ck_format format, const float *x, int64_t x_step, int n_queries, tile *t) {
@@ -49,20 +58,22 @@ static void score_gguf(const float *queries, int64_t queries_step, int64_t n_que
     const ck_format format = table->format;
     const int64_t tile_bytes = bytes_of(format, least(TILE_COLS, table->n_cols));
     tile *t = (tile *)work;
-    t->ahead_step = 1 + bytes_of(format, LANES * CK_TRAITS[format].sub_block_values) / ((n_queries + 1) / 2);
-    if (table->addresses || table->in_cache) t->ahead_step = 0;
+    t->ahead.step = 1 + bytes_of(format, LANES * CK_TRAITS[format].sub_block_values) / (1 + (n_queries + 1) / 2);
+    if (table->addresses || table->in_cache) t->ahead.step = 0;
     for (int64_t first = 0; first < table->n_rows; first += LANES) {
         const char *rows[LANES];
         find_rows(table, first, rows);
-        t->ahead = (uintptr_t)rows[0] + LANES * table->stride;
-        for (int q = 0; q < n_queries; q++) t->sums[q][0] = splat(0);
+        t->ahead.address = (uintptr_t)rows[0] + LANES * table->stride;
+        for (int q = 0; q < n_queries; q++) t->sums[q] = splat(0);
         for (int64_t col = 0; col < table->n_cols; col += TILE_COLS) {
             if (table->addresses && !table->in_cache)
                 prefetch_scattered(table, first, col / TILE_COLS * tile_bytes, tile_bytes);
-            fill_tile(table, rows, col, t, 0);
+            const int64_t n_cols = least(TILE_COLS, table->n_cols - col);
+            t->n_sub_blocks = n_cols / CK_TRAITS[format].sub_block_values;
+            unpack_rows(format, rows, col, n_cols, t->sub_blocks, 1, &t->ahead);
             add_dots(format, queries + col, queries_step, n_queries, t);
         }
         for (int q = 0; q < n_queries; q++)
-            store_part(scores + q * scores_step + first, least(LANES, table->n_rows - first), t->sums[q][0]);
+            store_part(scores + q * scores_step + first, least(LANES, table->n_rows - first), t->sums[q]);
     }
 }

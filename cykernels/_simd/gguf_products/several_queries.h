@@ -1,79 +1,165 @@
-/* Scores several quantised queries. A tile is unpacked once for all of them. */
+/* Scores several quantised queries against rows that were unpacked once for all of them. */
 #pragma once
 
 #include "../formats/formats.h"
+#include "../vec/dot.h"
 #include "../vec/vec.h"
-#include "instructions.h"
 #include "quantizing.h"
 #include "tiles.h"
 
-/* One pass over the tile, for 1, 2 or 4 queries from `first` on, whose sums stay in registers. `x` is the
- * tile's part of query 0. */
-INLINE void add_quantized(ck_format format, int queries, int first, const float *x, int64_t x_step, tile *t) {
-    const int count = CK_TRAITS[format].sub_block_values;
-    x += first * x_step;
-    for (int step = 0; step < t->n_sub_blocks; step++, x += quantized_length(format, count)) {
-        prefetch_step(t);
-        const float *parts[4];
+/* The sums of so many queries with a panel fill the registers. */
+#if defined(VNNI) || defined(CK_TARGET_neon)
+#define PASS_QUERIES 6
+#else
+#define PASS_QUERIES 4
+#endif
+
+/* A pass of some queries over some columns of a panel. */
+typedef struct {
+    const float *queries; /* At those columns. */
+    int64_t queries_step, n_queries, n_sub_blocks;
+    int count, has_bias; /* `count` is that of a sub-block's values. */
+    const sub_block *panel;
+    vec (*sums)[PANEL_VECTORS];
+    prefetcher *ahead;
+} pass;
+
+#define EACH_PAIR(q, v) UNROLLED for (int q = 0; q < queries; q++) UNROLLED for (int v = 0; v < PANEL_VECTORS; v++)
+
+INLINE void dots_of_bytes(int queries, const float *const x[], int n_words, const sub_block *s, ivec dots[][PANEL_VECTORS]) {
+    EACH_PAIR(q, v) dots[q][v] = start_byte_sums(x[q] + n_words);
+    UNROLLED for (int i = 0; i < n_words; i++) {
+        uvec codes[PANEL_VECTORS];
+        UNROLLED for (int v = 0; v < PANEL_VECTORS; v++) codes[v] = (uvec)in_register((vec)all_bytes(s[v].codes[i]));
+        EACH_PAIR(q, v) dots[q][v] = add_bytes(dots[q][v], codes[v], splat_word(x[q] + i));
+    }
+    EACH_PAIR(q, v) dots[q][v] = finish_byte_sums(x[q] + n_words, dots[q][v]);
+}
+
+INLINE void dots_of_pairs(int queries, const float *const x[], int n_words, const sub_block *s, ivec dots[][PANEL_VECTORS]) {
+    pair_sums sums[PASS_QUERIES][PANEL_VECTORS];
+    EACH_PAIR(q, v) sums[q][v] = start_pair_sums(start_of(x[q] + n_words));
+    UNROLLED for (int i = 0; i < n_words / 2; i++)
+        UNROLLED for (int odd = 0; odd < 2; odd++) {
+            uvec pairs[PANEL_VECTORS];
+            UNROLLED for (int v = 0; v < PANEL_VECTORS; v++) pairs[v] = odd ? odd_bytes(s[v].codes[i]) : even_bytes(s[v].codes[i]);
+            EACH_PAIR(q, v) sums[q][v] = add_pairs(sums[q][v], pairs[v], splat_word(x[q] + 2 * i + odd));
+        }
+    EACH_PAIR(q, v) dots[q][v] = finish_pair_sums(sums[q][v]);
+}
+
+/* There may be one query fewer. */
+INLINE void run_pass(int bits, int count, int queries, const pass p) {
+    const int n_words = count * bits / 32;
+    const float *x[PASS_QUERIES];
+    vec sums[PASS_QUERIES][PANEL_VECTORS];
+    prefetcher ahead = *p.ahead;
+    UNROLLED for (int q = 0; q < queries; q++) x[q] = p.queries + least(q, p.n_queries - 1) * p.queries_step;
+    EACH_PAIR(q, v) sums[q][v] = p.sums[q][v];
+    for (const sub_block *s = p.panel; s < p.panel + p.n_sub_blocks * PANEL_VECTORS; s += PANEL_VECTORS) {
+        ivec dots[PASS_QUERIES][PANEL_VECTORS];
+        prefetch_step(&ahead);
+        if (bits == 8) dots_of_bytes(queries, x, n_words, s, dots);
+        else dots_of_pairs(queries, x, n_words, s, dots);
+        EACH_PAIR(q, v) sums[q][v] = add_dot(x[q] + n_words, dots[q][v], s + v, sums[q][v]);
+        if (p.has_bias) EACH_PAIR(q, v) sums[q][v] = add_bias(x[q] + n_words, s + v, sums[q][v]);
         UNROLLED for (int q = 0; q < queries; q++) {
-            parts[q] = x + q * x_step;
-            __asm__("" : "+r"(parts[q])); /* Else GCC keeps an offset for each word, on the stack. */
+            x[q] += n_words + N_QUERY_NUMBERS;
+            __asm__("" : "+r"(x[q])); /* Else GCC keeps an offset for each word, on the stack. */
         }
-        partial_sums dots[4][TILE_VECTORS];
-        UNROLLED for (int q = 0; q < queries; q++)
-            UNROLLED for (int v = 0; v < TILE_VECTORS; v++) dots[q][v] = start_dot(format, parts[q]);
-        UNROLLED for (int i = 0; i < count / 2; i++) {
-            uvec pairs[TILE_VECTORS];
-            UNROLLED for (int v = 0; v < TILE_VECTORS; v++) {
-                const uvec codes = t->sub_blocks[v][step].codes[i / 2];
-                pairs[v] = i % 2 ? odd_bytes(codes) : even_bytes(codes);
-            }
-            UNROLLED for (int q = 0; q < queries; q++)
-                UNROLLED for (int v = 0; v < TILE_VECTORS; v++)
-                    dots[q][v] = add_pairs(dots[q][v], pairs[v], splat_word(parts[q] + i));
-        }
-        UNROLLED for (int q = 0; q < queries; q++)
-            UNROLLED for (int v = 0; v < TILE_VECTORS; v++) {
-                const sub_block *s = &t->sub_blocks[v][step];
-                vec *sum = &t->sums[first + q][v];
-                *sum = add_dot(format, parts[q], finish_sums(dots[q][v]), s, *sum);
-            }
+    }
+    EACH_PAIR(q, v) p.sums[q][v] = sums[q][v];
+    *p.ahead = ahead;
+}
+
+#define DEFINE_PASS(bits, queries)                        \
+    NOINLINE void pass_##bits##_##queries(const pass *p) { \
+        if (p->count == 16) run_pass(bits, 16, queries, *p); \
+        else run_pass(bits, 32, queries, *p);              \
+    }
+#define DEFINE_PASSES(queries) DEFINE_PASS(8, queries) DEFINE_PASS(16, queries)
+DEFINE_PASSES(2)
+DEFINE_PASSES(4)
+#if PASS_QUERIES == 6
+DEFINE_PASSES(6)
+#endif
+
+INLINE int64_t count_passes(int64_t n_queries) { return (n_queries + PASS_QUERIES - 1) / PASS_QUERIES; }
+
+/* Adds the products with `n_cols` columns of a panel to the sums. `queries` starts at those columns. */
+INLINE void add_products(const ck_rows *table, int bits, const float *queries, int64_t n_queries, int64_t n_cols,
+                         const sub_block *panel, vec sums[][PANEL_VECTORS], prefetcher *ahead) {
+    const ck_traits *traits = &CK_TRAITS[table->format];
+    pass p = {queries, quantized_length(table->format, table->n_cols, bits), 0, n_cols / traits->sub_block_values,
+              traits->sub_block_values, !traits->zero_point, panel, sums, ahead};
+    for (int64_t left = n_queries; left; left -= p.n_queries, p.queries += p.n_queries * p.queries_step, p.sums += p.n_queries) {
+        p.n_queries = left == 7 || left == 8 ? 4 : least(left, PASS_QUERIES);
+        if (p.n_queries <= 2) (bits == 8 ? pass_8_2 : pass_16_2)(&p);
+        else if (p.n_queries <= 4) (bits == 8 ? pass_8_4 : pass_16_4)(&p);
+#if PASS_QUERIES == 6
+        else (bits == 8 ? pass_8_6 : pass_16_6)(&p);
+#endif
     }
 }
 
-typedef void pass(const float *x, int64_t x_step, int n_queries, tile *t);
-#define DEFINE_PASSES(format, name)                                                            \
-    NOINLINE void name##_add_passes(const float *x, int64_t x_step, int n_queries, tile *t) {  \
-        for (int q = 0; q + 4 <= n_queries; q += 4) add_quantized(format, 4, q, x, x_step, t); \
-        if (n_queries & 2) add_quantized(format, 2, n_queries & ~3, x, x_step, t);             \
-        if (n_queries & 1) add_quantized(format, 1, n_queries - 1, x, x_step, t);              \
-    }
-CK_BLOCK_FORMATS(DEFINE_PASSES)
+INLINE void store_sums(vec sums[][PANEL_VECTORS], int64_t n_queries, int64_t n_rows, float *scores, int64_t step) {
+    for (int q = 0; q < n_queries; q++)
+        EACH_VECTOR(i, n, least(PANEL_ROWS, n_rows), { store_n(scores + q * step + i, n, sums[q][i / LANES]); });
+}
 
-static void score_several(const float *queries, int n_queries, const ck_rows *table, tile *t, float *scores,
-                          int64_t scores_step) {
-    enum { TILE_ROWS = TILE_VECTORS * LANES };
-    const ck_format format = table->format;
-    const int count = CK_TRAITS[format].sub_block_values;
-    const int n_passes = n_queries / 4 + __builtin_popcount(n_queries % 4);
-    const int64_t x_step = quantized_length(format, table->n_cols);
-    const int64_t tile_length = quantized_length(format, TILE_COLS);
-    pass *add = NULL;
-#define TAKE_IF(stored, name) if (format == stored) add = name##_add_passes;
-    CK_BLOCK_FORMATS(TAKE_IF)
-    t->ahead_step = 1 + bytes_of(format, TILE_ROWS * count) / n_passes;
-    for (int64_t first = 0; first < table->n_rows; first += TILE_ROWS) {
-        const char *rows[TILE_VECTORS][LANES];
-        for (int v = 0; v < TILE_VECTORS; v++) find_rows(table, first + v * LANES, rows[v]);
-        t->ahead = (uintptr_t)rows[0][0] + TILE_ROWS * table->stride;
-        memset(t->sums, 0, n_queries * sizeof *t->sums);
+INLINE void unpack_panel(const ck_rows *table, int64_t first, int64_t col, int64_t n_cols, sub_block *panel, prefetcher *ahead) {
+    for (int v = 0; v < PANEL_VECTORS; v++) {
+        const char *rows[LANES];
+        find_rows(table, first + v * LANES, rows);
+        unpack_rows(table->format, rows, col, n_cols, panel + v, PANEL_VECTORS, ahead);
+    }
+}
+
+/* Of the panel that follows the one at `first`, in so many steps for each sub-block of a row. */
+INLINE prefetcher fetching_after(const ck_rows *table, int64_t first, int64_t n_steps) {
+    const int64_t n_bytes = bytes_of(table->format, PANEL_ROWS * CK_TRAITS[table->format].sub_block_values);
+    return (prefetcher){(uintptr_t)row_at(table, first) + PANEL_ROWS * table->stride, (n_bytes + n_steps - 1) / n_steps};
+}
+
+/* For one group. It unpacks as many columns at a time as fit in L1. */
+static void score_several(const float *queries, int n_queries, int bits, const ck_rows *table, sub_block *panel,
+                          float *scores, int64_t scores_step) {
+    for (int64_t first = 0; first < table->n_rows; first += PANEL_ROWS) {
+        vec sums[CK_QUERY_GROUP][PANEL_VECTORS];
+        memset(sums, 0, (n_queries + 1) / 2 * 2 * sizeof *sums);
+        prefetcher ahead = fetching_after(table, first, PANEL_VECTORS + count_passes(n_queries));
         for (int64_t col = 0; col < table->n_cols; col += TILE_COLS) {
-            for (int v = 0; v < TILE_VECTORS; v++) fill_tile(table, rows[v], col, t, v);
-            add(queries + col / TILE_COLS * tile_length, x_step, n_queries, t);
+            const int64_t n_cols = least(TILE_COLS, table->n_cols - col);
+            unpack_panel(table, first, col, n_cols, panel, &ahead);
+            add_products(table, bits, queries + quantized_length(table->format, col, bits), n_queries, n_cols, panel, sums, &ahead);
         }
+        store_sums(sums, n_queries, table->n_rows - first, scores + first, scores_step);
+    }
+}
+
+static int64_t unpacked_row_bytes(ck_format format, int64_t n_cols) {
+    return n_cols / CK_TRAITS[format].sub_block_values * sizeof(sub_block) / LANES;
+}
+
+static inline void unpack_panels(const ck_rows *table, char *panels) {
+    const int64_t row_bytes = unpacked_row_bytes(table->format, table->n_cols);
+    for (int64_t first = 0; first < table->n_rows; first += PANEL_ROWS) {
+        prefetcher ahead = fetching_after(table, first, PANEL_VECTORS);
+        unpack_panel(table, first, 0, table->n_cols, (sub_block *)(panels + first * row_bytes), &ahead);
+    }
+}
+
+static void score_unpacked(const float *queries, int64_t n_queries, int bits, const ck_rows *table, const char *panels,
+                           uintptr_t ahead_address, int64_t ahead_bytes, float *scores, int64_t scores_step) {
+    const int64_t row_bytes = unpacked_row_bytes(table->format, table->n_cols);
+    const int64_t n_steps = table->n_rows * row_bytes / (PANEL_VECTORS * sizeof(sub_block)) * count_passes(n_queries);
+    prefetcher ahead = {ahead_address, (ahead_bytes + n_steps) / (n_steps + 1)};
+    for (int64_t first = 0; first < table->n_rows; first += PANEL_ROWS) {
+        vec sums[CK_QUERY_GROUP][PANEL_VECTORS];
+        memset(sums, 0, (n_queries + 1) / 2 * 2 * sizeof *sums);
         for (int q = 0; q < n_queries; q++)
-            EACH_VECTOR(i, n, least(TILE_ROWS, table->n_rows - first), {
-                store_n(scores + q * scores_step + first + i, n, t->sums[q][i / LANES]);
-            });
+            for (int i = 0; i < PANEL_ROWS * 4; i += CACHE_LINE) prefetch_far(scores, 4 * (q * scores_step + first) + i);
+        add_products(table, bits, queries, n_queries, table->n_cols, (const sub_block *)(panels + first * row_bytes), sums, &ahead);
+        store_sums(sums, n_queries, table->n_rows - first, scores + first, scores_step);
     }
 }

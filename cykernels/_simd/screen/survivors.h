@@ -64,7 +64,7 @@ INLINE void screen_tile(int n_queries, int n_panels, const ck_screening *job, in
         if (n_queries > 1 && (word) % 2 == 0) prefetch_far(NULL, ahead += ahead_step);           \
         EACH_SUM {                                                                               \
             if (!q) rows[v] = in_register(row_words(panels[p], word, v));                        \
-            partial[q + p][v] = add_products(partial[q + p][v], rows[v], query_word(x, q, word)); \
+            partial[q + p][v] = add_bytes(partial[q + p][v], (uvec)rows[v], (uvec)query_word(x, q, word)); \
         }                                                                                        \
     }
     int64_t word = 0;

@@ -61,6 +61,11 @@ INLINE uvec load_every_fourth(const char *const *rows, int64_t at) {
     return (uvec)_mm256_loadu2_m128i((const void *)(rows[4] + at), (const void *)(rows[0] + at));
 }
 
+INLINE void store_u8(void *p, ivec v) {
+    const __m256i firsts = _mm256_shuffle_epi8((__m256i)v, _mm256_set1_epi32(0x0c080400));
+    _mm_storel_epi64(p, _mm_unpacklo_epi32(_mm256_castsi256_si128(firsts), _mm256_extracti128_si256(firsts, 1)));
+}
+
 INLINE void store_u16(void *p, ivec v) {
     __m128i low = _mm256_castsi256_si128((__m256i)v), high = _mm256_extracti128_si256((__m256i)v, 1);
     _mm_storeu_si128(p, _mm_packus_epi32(low, high));

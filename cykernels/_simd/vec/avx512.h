@@ -114,6 +114,8 @@ INLINE uvec load_every_fourth(const char *const *rows, int64_t at) {
     return (uvec)_mm512_inserti32x4(v, _mm_loadu_si128((const void *)(rows[12] + at)), 3);
 }
 
+/* Each lane's lowest byte. */
+INLINE void store_u8(void *p, ivec v) { _mm_storeu_si128(p, _mm512_cvtepi32_epi8((__m512i)v)); }
 INLINE void store_u16(void *p, ivec v) { _mm256_storeu_si256(p, _mm512_cvtepi32_epi16((__m512i)v)); }
 
 INLINE void store_f16(void *p, vec v) {

@@ -61,6 +61,7 @@ INLINE unsigned mask_bits(mask m) {
 INLINE vec even_lanes(vec a, vec b) { return (vec){a[0], a[2], b[0], b[2]}; }
 INLINE vec odd_lanes(vec a, vec b) { return (vec){a[1], a[3], b[1], b[3]}; }
 INLINE uvec load_every_fourth(const char *const *rows, int64_t at) { return (uvec)load(rows[0] + at); }
+INLINE void store_u8(void *p, ivec v) { memcpy(p, (uint8_t[]){v[0], v[1], v[2], v[3]}, LANES); }
 #else
 INLINE vec even_lanes(vec a, vec b) { return (vec){a[0], b[0]}; }
 INLINE vec odd_lanes(vec a, vec b) { return (vec){a[1], b[1]}; }

@@ -11,18 +11,24 @@ static float weights[MOST_ROWS][WIDEST], decoded[MOST_ROWS][WIDEST];
 
 static float random_number(void) { return (rand() % 2001 - 1000) / 1000.0f; }
 
-static void check_products(const ck_rows *table, int64_t n_queries) {
+static void check_products(const ck_rows *table, int64_t n_queries, int bits) {
     static float x[MOST_QUERIES][WIDEST];
-    static _Alignas(64) char work[CK_UNPACKED_BYTES];
-    const int64_t length = math->quantized_length(table->format, table->n_cols);
+    static _Alignas(64) char work[CK_MAX_PANEL_ROWS * WIDEST * 3];
+    const int64_t length = math->quantized_length(table->format, table->n_cols, bits);
     float *quantized = fenced(4 * n_queries * length), *scores = fenced(4 * n_queries * table->n_rows);
     for (int64_t q = 0; q < n_queries; q++) {
-        for (int64_t i = 0; i < table->n_cols; i++) x[q][i] = random_number();
-        CHECK(math->quantize_query(x[q], table->n_cols, table->format, quantized + q * length), "refused");
+        /* Multiples of 1 / 127, which lose nothing in 8 bits. */
+        for (int64_t i = 0; i < table->n_cols; i++) x[q][i] = i % 16 == 5 ? -1 : (rand() % 255 - 127) / 127.0f;
+        CHECK(math->quantize_query(x[q], table->n_cols, table->format, bits, quantized + q * length), "refused");
     }
-    for (int way = 0; way < 2; way++) {
-        if (way) math->score_gguf(*x, WIDEST, n_queries, table, work, scores, table->n_rows);
-        else math->score_quantized(quantized, n_queries, table, work, scores, table->n_rows);
+    for (int way = 0; way < 3; way++) {
+        memset(scores, 0, 4 * n_queries * table->n_rows);
+        if (way == 0) math->score_gguf(*x, WIDEST, n_queries, table, work, scores, table->n_rows);
+        if (way == 1) math->score_quantized(quantized, n_queries, bits, table, work, scores, table->n_rows);
+        if (way == 2) {
+            math->unpack_panels(table, work);
+            math->score_unpacked(quantized, n_queries, bits, table, work, 0, 0, scores, table->n_rows);
+        }
         for (int64_t q = 0; q < n_queries; q++)
             for (int64_t r = 0; r < table->n_rows; r++) {
                 double want = 0, size = 0;
@@ -35,7 +41,7 @@ static void check_products(const ck_rows *table, int64_t n_queries) {
             }
     }
     x[0][rand() % table->n_cols] = rand() % 2 ? NAN : INFINITY;
-    CHECK(!math->quantize_query(x[0], table->n_cols, table->format, quantized), "not finite");
+    CHECK(!math->quantize_query(x[0], table->n_cols, table->format, bits, quantized), "not finite");
 }
 
 /* Adds the stored bytes to `checksum`. */
@@ -55,7 +61,8 @@ static void check_table(ck_format format, int64_t n_rows, int64_t width, int n_q
     for (int64_t r = 0; r < n_rows; r++)
         for (int64_t i = 0; i < width; i++)
             CHECK(fabs(decoded[r][i] - weights[r][i]) < 2 * step, "%s, value %d", traits.name, (int)i);
-    check_products(&(ck_rows){data, n_rows, width, row_bytes, format}, n_queries);
+    for (int bits = traits.code_bits <= math->max_byte_code_bits ? 8 : 16; bits <= 16; bits += 8)
+        check_products(&(ck_rows){data, n_rows, width, row_bytes, format}, n_queries, bits);
 }
 
 void block_formats(const ck_simd *tested) {

@@ -1,0 +1,1 @@
+"""Only for Cython: see gguf_products.pxd."""
