@@ -36,6 +36,7 @@ INLINE int quantize_sub_blocks(int count, int bits, const float *query, int64_t 
         vec parts[LANES];
         for (int j = 0; j < LANES; j++) {
             const float *x = query + sub_block_at(format, first + least(j, n - 1)) * count;
+            prefetch_far(x, AHEAD_BYTES), prefetch_far(x, AHEAD_BYTES + CACHE_LINE);
             ivec size = (ivec)magnitude(load(x)); /* As an integer, NaN is the largest. */
             UNROLLED for (int i = LANES; i < count; i += LANES) size = key_max(size, (ivec)magnitude(load(x + i)));
             parts[j] = (vec)size;

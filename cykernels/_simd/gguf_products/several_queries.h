@@ -20,7 +20,9 @@ typedef struct {
     int64_t queries_step, n_queries, n_sub_blocks;
     int count, has_bias; /* `count` is that of a sub-block's values. */
     const sub_block *panel;
-    vec (*sums)[PANEL_VECTORS];
+    float *scores;
+    int64_t scores_step, n_rows;
+    int adds; /* To the scores of earlier columns. */
     prefetcher *ahead;
 } pass;
 
@@ -55,7 +57,11 @@ INLINE void run_pass(int bits, int count, int queries, const pass p) {
     vec sums[PASS_QUERIES][PANEL_VECTORS];
     prefetcher ahead = *p.ahead;
     UNROLLED for (int q = 0; q < queries; q++) x[q] = p.queries + least(q, p.n_queries - 1) * p.queries_step;
-    EACH_PAIR(q, v) sums[q][v] = p.sums[q][v];
+    EACH_PAIR(q, v) {
+        const int64_t n = q < p.n_queries ? least(LANES, p.n_rows - v * LANES) : 0;
+        sums[q][v] = p.adds && n > 0 ? load_part(p.scores + q * p.scores_step + v * LANES, n, splat(0)) : splat(0);
+        prefetch_far(p.scores, 4 * (q * p.scores_step + (v + 1) * LANES - 1));
+    }
     for (const sub_block *s = p.panel; s < p.panel + p.n_sub_blocks * PANEL_VECTORS; s += PANEL_VECTORS) {
         ivec dots[PASS_QUERIES][PANEL_VECTORS];
         prefetch_step(&ahead);
@@ -68,7 +74,11 @@ INLINE void run_pass(int bits, int count, int queries, const pass p) {
             __asm__("" : "+r"(x[q])); /* Else GCC keeps an offset for each word, on the stack. */
         }
     }
-    EACH_PAIR(q, v) p.sums[q][v] = sums[q][v];
+    EACH_PAIR(q, v) {
+        const int64_t n = q < p.n_queries ? p.n_rows - v * LANES : 0;
+        if (n >= LANES) store(p.scores + q * p.scores_step + v * LANES, sums[q][v]);
+        else if (n > 0) store_part(p.scores + q * p.scores_step + v * LANES, n, sums[q][v]);
+    }
     *p.ahead = ahead;
 }
 
@@ -86,25 +96,24 @@ DEFINE_PASSES(6)
 
 INLINE int64_t count_passes(int64_t n_queries) { return (n_queries + PASS_QUERIES - 1) / PASS_QUERIES; }
 
-/* Adds the products with `n_cols` columns of a panel to the sums. `queries` starts at those columns. */
-INLINE void add_products(const ck_rows *table, int bits, const float *queries, int64_t n_queries, int64_t n_cols,
-                         const sub_block *panel, vec sums[][PANEL_VECTORS], prefetcher *ahead) {
+/* The products with the `n_cols` columns of a panel that start at `col`. */
+INLINE void multiply_panel(const ck_rows *table, int64_t first, int64_t col, int64_t n_cols, const sub_block *panel, int bits,
+                           const float *queries, int64_t n_queries, float *scores, int64_t scores_step, prefetcher *ahead) {
     const ck_traits *traits = &CK_TRAITS[table->format];
-    pass p = {queries, quantized_length(table->format, table->n_cols, bits), 0, n_cols / traits->sub_block_values,
-              traits->sub_block_values, !traits->zero_point, panel, sums, ahead};
-    for (int64_t left = n_queries; left; left -= p.n_queries, p.queries += p.n_queries * p.queries_step, p.sums += p.n_queries) {
+    pass p = {.queries_step = quantized_length(table->format, table->n_cols, bits), .n_sub_blocks = n_cols / traits->sub_block_values,
+              .count = traits->sub_block_values, .has_bias = !traits->zero_point, .panel = panel,
+              .scores_step = scores_step, .n_rows = table->n_rows - first, .adds = col > 0, .ahead = ahead};
+    queries += quantized_length(table->format, col, bits);
+    for (int64_t done = 0; done < n_queries; done += p.n_queries) {
+        const int64_t left = n_queries - done;
         p.n_queries = left == 7 || left == 8 ? 4 : least(left, PASS_QUERIES);
+        p.queries = queries + done * p.queries_step, p.scores = scores + done * scores_step + first;
         if (p.n_queries <= 2) (bits == 8 ? pass_8_2 : pass_16_2)(&p);
         else if (p.n_queries <= 4) (bits == 8 ? pass_8_4 : pass_16_4)(&p);
 #if PASS_QUERIES == 6
         else (bits == 8 ? pass_8_6 : pass_16_6)(&p);
 #endif
     }
-}
-
-INLINE void store_sums(vec sums[][PANEL_VECTORS], int64_t n_queries, int64_t n_rows, float *scores, int64_t step) {
-    for (int q = 0; q < n_queries; q++)
-        EACH_VECTOR(i, n, least(PANEL_ROWS, n_rows), { store_n(scores + q * step + i, n, sums[q][i / LANES]); });
 }
 
 INLINE void unpack_panel(const ck_rows *table, int64_t first, int64_t col, int64_t n_cols, sub_block *panel, prefetcher *ahead) {
@@ -125,15 +134,12 @@ INLINE prefetcher fetching_after(const ck_rows *table, int64_t first, int64_t n_
 static void score_several(const float *queries, int n_queries, int bits, const ck_rows *table, sub_block *panel,
                           float *scores, int64_t scores_step) {
     for (int64_t first = 0; first < table->n_rows; first += PANEL_ROWS) {
-        vec sums[CK_QUERY_GROUP][PANEL_VECTORS];
-        memset(sums, 0, (n_queries + 1) / 2 * 2 * sizeof *sums);
         prefetcher ahead = fetching_after(table, first, PANEL_VECTORS + count_passes(n_queries));
         for (int64_t col = 0; col < table->n_cols; col += TILE_COLS) {
             const int64_t n_cols = least(TILE_COLS, table->n_cols - col);
             unpack_panel(table, first, col, n_cols, panel, &ahead);
-            add_products(table, bits, queries + quantized_length(table->format, col, bits), n_queries, n_cols, panel, sums, &ahead);
+            multiply_panel(table, first, col, n_cols, panel, bits, queries, n_queries, scores, scores_step, &ahead);
         }
-        store_sums(sums, n_queries, table->n_rows - first, scores + first, scores_step);
     }
 }
 
@@ -155,11 +161,7 @@ static void score_unpacked(const float *queries, int64_t n_queries, int bits, co
     const int64_t n_steps = table->n_rows * row_bytes / (PANEL_VECTORS * sizeof(sub_block)) * count_passes(n_queries);
     prefetcher ahead = {ahead_address, (ahead_bytes + n_steps) / (n_steps + 1)};
     for (int64_t first = 0; first < table->n_rows; first += PANEL_ROWS) {
-        vec sums[CK_QUERY_GROUP][PANEL_VECTORS];
-        memset(sums, 0, (n_queries + 1) / 2 * 2 * sizeof *sums);
-        for (int q = 0; q < n_queries; q++)
-            for (int i = 0; i < PANEL_ROWS * 4; i += CACHE_LINE) prefetch_far(scores, 4 * (q * scores_step + first) + i);
-        add_products(table, bits, queries, n_queries, table->n_cols, (const sub_block *)(panels + first * row_bytes), sums, &ahead);
-        store_sums(sums, n_queries, table->n_rows - first, scores + first, scores_step);
+        const sub_block *panel = (const sub_block *)(panels + first * row_bytes);
+        multiply_panel(table, first, 0, table->n_cols, panel, bits, queries, n_queries, scores, scores_step, &ahead);
     }
 }
