@@ -30,7 +30,7 @@ cnp.import_array()
 cdef enum:
     MAX_SHORT_LIST = 64  # Longer ones gain from the deeper prefetching of the general loop.
     MAX_SHORT_LIST_COLS = 2048  # That loop sums wider rows in chunks, which gives other bits.
-    SHORT_TASKS = 6  # For one query, how many take the time of one of a search's.
+    SHORT_TASKS = 12  # For one query, how many take the time of one of a search's.
     TASKS_BETWEEN_SIGNALS = 256
 
 
@@ -106,7 +106,7 @@ cdef int score_table(
     cdef double work = product.estimate_time()
     cdef Team team = start_team(work, out.shape[0] * out.shape[1])
     # Short tasks even out unequal cores. But with more queries, each task's first block is a stall.
-    n_tasks = count_tasks(max(SHORT_TASKS // x.shape[0], 1) * work, team.n_threads)
+    n_tasks = count_tasks((SHORT_TASKS if x.shape[0] == 1 else 1) * work, team.n_threads)
     split = product.plan_split(n_tasks, team.n_threads)
     cdef Engine engine = new_engine(source.make_tasks(x.shape[0], split), product, write, team)
     cdef int thread

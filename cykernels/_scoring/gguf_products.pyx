@@ -23,6 +23,8 @@ cdef enum:
     MAX_FLOAT_QUERIES = 4  # For more, it is faster to decode the rows once.
     MIN_QUANTIZING_ROWS = 64  # With fewer, quantising many queries costs more than it saves.
 
+cdef double UNPACKING_TIME = 0.01, PRODUCT_TIME_PER_BIT = 0.0006  # Nanoseconds for each value.
+
 
 cdef Product choose_gguf_product(RowSource source, Rows queries, int query_bits):
     """None for a table in another format, or where decoding its rows is faster."""
@@ -64,9 +66,12 @@ cdef class GgufProduct(Product):
         self.block_rows = round_up(n_rows, CK_MAX_PANEL_ROWS)
 
     cdef double estimate_time(self) noexcept:
-        """Unpacking a row takes about as long as a few products with it."""
-        n_values = <double>self.source.n_runs * self.source.n_rows * self.n_cols
-        return Product.estimate_time(self) + 0.1 * n_values
+        """It must not be far too high, or the back-off takes stalled threads for a gain."""
+        cdef double n_values = <double>self.source.n_runs * self.source.n_rows * self.n_cols
+        if self.quantized is None:
+            return Product.estimate_time(self) + 0.05 * n_values
+        value_time = UNPACKING_TIME + self.queries.n_rows * self.query_bits * PRODUCT_TIME_PER_BIT
+        return self.source.n_rows * self.source.row_time(self.format) + n_values * value_time
 
     cdef allocate(self, int n_threads, int64_t max_queries, int64_t max_rows):
         Product.allocate(self, n_threads, max_queries, max_rows)
