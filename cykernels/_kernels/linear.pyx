@@ -30,7 +30,7 @@ cnp.import_array()
 cdef enum:
     MAX_SHORT_LIST = 64  # Longer ones gain from the deeper prefetching of the general loop.
     MAX_SHORT_LIST_COLS = 2048  # That loop sums wider rows in chunks, which gives other bits.
-    SHORT_TASKS = 12  # For one query, how many take the time of one of a search's.
+    SHORT_TASKS = 6  # For one query, how many take the time of one of a search's.
     TASKS_BETWEEN_SIGNALS = 256
 
 
