@@ -27,15 +27,15 @@ static const real TAIL_SERIES[] = {
 
 /* max(x, 0) - |x| tail(|x|) */
 INLINE void apply_gelu(vec *x, int count) {
-    vec size[GROUP], inverse[GROUP], u[GROUP], series[GROUP], density[GROUP];
+    vec size[GROUP], ratio[GROUP], u[GROUP], series[GROUP], density[GROUP];
     EACH(size[k] = minimum(splat(SATURATED), magnitude(x[k])));
-    EACH(inverse[k] = 1 / (size[k] + 4));
+    EACH(ratio[k] = size[k] / (size[k] + 4));
     EACH(density[k] = size[k] * (real)-0.5 * size[k]);
     exponentiate(density, count);
-    EACH(u[k] = mul_add(inverse[k], splat(-8), splat(1)));
+    EACH(u[k] = ratio[k] + ratio[k] - 1);
     EACH(series[k] = splat(TAIL_SERIES[TAIL_TERMS - 1]));
     UNROLLED for (int i = TAIL_TERMS - 2; i >= 0; i--) EACH(series[k] = mul_add(series[k], u[k], splat(TAIL_SERIES[i])));
-    EACH(x[k] = mul_add(-size[k], inverse[k] * series[k] * density[k], maximum(splat(0), x[k])));
+    EACH(x[k] = mul_add(-series[k], ratio[k] * density[k], maximum(splat(0), x[k])));
 }
 
 /* x / (1 + exp(-z)). For SiLU z is x, and for GELU's approximation twice the argument of tanh. */
@@ -61,8 +61,7 @@ INLINE void activate_rows(ck_activation kind, const matrix x, const matrix out) 
         real *dst = (real *)place(&out, r, 0);
         vec v[GROUP];
         EACH_GROUP(i, n, x.cols, {
-            IN_GROUP(k) prefetch(src + i + k * LANES, AHEAD_BYTES);
-            IN_GROUP(k) prefetch(dst + i + k * LANES, AHEAD_BYTES);
+            IN_GROUP(k) prefetch_near(src + i + k * LANES, AHEAD_BYTES);
             IN_GROUP(k) v[k] = load(src + i + k * LANES);
             apply_activation(kind, v, GROUP);
             IN_GROUP(k) store(dst + i + k * LANES, v[k]);

@@ -81,11 +81,6 @@ INLINE void map(formula_kind formula, ck_tile a, ck_tile b, const real *p, const
     else map_block(formula, 0, x, y, p, q, scalar, dst, out.stream);
 }
 
-INLINE ck_tile some_rows(ck_tile x, int64_t first, int64_t count) {
-    x.data += first * (x.column_major ? REAL_BYTES : x.stride), x.n_rows = count;
-    return x;
-}
-
 /* Under this, a product with `factor` would be subnormal, which is slow. */
 INLINE vec product_threshold(vec factor) { return SMALLEST_NORMAL / minimum(splat(1), magnitude(factor)); }
 

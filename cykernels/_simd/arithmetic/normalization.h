@@ -1,4 +1,4 @@
-/* layer_norm and rms_norm, a row at a time. */
+/* layer_norm and rms_norm. */
 #pragma once
 
 #include "../vec/groups.h"
@@ -6,6 +6,7 @@
 #include "../vec/vec.h"
 #include "matrix.h"
 
+enum { NORM_BATCH = 16 };
 enum { NORM_CHUNK = 2048 }; /* The sums of such chunks are added in double. */
 
 /* The means of x - centre, and of its square. */
@@ -30,7 +31,12 @@ INLINE moments moments_about(const real *x, int64_t count, real centre) {
         });
         total.first += horizontal_sum(group_sum(sums)), total.second += horizontal_sum(group_sum(squares));
     }
-    return (moments){total.first / count, total.second / count};
+    return (moments){total.first * (1.0 / count), total.second * (1.0 / count)};
+}
+
+/* About the first value, so that a constant row's mean is exact. */
+INLINE real rough_mean(int centres, const real *x, int64_t count) {
+    return centres ? x[0] + moments_about(x, count, x[0]).first : 0;
 }
 
 /* A row's mean is centre + rest, which has more digits than the working type. */
@@ -39,12 +45,9 @@ typedef struct {
     double variance; /* With eps. */
 } row_statistics;
 
-INLINE row_statistics measure_row(int centres, const real *x, int64_t count, double eps) {
-    if (!centres) return (row_statistics){0, 0, moments_about(x, count, 0).second + eps};
-    /* About the first value, so that a constant row's mean is exact. */
-    const real centre = x[0] + moments_about(x, count, x[0]).first;
+INLINE row_statistics measure_row(int centres, const real *x, int64_t count, real centre, double eps) {
     const moments m = moments_about(x, count, centre);
-    return (row_statistics){centre, m.first, m.second - m.first * m.first + eps};
+    return (row_statistics){centre, m.first, m.second - (centres ? m.first * m.first : 0) + eps};
 }
 
 /* Writes the row times a power of two that brings it, or the root of eps, near 1. Returns that power. */
@@ -57,22 +60,33 @@ NOINLINE real bring_into_range(const real *x, int64_t count, double eps, real *d
     return unit;
 }
 
-INLINE void normalize_rows(int centres, const matrix x, const real *weight, const real *bias, double eps, const matrix out) {
-    /* Under this, squares that underflowed could matter. */
-    const double least_variance = ldexp(SMALLEST_NORMAL, MANTISSA_BITS);
-    for (int64_t r = 0; r < x.rows; r++) {
-        const real *src = (const real *)place(&x, r, 0);
-        real *dst = (real *)place(&out, r, 0);
-        row_statistics row = measure_row(centres, src, x.cols, eps);
-        if (!(row.variance >= least_variance && row.variance <= REAL_MAX)) {
-            const real unit = bring_into_range(src, x.cols, eps, dst);
-            src = dst, row = measure_row(centres, dst, x.cols, eps * unit * unit);
+/* Each step is a long chain of dependent operations. So it is done for several rows before the next. */
+INLINE void normalize_batch(int centres, const matrix x, const real *weight, const real *bias, double eps, const matrix out) {
+    const double least_variance = ldexp(SMALLEST_NORMAL, MANTISSA_BITS); /* Under it, underflows could matter. */
+    const real *sources[NORM_BATCH];
+    row_statistics rows[NORM_BATCH];
+    real factors[NORM_BATCH];
+    for (int r = 0; r < x.rows; r++) {
+        sources[r] = (const real *)place(&x, r, 0);
+        rows[r].centre = rough_mean(centres, sources[r], x.cols);
+    }
+    for (int r = 0; r < x.rows; r++) rows[r] = measure_row(centres, sources[r], x.cols, centres ? rows[r].centre : 0, eps);
+    for (int r = 0; r < x.rows; r++) {
+        if (!(rows[r].variance >= least_variance && rows[r].variance <= REAL_MAX)) {
+            real *dst = (real *)place(&out, r, 0);
+            const real unit = bring_into_range(sources[r], x.cols, eps, dst);
+            sources[r] = dst, rows[r] = measure_row(centres, dst, x.cols, rough_mean(centres, dst, x.cols), eps * unit * unit);
         }
         /* A constant row with no eps to speak of gives zeros. */
-        const real factor = row.variance < least_variance ? 0 : 1 / sqrt(row.variance);
+        factors[r] = rows[r].variance < least_variance ? 0 : 1 / sqrt(rows[r].variance);
+    }
+    for (int r = 0; r < x.rows; r++) {
+        const real *src = sources[r], centre = rows[r].centre, rest = rows[r].rest, factor = factors[r];
+        real *dst = (real *)place(&out, r, 0);
         EACH_VECTOR(i, n, x.cols, {
             vec y = load_n(src + i, n, 0);
-            y = (centres ? y - row.centre - row.rest : y) * factor;
+            prefetch_near(src + i, x.rows * x.stride);
+            y = (centres ? y - centre - rest : y) * factor;
             if (weight) y *= load_n(weight + i, n, 0);
             if (centres && bias) y += load_n(bias + i, n, 0);
             store_n(dst + i, n, y);
@@ -81,6 +95,10 @@ INLINE void normalize_rows(int centres, const matrix x, const real *weight, cons
 }
 
 static void normalize(ck_tile x, int centres, const real *weight, const real *bias, double eps, ck_tile out) {
-    if (centres) normalize_rows(1, as_matrix(x), weight, bias, eps, as_matrix(out));
-    else normalize_rows(0, as_matrix(x), weight, bias, eps, as_matrix(out));
+    for (int64_t first = 0; first < x.n_rows; first += NORM_BATCH) {
+        const int64_t count = least(NORM_BATCH, x.n_rows - first);
+        const matrix from = as_matrix(some_rows(x, first, count)), to = as_matrix(some_rows(out, first, count));
+        if (centres) normalize_batch(1, from, weight, bias, eps, to);
+        else normalize_batch(0, from, weight, bias, eps, to);
+    }
 }

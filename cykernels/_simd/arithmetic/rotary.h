@@ -10,13 +10,20 @@
 #define MAX_REDUCED_ANGLE 1.6e6 /* That many quarter turns. The C library takes larger angles. */
 #define TAYLOR_TERMS (CK_BITS == 32 ? 5 : 8)
 
+/* The coefficient of a power in the series of the cosine or the sine. It is folded into a constant. */
+INLINE real taylor_term(int power) {
+    double factorial = 1;
+    UNROLLED for (int i = 2; i <= power; i++) factorial *= i;
+    return (power / 2 % 2 ? -1 : 1) / factorial;
+}
+
 /* Of `angle`, within pi / 4 of 0, plus a whole number of quarter turns. */
 INLINE void cosine_and_sine(vec angle, ivec quarters, vec *cosine, vec *sine) {
-    const vec square = angle * angle, one = splat(1);
-    vec c = one, s = one;
-    UNROLLED for (int i = TAYLOR_TERMS; i; i--) {
-        c = mul_add(c, square * (real)(-1.0 / ((2 * i - 1) * 2 * i)), one);
-        s = mul_add(s, square * (real)(-1.0 / ((2 * i + 1) * 2 * i)), one);
+    const vec square = angle * angle;
+    vec c = splat(taylor_term(2 * TAYLOR_TERMS)), s = splat(taylor_term(2 * TAYLOR_TERMS + 1));
+    UNROLLED for (int i = TAYLOR_TERMS - 1; i >= 0; i--) {
+        c = mul_add(c, square, splat(taylor_term(2 * i)));
+        s = mul_add(s, square, splat(taylor_term(2 * i + 1)));
     }
     s *= angle;
     const mask is_odd = key_greater(quarters & 1, splat_key(0)), is_opposite = key_greater(quarters & 2, splat_key(0));

@@ -48,7 +48,7 @@ INLINE void score_one(ck_format format, int bits, const float *query, const ck_r
         vec sum = splat(0);
         for (int64_t at = 0; at < row_bytes; at += block_bytes, x += quantized_length(format, n_steps * count, bits))
             UNROLLED for (int step = 0; step < n_steps; step++, ahead += ahead_step) {
-                UNROLLED for (int i = 0; i < ahead_step; i += CACHE_LINE) __builtin_prefetch((const void *)(ahead + i));
+                UNROLLED for (int i = 0; i < ahead_step; i += CACHE_LINE) prefetch_near(NULL, ahead + i);
                 const sub_block s = unpack(format, rows, at, step);
                 const float *part = x + quantized_length(format, step * count, bits);
                 const ivec dot = bits == 8 ? dot_of_bytes(format, part, &s) : dot_of_pairs(format, part, &s);

@@ -49,7 +49,7 @@ INLINE void attend_in_rows(const ck_attention *state, const ck_tile keys, const 
     for (int64_t k = 0; n_whole < values.n_cols && k < n_keys; k++)
         store(ends + k * LANES, load_part(row_of(values, k) + n_whole, values.n_cols - n_whole, splat(0)));
     product_tile tile = {{NULL, step * REAL_BYTES, REAL_BYTES}, n_keys, .c_stride = values.n_cols * REAL_BYTES,
-                         .adds = 1, .ahead = (uintptr_t)scores};
+                         .adds = 1, .ahead = (uintptr_t)after(keys), .ahead_step = least(CACHE_LINE, bytes_to_prefetch(keys))};
     for (int64_t col = 0; col < values.n_cols; col += tile.n_cols) {
         tile.n_cols = col < n_whole ? least(PANEL_ROWS, n_whole - col) : values.n_cols - col;
         tile.panel = col < n_whole ? row_of(values, 0) + col : ends;
@@ -59,6 +59,7 @@ INLINE void attend_in_rows(const ck_attention *state, const ck_tile keys, const 
             tile.a.data = (char *)(scores + q * step);
             tile.c = (char *)((real *)state->totals + q * values.n_cols + col);
             multiply_any_tile(&tile);
+            tile.ahead += n_keys * tile.ahead_step;
         }
     }
 }

@@ -140,6 +140,8 @@ INLINE void score_groups(ck_format format, int scattered, int queries,
             for (int64_t i = 0; i < steps; i++) {
                 /* Later groups find the rows in cache, and would leave the memory idle. */
                 if (!scattered && queries > 1) prefetch_far(current, table.stride + i * step_bytes);
+                if (!scattered && queries == 1)
+                    UNROLLED for (int r = 0; r < ROWS_AT_ONCE; r++) prefetch_near(rows[r], i * step_bytes + AHEAD_BYTES / 2);
                 if (fetches && i * step_bytes % CACHE_LINE == 0)
                     prefetch_rows(&table, row + 2 * ROWS_AT_ONCE, i * step_bytes);
                 add_step(format, queries, x + i * step, x_step, rows, i * step_bytes, 0, 0, sums);

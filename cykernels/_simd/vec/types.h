@@ -94,10 +94,15 @@ INLINE void prefetch_far(const void *base, uint64_t offset) {
     __builtin_prefetch((const void *)((uintptr_t)base + offset), 0, 2);
 }
 
+/* Into L1. Measured on Zen 5, that suits long runs of memory, even though `prefetch_to_l2` holds there. */
+INLINE void prefetch_near(const void *base, uint64_t offset) {
+    __builtin_prefetch((const void *)((uintptr_t)base + offset), 0, 3);
+}
+
 /* For what is needed soon. */
 INLINE void prefetch(const void *base, uint64_t offset) {
     if (ck_active_tuning.prefetch_to_l2) prefetch_far(base, offset);
-    else __builtin_prefetch((const void *)((uintptr_t)base + offset), 0, 3);
+    else prefetch_near(base, offset);
 }
 
 /* How many rows ahead to prefetch. L2 has room for more of them. */
