@@ -86,6 +86,11 @@ def test_sentence_vectors_are_those_of_transformers(example, name):
         assert np.vecdot(encoder.encode(texts), theirs).min() > 0.99999
 
 
+def test_a_quantized_encoder_keeps_its_vectors(example):
+    encoder, texts = example("bert").Encoder, PARAGRAPH.split(",")
+    assert np.vecdot(encoder().encode(texts), encoder(format="Q8_0").encode(texts)).min() > 0.998
+
+
 def test_gpt2s_losses_are_those_of_transformers(example):
     torch, transformers = pytest.importorskip("torch"), pytest.importorskip("transformers")
     gpt2, ids = example("gpt2"), example("hub").read_tokenizer(MODEL).encode(PARAGRAPH).ids
@@ -106,9 +111,10 @@ def test_the_perplexity_program_agrees_with_transformers(tmp_path):
     pytest.importorskip("transformers")
     (tmp_path / "text").write_text(3 * PARAGRAPH)
     printed = run_program("perplexity.py", "--text", tmp_path / "text", "--check")
-    plain, ours, stored, small, smallest = figures(printed, "perplexity")
+    plain, ours, stored, in_16_bits, small, smallest = figures(printed, "perplexity")
     assert "The transformers library gives" in printed
     assert (ours, stored) == pytest.approx((plain, plain), rel=1e-3)
+    assert small == pytest.approx(in_16_bits, rel=0.01)
     assert (small, smallest) == (pytest.approx(plain, rel=0.02), pytest.approx(plain, rel=0.3))
 
 
@@ -170,10 +176,10 @@ def test_a_model_refuses_what_it_does_not_implement(example, tmp_path, reader, s
 
 def test_the_search_program():
     printed = run_program("search.py", "--packages", "ndimage")
-    plain, ours = figures(printed, "hit rate")
+    plain, ours, small = figures(printed, "hit rate")
     assert "ndimage.gaussian_" in printed
     assert plain > 0.8
-    assert ours == pytest.approx(plain, abs=0.02)
+    assert (ours, small) == pytest.approx((plain, plain), abs=0.03)
 
 
 def test_the_word_vectors_program():

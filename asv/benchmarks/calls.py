@@ -100,6 +100,7 @@ class Cykernels(Library):
 
     def spellings(self, case: Case) -> dict[str, Function]:
         ck, axis, shape, target = self.ck, case.axis, case.shape, case.target
+        rounding = {"x_bits": case.k} if case.k else {}
 
         def embedding(ids: Array, table: Any) -> Any:
             return ck.embedding(ids, table)
@@ -143,7 +144,7 @@ class Cykernels(Library):
             "logsumexp": lambda x: ck.logsumexp(x, axis),
             "cross_entropy": lambda x, y: ck.cross_entropy(x, y, axis=axis, reduction="none"),
             "top_k": lambda x: ck.top_k(x, case.k, axis)[0],
-            **for_each_format("linear", lambda x, w: ck.linear(x, w)),
+            **for_each_format("linear", lambda x, w: ck.linear(x, w, **rounding)),
             "linear ids": lambda x, w, ids: ck.linear(x, w, ids=ids),
             **dict.fromkeys(SEARCHES, search),
             "SearchIndex": lambda x, index: index.search(x, case.k)[0],

@@ -26,6 +26,8 @@ def _prepare(case: Case) -> tuple[Function, Turns]:
     require(_NEEDS.get(case.op, case.op), *["quantize"] * bool(case.bits))
     if case.variant == "ids":
         require("range_search")  # The two came together.
+    if case.op == "linear" and case.bits and case.k:
+        require("attention")  # It came with x_bits.
     prepared = Cykernels().prepare(case)
     if prepared is None:
         raise LookupError(f"calls.py has no spelling of {case.spelling!r}")

@@ -14,7 +14,8 @@ MODEL, BATCH = "sentence-transformers/all-MiniLM-L6-v2", 32
 
 
 class Encoder:
-    def __init__(self, model: str = MODEL) -> None:
+    def __init__(self, model: str = MODEL, format: str | None = None) -> None:
+        """With a `format` such as "Q8_0", the layers' tables are quantised."""
         self.config = hub.read_json(model, "config.json")
         hub.require(self.config, model_type="bert", hidden_act="gelu", is_decoder=False)
         hub.require(self.config, position_embedding_type="absolute")
@@ -30,6 +31,9 @@ class Encoder:
         hub.require(limits, do_lower_case=False)
         self.max_length = limits["max_seq_length"]
         self.tokenizer, self.weights = hub.read_tokenizer(model), hub.read_weights(model, "bert.")
+        for name, array in self.weights.items():
+            if format and name.startswith("encoder") and array.ndim == 2:
+                self.weights[name] = ck.quantize(array, format=format)
 
     def encode(self, texts: list[str]) -> Array:
         """A vector of length 1 for each text."""
@@ -46,7 +50,7 @@ class Encoder:
         offsets, places, w = lengths.cumsum() - lengths, np.arange(len(ids)), self.weights
 
         def linear(name: str, x: Array) -> Array:
-            return ck.linear(x, w[f"{name}.weight"], w[f"{name}.bias"])
+            return ck.linear(x, w[f"{name}.weight"], w[f"{name}.bias"], x_bits=8)
 
         def add_and_norm(name: str, x: Array, residual: Array) -> Array:
             x += residual
@@ -76,6 +80,7 @@ if __name__ == "__main__":
     parser = argparse.ArgumentParser(description=__doc__)
     parser.add_argument("texts", nargs="+")
     parser.add_argument("--model", default=MODEL, help="a name on the hub, or a folder")
+    parser.add_argument("--format", help="quantise the model, as with Q8_0")
     options = parser.parse_args()
-    vectors = Encoder(options.model).encode(options.texts)
+    vectors = Encoder(options.model, options.format).encode(options.texts)
     print(np.round(vectors @ vectors.T, 3))

@@ -23,7 +23,7 @@ def generate(
         x = model.hidden_states(np.array(ids[done:]), cache, done)
         done = len(ids)
         watch.lap("layers")
-        logits = ck.linear(x[-1], model.output_table)
+        logits = ck.linear(x[-1], model.output_table, x_bits=model.x_bits)
         watch.lap("logits")
         ids.append(int(ck.sample(logits, top_p=top_p, rng=rng)))
         watch.lap("sampling")

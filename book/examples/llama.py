@@ -21,6 +21,7 @@ class Llama:
     eps: float
     frequencies: Array
     interleaved: bool  # Whether a rotary pair is two neighbouring columns.
+    x_bits: int = 8  # It counts only for tables in a block format.
 
     @property
     def output_table(self) -> Any:
@@ -46,7 +47,7 @@ class Llama:
         positions = np.arange(start, end)
 
         def linear(name: str, x: Array) -> Array:
-            return ck.linear(x, w[name])
+            return ck.linear(x, w[name], x_bits=self.x_bits)
 
         def by_head(x: Array) -> Array:
             return x.reshape(len(ids), -1, self.head_width).swapaxes(0, 1)

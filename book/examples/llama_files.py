@@ -2,6 +2,7 @@
 
 import argparse
 import re
+from dataclasses import replace
 from typing import Any
 
 import gguf
@@ -100,5 +101,11 @@ def read_variants(options: argparse.Namespace) -> dict[str, Llama]:
     if options.gguf:
         return {"the GGUF file": from_gguf(options.gguf)}
     stored = from_safetensors(options.model)
-    quantized = {name: stored.converted(name) for name in ("Q8_0", "Q4_0")}
-    return {"float32": stored.converted("float32"), "as stored": stored, **quantized}
+    in_8_bits = stored.converted("Q8_0")
+    return {
+        "float32": stored.converted("float32"),
+        "as stored": stored,
+        "Q8_0, x_bits=16": replace(in_8_bits, x_bits=16),
+        "Q8_0": in_8_bits,
+        "Q4_0": stored.converted("Q4_0"),
+    }

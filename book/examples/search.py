@@ -5,6 +5,7 @@ nearest paragraphs belongs to that function.
 """
 
 import sys
+from functools import partial
 from typing import Any
 
 import bert
@@ -38,19 +39,24 @@ def main() -> None:
     parser.add_argument("--model", default=bert.MODEL, help="a name on the hub, or a folder")
     parser.add_argument("--packages", nargs="+", choices=PACKAGES, default=PACKAGES)
     options = parser.parse_args()
-    encoder, manual = bert.Encoder(options.model), read_manual(options.packages)
+    exact, quantized = bert.Encoder(options.model), bert.Encoder(options.model, "Q8_0")
+    manual = read_manual(options.packages)
     owners, answers = np.array(manual.owners), []
 
-    def hit_rate(watch: Stopwatch) -> float:
+    def hit_rate(encoder: bert.Encoder, watch: Stopwatch) -> float:
         *found, answer = search(
             encoder, manual.paragraphs, [*manual.summaries, options.query], watch
         )
         answers.append(answer)
         return float((owners[found] == np.arange(len(found))[:, None]).any(1).mean())
 
-    plain = substituted(hit_rate, bert, sys.modules[__name__])
-    print(f"Encoding {len(owners)} paragraphs, with NumPy and then with cykernels.", flush=True)
-    runs = race({"NumPy, float32": plain, "cykernels, float32": hit_rate}, options.runs)
+    variants = {
+        "NumPy, float32": substituted(partial(hit_rate, exact), bert, sys.modules[__name__]),
+        "cykernels, float32": partial(hit_rate, exact),
+        "cykernels, Q8_0": partial(hit_rate, quantized),
+    }
+    print(f"Encoding {len(owners)} paragraphs in {len(variants)} ways.", flush=True)
+    runs = race(variants, options.runs)
     print(f"Nearest to {options.query!r}:")
     for place in answers[-1][:3]:
         print(f"  {manual.names[owners[place]]}: {manual.paragraphs[place][:70]}")

@@ -56,7 +56,7 @@ def report(measure: str, variants: dict[str, Any], note: str, record: bool) -> N
     print(note)
     for name, run in variants.items():
         phases = ", ".join(f"{phase} {seconds:.3f}" for phase, seconds in run["phases"].items())
-        print(f"{name:24} {measure} {run['result']:.5g} in {run['seconds']:.2f} s ({phases})")
+        print(f"{name:26} {measure} {run['result']:.5g} in {run['seconds']:.2f} s ({phases})")
     if record:
         keep({"note": note, "measure": measure, "variants": variants})
 

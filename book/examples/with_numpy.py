@@ -32,7 +32,7 @@ def embedding_bag(places: Array, x: Array, offsets: Array) -> Array:
     return np.add.reduceat(x, offsets) / np.diff(offsets, append=len(places))[:, None]
 
 
-def linear(x: Array, table: Array, bias: Array | None = None) -> Array:
+def linear(x: Array, table: Array, bias: Array | None = None, x_bits: int = 16) -> Array:
     y = x @ table.T
     if bias is not None:
         y += bias

@@ -9,7 +9,7 @@ from cykernels._inputs.results cimport deliver, result_for, unless_replaced
 from cykernels._inputs.views cimport BYTES_AS_FLOATS, DOUBLES, FLOATS, choose_types, row_views
 from cykernels._runtime.dispatch cimport simd_for
 from cykernels._runtime.threads cimport Team, enter_team, finish_team
-from cykernels._runtime.workspace cimport new_workspace
+from cykernels._runtime.workspace cimport Workspace, new_workspace
 from cykernels._shared.tiles cimport TILE_BYTES, byte
 from cykernels._shared.tiling cimport (
     MIN_COLUMN_BYTES, SHORT_ROW_FOR_EXP, Region, Tiling, load, locate, output_tile, plan_tiles,
@@ -60,17 +60,17 @@ cdef int activate_tiles(
     cdef bint column_major = suits_column_major(x, SHORT_ROW_FOR_EXP)
     cdef Tiling tiling = plan_tiles(x, sizeof(real), column_major, TILE_BYTES, MIN_COLUMN_BYTES)
     cdef Team team = team_for(&tiling, 0.3 if real is float else 1)
-    cdef real[:, :, ::1] buffers = new_workspace(team.n_threads, 1, tiling.tile_size, sizeof(real))
+    cdef Workspace buffers = new_workspace(team.n_threads, 1, tiling.tile_size, sizeof(real))
     cdef int64_t task, n_tasks = tiling.n_blocks * tiling.n_chunks
     if team.is_brief:
         for task in range(n_tasks):
-            activate_tile(kind, x, out, task, &tiling, &buffers[0, 0, 0])
+            activate_tile(kind, x, out, task, &tiling, <real *>buffers.buffer(0, 0))
     else:
         for task in prange(
             n_tasks, nogil=True, num_threads=team.n_threads, schedule="dynamic",
             chunksize=team.chunksize,
         ):
-            activate_tile(kind, x, out, task, &tiling, &buffers[enter_team(&team), 0, 0])
+            activate_tile(kind, x, out, task, &tiling, <real *>buffers.buffer(enter_team(&team), 0))
     finish_team(team)
     return 0
 

@@ -18,7 +18,7 @@ from cykernels._inputs.views cimport (
 )
 from cykernels._runtime.dispatch cimport simd_for
 from cykernels._runtime.threads cimport Team, enter_team, finish_team
-from cykernels._runtime.workspace cimport new_workspace
+from cykernels._runtime.workspace cimport Workspace, new_workspace
 from cykernels._shared.tiles cimport byte, dense_rows, read_tile
 from cykernels._shared.tiling cimport (
     Region, Tiling, load, locate, output_tile, plan_tiles, store, stored, team_for,
@@ -73,7 +73,8 @@ cdef cnp.ndarray one_for_each_column(op, name, value, cnp.ndarray x):
         return None
     array = as_array(op, name, value)
     computed_dtype(op, name, array.descr)
-    require_shape(op, name, shape_of(array), (x.shape[x.ndim - 1],))
+    if array.ndim != 1 or array.shape[0] != x.shape[x.ndim - 1]:  # Quicker than comparing tuples.
+        require_shape(op, name, shape_of(array), (x.shape[x.ndim - 1],))
     return array
 
 
@@ -83,20 +84,20 @@ cdef int normalize_tiles(
     """A task is a block of whole rows."""
     plan.tiling = plan_tiles(x, sizeof(real), False, INT64_MAX, 0)
     cdef Team team = team_for(&plan.tiling, 0.05 * sizeof(real))
-    cdef real[:, :, ::1] buffers
+    cdef Workspace buffers
     buffers = new_workspace(team.n_threads, N_BUFFERS, plan.tiling.tile_size, sizeof(real))
-    plan.weight = load_vector(weight, &buffers[0, WEIGHT, 0])
-    plan.bias = load_vector(bias, &buffers[0, BIAS, 0])
+    plan.weight = load_vector(weight, <real *>buffers.buffer(0, WEIGHT))
+    plan.bias = load_vector(bias, <real *>buffers.buffer(0, BIAS))
     cdef int64_t block
     if team.is_brief:
         for block in range(plan.tiling.n_blocks):
-            normalize_block(x, out, block, &plan, &buffers[0, STAGED, 0])
+            normalize_block(x, out, block, &plan, <real *>buffers.buffer(0, STAGED))
     else:
         for block in prange(
             plan.tiling.n_blocks, nogil=True, num_threads=team.n_threads, schedule="dynamic",
             chunksize=team.chunksize,
         ):
-            normalize_block(x, out, block, &plan, &buffers[enter_team(&team), STAGED, 0])
+            normalize_block(x, out, block, &plan, <real *>buffers.buffer(enter_team(&team), STAGED))
     finish_team(team)
     return 0
 

@@ -22,7 +22,7 @@ from cykernels._runtime.threads cimport Team, enter_team, finish_team
 from cykernels._runtime.workspace cimport new_workspace
 from cykernels._shared.tiles cimport byte, dense_rows, dtype_of, read_tile
 from cykernels._shared.tiling cimport (
-    Region, Tiling, load, locate, output_tile, plan_tiles, store, stored, team_for,
+    Region, Tiling, load, locate, output_tile, plan_tiles, store, stored, team_for, upcoming,
 )
 from cykernels._simd.api cimport Strided, Tile, real
 
@@ -152,5 +152,6 @@ cdef inline void rotate_block(
         found[0] = needed
     cdef Tile rows = load(x, at, &buffers[thread, STAGED, 0])
     cdef Tile y = output_tile(out, at, &buffers[thread, STAGED, 0], False)
-    simd.rotate(rows, rotations, step, n_pairs, plan.interleaved, y)
+    ahead, out_ahead = upcoming(x, &plan.tiling, block, 0), upcoming(out, &plan.tiling, block, 0)
+    simd.rotate(rows, rotations, step, n_pairs, plan.interleaved, ahead, out_ahead, y)
     store(y, out, at, False)

@@ -188,7 +188,7 @@ cdef extern from "api.h" nogil:
         void activate(Activation, Tile, Tile) nogil
         void normalize(Tile, bint, const void *, const void *, double, Tile) nogil
         void find_rotation(double, const double *, int64_t, void *, void *) nogil
-        void rotate(Tile, const void *, int64_t, int64_t, bint, Tile) nogil
+        void rotate(Tile, const void *, int64_t, int64_t, bint, Strided, Strided, Tile) nogil
         bint bag_sum(Rows, BagBatch, const void *, const void *, Tile) nogil
         bint bag_max(Rows, BagBatch, Tile) nogil
         bint decode_rows(const StoredTable *, const int64_t *, const int64_t *, int64_t, Tile) nogil

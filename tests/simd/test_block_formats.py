@@ -224,15 +224,16 @@ def test_an_outlier_costs_only_its_own_block_precision(rng):
 
 
 @every_format
-@pytest.mark.skipif("avx512" not in TARGETS, reason="needs AVX-512")
+@pytest.mark.parametrize("target", [each for each in TARGETS if each in ("avx512", "avxvnni")])
 @pytest.mark.parametrize("n_queries", [1, 7, 64])
-def test_avx512_and_avx2_give_the_same_bits(rng, format, n_queries):
+def test_vnni_and_avx2_give_the_same_bits(rng, format, target, n_queries):
     # Without VNNI, the avx512 target runs AVX2's loops, and must still agree with other CPUs.
     x, table = normal(rng, (n_queries, 256)), quantize(normal(rng, (600, 256)), format=format)
-    with Setting("avx2", 1, False).applied():
-        want = linear(x, table)
-    with Setting("avx512", 1, False).applied():
-        assert_same_bits(linear(x, table), want)
+    for x_bits in (16, 8) if format.startswith("Q4") else (16,):
+        with Setting("avx2", 1, False).applied():
+            want = linear(x, table, x_bits=x_bits)
+        with Setting(target, 1, False).applied():
+            assert_same_bits(linear(x, table, x_bits=x_bits), want)
 
 
 def test_data_must_be_whole_blocks():

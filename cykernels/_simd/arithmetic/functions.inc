@@ -72,7 +72,7 @@ FUNCTION(void, find_rotation, double position, const double *frequencies, int64_
          real *cosines, real *sines)
 /* Row r's cosines start at rotations[r * step], and its sines follow them. */
 FUNCTION(void, rotate, ck_tile x, const real *rotations, int64_t step, int64_t n_pairs,
-         int interleaved, ck_tile out)
+         int interleaved, ck_strided ahead, ck_strided out_ahead, ck_tile out)
 
 /* Rows of a table, which has the working type or, for float, a fused format.
  * Each bag gives a row of `out`. `weights` has a value for each id, `divisors` one for each

@@ -72,11 +72,14 @@ INLINE void rotate_halves(const real *x, const real *cosines, const real *sines,
     });
 }
 
-static void rotate(ck_tile x, const real *rotations, int64_t step, int64_t n_pairs, int interleaved, ck_tile out) {
+static void rotate(ck_tile x, const real *rotations, int64_t step, int64_t n_pairs, int interleaved, ck_strided ahead,
+                   ck_strided out_ahead, ck_tile out) {
     const matrix from = as_matrix(x), to = as_matrix(out);
     for (int64_t r = 0; r < from.rows; r++, rotations += step) {
         const real *src = (const real *)place(&from, r, 0);
         real *dst = (real *)place(&to, r, 0);
+        for (int64_t at = 0; at < least(from.cols * REAL_BYTES, AHEAD_BYTES); at += CACHE_LINE)
+            prefetch(ahead.data, r * ahead.row_stride + at), prefetch(out_ahead.data, r * out_ahead.row_stride + at);
         if (interleaved) rotate_neighbours(src, rotations, rotations + n_pairs, n_pairs, dst);
         else rotate_halves(src, rotations, rotations + n_pairs, n_pairs, dst);
         EACH_VECTOR(i, n, from.cols - 2 * n_pairs, { store_n(dst + 2 * n_pairs + i, n, load_n(src + 2 * n_pairs + i, n, 0)); });
