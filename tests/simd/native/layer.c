@@ -69,7 +69,7 @@ static void check_rotation(int64_t n) {
     for (int64_t j = 0; j < n; j++) frequencies[j] = 1.0 / (j + 1);
     math->find_rotation(1000, frequencies, n, row(rotation, 0), row(rotation, 1));
     for (int interleaved = 0; interleaved < 2; interleaved++) {
-        math->rotate(x, rotation.data, 0, n, interleaved, out);
+        math->rotate(x, rotation.data, 0, n, interleaved, (ck_strided){0}, (ck_strided){0}, out);
         for (int64_t j = 0; j < n; j++) {
             const int64_t a = interleaved ? 2 * j : j, b = interleaved ? a + 1 : a + n;
             const double c = cos(1000 * frequencies[j]), s = sin(1000 * frequencies[j]);
