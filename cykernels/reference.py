@@ -331,8 +331,8 @@ def attention(
 def rms_norm(x: ArrayLike, weight: ArrayLike | None = None, *, eps: float = 1e-6) -> _Array:
     """Return x / sqrt(mean(x**2) + eps) * weight, along the last axis."""
     x = _float64(x)
-    root = np.hypot(np.hypot.reduce(x / max(x.shape[-1], 1) ** 0.5, -1, keepdims=True), eps**0.5)
-    root = np.where(np.isnan(x).any(-1, keepdims=True), np.nan, root)  # hypot(inf, NaN) is inf.
+    unit = np.abs(x).max(-1, keepdims=True, initial=0).clip(1e-300, 1e300)  # Against overflow.
+    root = np.hypot(unit * np.sqrt(_sum((x / unit) ** 2, -1) / x.shape[-1]), eps**0.5)
     return _float64(np.where(root == 0, 0.0, x / root) * _float64(1 if weight is None else weight))
 
 

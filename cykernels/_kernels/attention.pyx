@@ -53,7 +53,7 @@ cdef struct Cursor:
     Attention state
 
 cdef struct Plan:
-    double scale
+    double scale  # Up to 1 it goes into the queries. A larger one could overflow them.
     double without_keys  # As in softmax, a row of -inf gives zeros only if something masks it.
     bint is_causal
     int64_t n_taken, run_length, deadline
@@ -111,6 +111,7 @@ cdef int attend(
     cdef double work = tasks.n_pairs * pair_time + 100 * tasks.count
     cdef Team team = start_team(work, tasks.count)
     cdef int64_t n_rows = round_up(tasks.max_rows, MAX_LANES)
+    # Each buffer can hold the block's queries, keys or scores. That is also room for a Cursor.
     cdef int64_t length = max(n_rows, n_keys) * max(width + 2 * MAX_LANES, n_rows)
     cdef real[:, :, ::1] buffers, partials = None
     buffers = new_workspace(team.n_threads, N_BUFFERS, length, sizeof(real))
@@ -167,10 +168,10 @@ cdef bint take_tasks(
         if not cursor.is_started:
             cursor.task, cursor.is_started = tasks.task_at(cursor.number), True
             queries = load_task_rows(query, task, 0, query.shape[3], staged)
-            simd_for(sizeof(real)).start_attention(&cursor.state, queries, plan.scale)
+            simd_for(sizeof(real)).start_attention(&cursor.state, queries, min(plan.scale, 1))
         while task.key < task.end_key:
             n_keys = min(KEY_BLOCK, task.end_key - task.key)
-            attend_to_block(key, value, mask, n_keys, cursor, buffers, thread)
+            attend_to_block(key, value, mask, n_keys, cursor, buffers, thread, plan)
             task.key += n_keys
             n_products += cursor.state.n_queries * n_keys * (key.shape[3] + value.shape[3])
             if n_products >= MAX_LANES * limits.products_between_clocks:
@@ -186,14 +187,14 @@ cdef bint take_tasks(
 
 cdef inline void attend_to_block(
     const stored[:, :, :, :] key, const stored[:, :, :, :] value, const byte[:, :, :, :] mask,
-    int64_t n_keys, Cursor *cursor, real[:, :, ::1] buffers, int thread,
+    int64_t n_keys, Cursor *cursor, real[:, :, ::1] buffers, int thread, const Plan *plan,
 ) noexcept nogil:
     """To the task's next `n_keys` keys, less those at either end that the mask drops."""
     simd = simd_for(sizeof(real))
     cdef const Task *task = &cursor.task
     cdef int64_t first = task.key, row
     cdef int64_t *n_visible = <int64_t *>&buffers[thread, VISIBLE, 0]
-    cdef Masking masking = Masking(INFINITY, 1, no_tile(), False, NULL, 1, 0)
+    cdef Masking masking = Masking(INFINITY, max(plan.scale, 1), no_tile(), False, NULL, 1, 0)
     if mask is not None:
         masking.mask = load_task_rows(mask, task, first, n_keys, &buffers[thread, MASK, 0])
         masking.mask_is_bool = dtype_of(mask).format == CK_BOOL
@@ -201,10 +202,10 @@ cdef inline void attend_to_block(
         n_keys = masking.mask.n_cols
         if not n_keys:
             return
-    if first + n_keys > task.n_visible:
+    if first + n_keys > task.visible_end:
         masking.n_visible, masking.first_col = n_visible, first
         for row in range(cursor.state.n_queries):
-            n_visible[row] = task.n_visible + row % task.n_queries
+            n_visible[row] = task.visible_end + row % task.n_queries
     keys = read_tile(
         matrix_at(key, task.batch, task.key_head, first, 0), dtype_of(key),
         dense_rows(&buffers[thread, STAGED, 0], n_keys, key.shape[3]),

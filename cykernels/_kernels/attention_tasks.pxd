@@ -8,7 +8,7 @@ cdef struct Task:  # Some queries of some heads, which all use one key head, and
     int64_t batch, head, n_heads, key_head
     int64_t query, n_queries  # In each of those heads.
     int64_t key, end_key
-    int64_t n_visible  # Under the causal rule, the first query sees the keys before this one.
+    int64_t visible_end  # Under the causal rule, the first query sees the keys before this one.
 
 
 @cython.final
@@ -28,6 +28,6 @@ cdef class Tasks:
 
 
 cdef Tasks plan_tasks(
-    const Py_ssize_t *query_shape, const Py_ssize_t *key_shape, const int64_t[::1] starts,
+    const Py_ssize_t *out_shape, const Py_ssize_t *key_shape, const int64_t[::1] starts,
     bint is_causal,
 )

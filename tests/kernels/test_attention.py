@@ -119,6 +119,12 @@ def test_huge_scores_and_scales(rng):
     assert check(ck.attention, query / 1e15, key / 1e15, value, mask=[0, lowest]) == 1
 
 
+@pytest.mark.parametrize("n_queries", [1, 20])
+def test_a_large_scale_does_not_overflow_the_queries(n_queries):
+    query, key = np.full((n_queries, 1), 1e38, np.float32), np.float32([[2e-38], [3e-38]])
+    assert_allclose(check(ck.attention, query, key, [[1], [3]], scale=4), 2.964, atol=1e-3)
+
+
 def test_a_width_of_0_weighs_all_keys_alike():
     assert check(ck.attention, np.ones((1, 0)), np.ones((2, 0)), [[1.0], [3.0]]) == 2
 

@@ -67,3 +67,12 @@ def test_a_row_that_is_not_finite_spoils_no_other(norm):
 def test_bad_arguments(norm, options, words):
     with raises(ValueError, norm.__name__, words):
         norm(**{"x": np.ones((2, 3))} | options)
+
+
+@both
+@pytest.mark.parametrize("dtype", [np.float32, np.float64])
+def test_rounding_does_not_pile_up_along_a_row(norm, dtype):
+    for width, large in [(2048, 4104), (2047, 4120), (2048, 9.5e7), (10**6, 0.2)]:
+        x = np.full((2, width), 1 if large > 1 else 0.1, dtype)
+        x[0, 0] = x[1, 7] = large
+        check(norm, x, eps=0)

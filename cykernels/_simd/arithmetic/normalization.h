@@ -6,32 +6,40 @@
 #include "../vec/vec.h"
 #include "matrix.h"
 
-enum { NORM_BATCH = 16 };
-enum { NORM_CHUNK = 2048 }; /* The sums of such chunks are added in double. */
+enum { NORM_BATCH = 16 };                 /* Rows. */
+enum { NORM_CHUNK = 16 * GROUP * LANES }; /* Longer rows are summed pairwise. */
 
-/* The means of x - centre, and of its square. */
+/* The sums or the means of x - centre, and of its square. */
 typedef struct {
     double first, second;
 } moments;
 
+INLINE moments sum_chunk(const real *x, int64_t count, real centre) {
+    vec sums[GROUP] = {0}, squares[GROUP] = {0};
+    EACH_GROUP(i, n, count, {
+        IN_GROUP(k) {
+            const vec d = load(x + i + k * LANES) - centre;
+            sums[k] += d;
+            squares[k] = mul_add(d, d, squares[k]);
+        }
+    }, {
+        const vec d = load_n(x + i, n, centre) - centre;
+        sums[0] += d;
+        squares[0] = mul_add(d, d, squares[0]);
+    });
+    return (moments){horizontal_sum(group_sum(sums)), horizontal_sum(group_sum(squares))};
+}
+
+NOINLINE moments sum_pairwise(const real *x, int64_t count, real centre) {
+    if (count <= NORM_CHUNK) return sum_chunk(x, count, centre);
+    const int64_t half = (count / 2 + NORM_CHUNK - 1) & -NORM_CHUNK;
+    const moments a = sum_pairwise(x, half, centre), b = sum_pairwise(x + half, count - half, centre);
+    return (moments){a.first + b.first, a.second + b.second};
+}
+
 INLINE moments moments_about(const real *x, int64_t count, real centre) {
-    moments total = {0, 0};
-    for (int64_t start = 0; start < count; start += NORM_CHUNK) {
-        vec sums[GROUP] = {0}, squares[GROUP] = {0};
-        EACH_GROUP(i, n, least(NORM_CHUNK, count - start), {
-            IN_GROUP(k) {
-                const vec d = load(x + start + i + k * LANES) - centre;
-                sums[k] += d;
-                squares[k] = mul_add(d, d, squares[k]);
-            }
-        }, {
-            const vec d = load_n(x + start + i, n, centre) - centre;
-            sums[0] += d;
-            squares[0] = mul_add(d, d, squares[0]);
-        });
-        total.first += horizontal_sum(group_sum(sums)), total.second += horizontal_sum(group_sum(squares));
-    }
-    return (moments){total.first * (1.0 / count), total.second * (1.0 / count)};
+    const moments sums = count <= NORM_CHUNK ? sum_chunk(x, count, centre) : sum_pairwise(x, count, centre);
+    return (moments){sums.first * (1.0 / count), sums.second * (1.0 / count)};
 }
 
 /* About the first value, so that a constant row's mean is exact. */

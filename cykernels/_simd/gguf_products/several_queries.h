@@ -50,7 +50,7 @@ INLINE void dots_of_pairs(int queries, const float *const x[], int n_words, cons
     EACH_PAIR(q, v) dots[q][v] = finish_pair_sums(sums[q][v]);
 }
 
-/* There may be one query fewer. */
+/* `queries` is even. If the pass has one fewer, its last query is multiplied twice and stored once. */
 INLINE void run_pass(int bits, int count, int queries, const pass p) {
     const int n_words = count * bits / 32;
     const float *x[PASS_QUERIES];
@@ -97,7 +97,7 @@ DEFINE_PASSES(6)
 INLINE int64_t count_passes(int64_t n_queries) { return (n_queries + PASS_QUERIES - 1) / PASS_QUERIES; }
 
 /* The products with the `n_cols` columns of a panel that start at `col`. */
-INLINE void multiply_panel(const ck_rows *table, int64_t first, int64_t col, int64_t n_cols, const sub_block *panel, int bits,
+INLINE void score_panel(const ck_rows *table, int64_t first, int64_t col, int64_t n_cols, const sub_block *panel, int bits,
                            const float *queries, int64_t n_queries, float *scores, int64_t scores_step, prefetcher *ahead) {
     const ck_traits *traits = &CK_TRAITS[table->format];
     pass p = {.queries_step = quantized_length(table->format, table->n_cols, bits), .n_sub_blocks = n_cols / traits->sub_block_values,
@@ -106,6 +106,7 @@ INLINE void multiply_panel(const ck_rows *table, int64_t first, int64_t col, int
     queries += quantized_length(table->format, col, bits);
     for (int64_t done = 0; done < n_queries; done += p.n_queries) {
         const int64_t left = n_queries - done;
+        /* Two queries alone have too few sums to hide the latency, so eight go as four and four. */
         p.n_queries = left == 7 || left == 8 ? 4 : least(left, PASS_QUERIES);
         p.queries = queries + done * p.queries_step, p.scores = scores + done * scores_step + first;
         if (p.n_queries <= 2) (bits == 8 ? pass_8_2 : pass_16_2)(&p);
@@ -138,7 +139,7 @@ static void score_several(const float *queries, int n_queries, int bits, const c
         for (int64_t col = 0; col < table->n_cols; col += TILE_COLS) {
             const int64_t n_cols = least(TILE_COLS, table->n_cols - col);
             unpack_panel(table, first, col, n_cols, panel, &ahead);
-            multiply_panel(table, first, col, n_cols, panel, bits, queries, n_queries, scores, scores_step, &ahead);
+            score_panel(table, first, col, n_cols, panel, bits, queries, n_queries, scores, scores_step, &ahead);
         }
     }
 }
@@ -162,6 +163,6 @@ static void score_unpacked(const float *queries, int64_t n_queries, int bits, co
     prefetcher ahead = {ahead_address, (ahead_bytes + n_steps) / (n_steps + 1)};
     for (int64_t first = 0; first < table->n_rows; first += PANEL_ROWS) {
         const sub_block *panel = (const sub_block *)(panels + first * row_bytes);
-        multiply_panel(table, first, 0, table->n_cols, panel, bits, queries, n_queries, scores, scores_step, &ahead);
+        score_panel(table, first, 0, table->n_cols, panel, bits, queries, n_queries, scores, scores_step, &ahead);
     }
 }

@@ -26,6 +26,7 @@ INLINE int keeps_key(const ck_masking *masking, int64_t query, int64_t k) {
     return !masking->mask.data || row_of(masking->mask, query)[k] != dropping(masking);
 }
 
+/* See functions.inc. */
 static int64_t trim_mask(ck_masking *masking) {
     ck_tile *tile = &masking->mask;
     const vec drops = splat(dropping(masking)), leaves = splat(masking->mask_is_bool ? 1 : 0);
@@ -42,7 +43,8 @@ static int64_t trim_mask(ck_masking *masking) {
         n_changed += n - __builtin_popcount(all_leave);
     });
     tile->n_cols = end ? end - first : 0;
-    tile->data = n_changed > n_keys - tile->n_cols ? tile->data + first * REAL_BYTES : NULL;
+    const int64_t n_cut = n_keys - tile->n_cols; /* Those count as changed too. */
+    tile->data = n_changed > n_cut ? tile->data + first * REAL_BYTES : NULL;
     return first;
 }
 

@@ -19,6 +19,8 @@ INLINE int64_t place_in_panels(const ck_attention *state, int64_t query, int64_t
 INLINE void mask_panel(const ck_attention *state, const ck_masking *masking, int64_t first, int64_t n_keys) {
     const int64_t width = panel_width(state->n_queries, first);
     real *scores = state->scores, *mask_values = state->spare;
+    for (int64_t i = 0; masking->scale != 1 && i < n_keys * width; i += LANES)
+        store(scores + i, load(scores + i) * (real)masking->scale);
     if (masking->mask.data) {
         transpose_rows(masking->mask, first, mask_values);
         for (int64_t i = 0; i < n_keys * width; i += LANES)

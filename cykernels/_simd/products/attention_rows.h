@@ -23,7 +23,7 @@ INLINE void weigh_row(const ck_attention *state, const ck_masking *masking, int6
     const vec old = splat(maxima[q]);
     vec top = old, added = splat(0);
     EACH_VECTOR(k, n, n_keys, {
-        vec score = load_n(scores + k, n, 0);
+        vec score = load_n(scores + k, n, 0) * (real)masking->scale;
         if (masking->mask.data) score = masked(masking, score, load_n(row_of(masking->mask, q) + k, n, 0));
         score = choose(key_greater(splat_key(n_visible - k), lane_numbers()), score, splat(-INFINITY));
         store(scores + k, score), top = maximum(top, score);

@@ -33,7 +33,7 @@ FUNCTION(void, multiply, ck_tile a, ck_tile b, ck_tile c, int adds, uintptr_t ah
          int64_t ahead_bytes, real *panels)
 
 /* Attention: start with a block of queries, attend to each block of keys, and finish. All tiles are
- * row-major. Of `masking`, only the mask and n_visible count, and each has a row for every query. */
+ * row-major. `masking` has no clip, and its mask and n_visible have a row for every query. */
 FUNCTION(void, start_attention, ck_attention *state, ck_tile queries, double scale)
 FUNCTION(void, attend, const ck_attention *state, ck_tile keys, ck_tile values, const ck_masking *masking)
 /* A query that kept no key gets 0 * without_keys. */

@@ -69,11 +69,11 @@ void block_formats(const ck_simd *tested) {
     static uint32_t first_checksum;
     uint32_t checksum = 0;
     if (CK_BITS == 64) return;
-    math = tested, srand(0);
+    math = tested;
     for (ck_format format = CK_Q8_0; format <= CK_Q6_K; format++)
         for (int i = 0; i < 2 * MOST_QUERIES; i++) {
             const int block = CK_TRAITS[format].block_values;
-            start_fences(i % 2);
+            start_fences(i % 2), srand(100 * format + i); /* Targets draw unequal numbers of queries. */
             const int64_t width = block * (1 + rand() % (WIDEST / block));
             check_table(format, 1 + rand() % MOST_ROWS, width, 1 + i / 2, &checksum);
         }

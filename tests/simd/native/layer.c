@@ -27,7 +27,7 @@ static void check_attention(int64_t n) {
     math->start_attention(&state, q, 0.25);
     for (int64_t first = 0; first < n; first += 24) {
         const int64_t count = n - first < 24 ? n - first : 24;
-        const ck_masking causal = {.n_visible = n_visible, .first_col = first};
+        const ck_masking causal = {.scale = 1, .n_visible = n_visible, .first_col = first};
         math->attend(&state, tile_of(row(k, first), count, width), tile_of(row(v, first), count, width), &causal);
     }
     math->finish_attention(&state, 0, out);
