@@ -247,14 +247,14 @@ def _activation(function, x, **options):
 
 def _rotary_embedding(function, x, positions, **options):
     dtype, values = _float_type(x), function(x, positions, **options)
-    working, n_pairs = (
-        _working_type(dtype),
-        len(options.get("frequencies", np.shape(x)[-1] // 2 * [0])),
-    )
-    quarter_turn = options | {"frequencies": np.full(n_pairs, np.pi / 2)}
+    frequencies = _size(options.get("frequencies", np.ones(np.shape(x)[-1] // 2)))
+    quarter_turn = options | {"frequencies": np.full(len(frequencies), np.pi / 2)}
     sizes = _size(x) + _size(function(_size(x), 1, **quarter_turn))
-    tolerance = 2 * _limits(working).eps * sizes + _limits(working).tiny
-    return [_rounded(values, dtype, working, tolerance)]
+    # The C library takes large angles, and MinGW's loses a little of what their rounding does.
+    angles = _size(positions)[..., None] * frequencies.max(initial=0)
+    eps, tiny, _ = _limits(_working_type(dtype))
+    tolerance = (2 * eps + (angles > 1e6) * angles * _limits(FLOAT64).eps / 100) * sizes + tiny
+    return [_rounded(values, dtype, _working_type(dtype), tolerance)]
 
 
 def _soft_cross_entropy(function, logits, labels, *, grad=1.0, axis=-1, **options):

@@ -44,9 +44,9 @@ INLINE int quantize_sub_blocks(int count, int bits, const float *query, int64_t 
         const vec sizes = fold_each(FOLD_KEY_MAX, parts), nonzero = choose(equal(sizes, splat(0)), splat(1), sizes);
         if (!all_lanes(less(splat(0x1p-100f), nonzero)) || !all_lanes(less(nonzero, splat(0x1p100f)))) return 0;
         const vec per_unit = top / nonzero, scales = sizes / top;
+        UNROLLED for (int j = 0; j < LANES; j++) parts[j] = splat(0);
         for (int j = 0; j < n; j++) {
             const float *x = query + sub_block_at(format, first + j) * count;
-            parts[j] = splat(0);
             UNROLLED for (int i = 0; i < count; i += LANES) {
                 const vec shifted = load(x + i) * per_unit[j] + TO_INTEGER;
                 float *dst = out + j * length + i * bits / 32;
