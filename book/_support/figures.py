@@ -153,7 +153,8 @@ def jobs() -> Markdown:
             name: sum(time for phase, time in run["phases"].items() if phase.startswith(counted))
             for name, run in _recorded(script)[0]["variants"].items()
         }
-        ours = (seconds.get(f"{OURS}, {tables}") for tables in ("float32", "Q8_0"))
+        kinds = ("float32", None if title.startswith("Searching") else "Q8_0")  # Not the index.
+        ours = (seconds.get(f"{OURS}, {tables}") for tables in kinds)
         plain = seconds["NumPy, float32"]
         rows.append([title, *(f"{plain / each:.1f}" if each else "" for each in ours)])
     return _table(["Job", "float32", "Quantised"], rows)

@@ -4,6 +4,7 @@ To score the search, each function's summary line is a query, which is a hit if 
 nearest paragraphs belongs to that function.
 """
 
+import itertools
 import sys
 from functools import partial
 from typing import Any
@@ -41,25 +42,25 @@ def main() -> None:
     options = parser.parse_args()
     exact, quantized = bert.Encoder(options.model), bert.Encoder(options.model, "Q8_0")
     manual = read_manual(options.packages)
-    owners, answers = np.array(manual.owners), []
+    owners, n_runs = np.array(manual.owners), itertools.count()
 
     def hit_rate(encoder: bert.Encoder, watch: Stopwatch) -> float:
         *found, answer = search(
             encoder, manual.paragraphs, [*manual.summaries, options.query], watch
         )
-        answers.append(answer)
+        if next(n_runs) == 0:
+            print(f"Nearest to {options.query!r}:")
+            for place in answer[:3]:
+                print(f"  {manual.names[owners[place]]}: {manual.paragraphs[place][:70]}")
         return float((owners[found] == np.arange(len(found))[:, None]).any(1).mean())
 
-    variants = {
-        "NumPy, float32": substituted(partial(hit_rate, exact), bert, sys.modules[__name__]),
-        "cykernels, float32": partial(hit_rate, exact),
+    variants = {  # The fastest comes first, so that the query's answer does.
         "cykernels, Q8_0": partial(hit_rate, quantized),
+        "cykernels, float32": partial(hit_rate, exact),
+        "NumPy, float32": substituted(partial(hit_rate, exact), bert, sys.modules[__name__]),
     }
-    print(f"Encoding {len(owners)} paragraphs in {len(variants)} ways.", flush=True)
-    runs = race(variants, options.runs)
-    print(f"Nearest to {options.query!r}:")
-    for place in answers[-1][:3]:
-        print(f"  {manual.names[owners[place]]}: {manual.paragraphs[place][:70]}")
+    print(f"Encoding {len(owners)} paragraphs in {len(variants)} ways. That can take minutes.")
+    runs = dict(reversed(race(variants, options.runs).items()))
     note = f"There are {len(manual.summaries)} queries and {len(owners)} paragraphs."
     report("hit rate", runs, note, options.record)
 
