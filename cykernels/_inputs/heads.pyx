@@ -5,6 +5,7 @@ cimport numpy as cnp
 from cykernels._inputs.arguments cimport (
     PyArray_IntTupleFromIntp, as_array, computed_dtype, require_axes, shape_of,
 )
+from cykernels._inputs.views cimport size_from_end
 
 cnp.import_array()
 

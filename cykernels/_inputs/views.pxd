@@ -46,3 +46,8 @@ cdef View matrix_view(cnp.ndarray array)
 cdef int coalesce(tuple arrays, tuple per_row, uint64_t axes, Axis *kept) noexcept
 cpdef list row_views(tuple arrays, tuple per_row, uint64_t axes)
 cdef list head_views(tuple arrays)
+
+
+cdef inline Py_ssize_t size_from_end(cnp.ndarray array, int place) noexcept:
+    """The size of axis `-place`, which is 1 if the array lacks it."""
+    return array.shape[array.ndim - place] if place <= array.ndim else 1

@@ -244,6 +244,17 @@ cdef void add_columns(View view, cnp.ndarray array, int ndim, uint64_t axes) noe
     view.add_axis(length, stride)
 
 
+cdef inline View view_for_call(
+    cnp.ndarray array, int operand, const Axis *looped, int n_looped, int64_t call
+):
+    """A view of where an operand starts in one of the calls that run through the `looped` axes."""
+    cdef View view = new_view(array)
+    for i in range(n_looped):
+        view.data += call % looped[i].length * looped[i].strides[operand]
+        call //= looped[i].length
+    return view
+
+
 cpdef list row_views(tuple arrays, tuple per_row, uint64_t axes):
     """View arrays as (batch, row, column), where the columns run along `axes`, which can merge.
 
@@ -257,7 +268,7 @@ cpdef list row_views(tuple arrays, tuple per_row, uint64_t axes):
     cdef cnp.ndarray first = <cnp.ndarray>arrays[0]
     cdef Axis kept[65]
     cdef int count = coalesce(arrays, per_row, axes, kept)
-    cdef int64_t n_calls = 1, n_cols = 1, rest
+    cdef int64_t n_calls = 1, n_cols = 1
     cdef View view
     cdef int i, operand
     for axis in range(first.ndim):
@@ -277,11 +288,7 @@ cpdef list row_views(tuple arrays, tuple per_row, uint64_t axes):
             array = <cnp.ndarray>operand_at(arrays, per_row, operand)
             if array is None:
                 continue
-            view, rest = new_view(array), call
-            views[operand] = view
-            for i in range(2, count):
-                view.data += rest % kept[i].length * kept[i].strides[operand]
-                rest //= kept[i].length
+            views[operand] = view = view_for_call(array, operand, kept + 2, count - 2, call)
             view.add_axis(kept[1].length, kept[1].strides[operand])
             view.add_axis(kept[0].length, kept[0].strides[operand])
             if operand < len(arrays):
@@ -297,7 +304,7 @@ cdef list head_views(tuple arrays):
     cdef cnp.ndarray first = <cnp.ndarray>arrays[0], array
     cdef Axis kept[65]
     cdef int count = coalesce(arrays, (), (<uint64_t>7) << max(first.ndim - 3, 0), kept), i, place
-    cdef int64_t n_calls = 1, rest
+    cdef int64_t n_calls = 1
     cdef View view
     for i in range(1, count):
         if kept[i].length > kept[0].length:
@@ -310,13 +317,8 @@ cdef list head_views(tuple arrays):
             array = <cnp.ndarray>arrays[operand]
             if array is None:
                 continue
-            views[operand] = view = new_view(array)
-            rest = call
-            for i in range(1, count):
-                view.data += rest % kept[i].length * kept[i].strides[operand]
-                rest //= kept[i].length
+            views[operand] = view = view_for_call(array, operand, kept + 1, count - 1, call)
             view.add_axis(kept[0].length if count else 1, kept[0].strides[operand] if count else 0)
             for place in range(3, 0, -1):
-                length = array.shape[array.ndim - place] if place <= array.ndim else 1
-                view.add_axis(length, stride_from_end(array, place))
+                view.add_axis(size_from_end(array, place), stride_from_end(array, place))
     return calls

@@ -1,4 +1,8 @@
-"""gelu and silu, which work on each element alone."""
+"""gelu and silu, which work on each element alone.
+
+    gelu(x) = x * Phi(x), where Phi is the normal distribution's cumulative function
+    silu(x) = x / (1 + exp(-x))
+"""
 
 cimport numpy as cnp
 from cython.parallel cimport prange

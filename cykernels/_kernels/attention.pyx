@@ -13,12 +13,12 @@ from libc.stdint cimport int64_t
 from cykernels._inputs.arguments cimport (
     as_flag, as_logit_mask, as_scale, computed_dtype, leading_shape, needs_float64,
 )
-from cykernels._inputs.heads cimport as_heads, attention_shape, size_from_end
+from cykernels._inputs.heads cimport as_heads, attention_shape
 from cykernels._inputs.results cimport deliver, result_for
 from cykernels._inputs.views cimport (
-    BYTES_AS_FLOATS, DOUBLES, FLOATS, choose_types, flat_view, head_views, typed,
+    BYTES_AS_FLOATS, DOUBLES, FLOATS, choose_types, flat_view, head_views, size_from_end, typed,
 )
-from cykernels._kernels.attention_tasks cimport Task, Tasks, plan_tasks
+from cykernels._kernels.attention_tasks cimport MAX_LANES, Task, Tasks, plan_tasks
 from cykernels._runtime.dispatch cimport simd_for
 from cykernels._runtime.limits cimport limits
 from cykernels._runtime.system cimport fetch_and_add, now
@@ -39,7 +39,7 @@ cnp.import_array()
 
 cdef enum:
     KEY_BLOCK = 128
-    MAX_LANES = 16  # Of any target. The vector layer pads rows and columns to whole vectors.
+    CLOCK_SPACING = 16  # Tasks can be tiny, so the clock is read that much less often than usual.
     RUN_WORK = 10_000  # Nanoseconds of tasks that a thread takes at a time.
 
 cdef enum:  # A thread's buffers. STAGED is for the queries, then the keys, and last the result.
@@ -174,7 +174,7 @@ cdef bint take_tasks(
             attend_to_block(key, value, mask, n_keys, cursor, buffers, thread, plan)
             task.key += n_keys
             n_products += cursor.state.n_queries * n_keys * (key.shape[3] + value.shape[3])
-            if n_products >= MAX_LANES * limits.products_between_clocks:
+            if n_products >= CLOCK_SPACING * limits.products_between_clocks:
                 if now() >= plan.deadline:
                     return True
                 n_products = 0
@@ -241,7 +241,7 @@ cdef void merge_parts(
     real[:, :, ::1] partials, int64_t first, stored[:, :, :, :] out, real *buffer, Tasks tasks,
     const Plan *plan,
 ) noexcept:
-    """A query's result is the mean of its parts', each weighted by its sum of exp(score)."""
+    """Average the parts' results, and weight each by its sum of exp(score)."""
     cdef Task task = tasks.task_at(first)
     cdef int64_t width = out.shape[3], end = first + tasks.n_parts, row, part, col
     cdef real top, total, weight

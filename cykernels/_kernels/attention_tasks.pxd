@@ -4,6 +4,9 @@ from libc.stdint cimport int64_t
 from cykernels._runtime.workspace cimport Workspace
 
 
+cdef enum:
+    MAX_LANES = 16  # Of any target. The vector layer pads rows and columns to whole vectors.
+
 cdef struct Task:  # Some queries of some heads, which all use one key head, and a run of keys.
     int64_t batch, head, n_heads, key_head
     int64_t query, n_queries  # In each of those heads.

@@ -12,7 +12,6 @@ from cykernels._shared.tiles cimport ceil_div, round_up
 
 cdef enum:
     QUERY_BLOCK = 64
-    QUERY_UNIT = 16  # A multiple of every target's lanes.
     ENOUGH_TASKS = 64  # With fewer blocks of queries, long keys are cut into parts.
     MIN_PART_KEYS = 512
 
@@ -68,7 +67,7 @@ cdef class Tasks:
         in_sequence = in_batch - n_head_blocks * self.first_blocks[sequence]
         # The last block comes first, because under the causal rule it takes the longest.
         head_block, block = in_sequence // n_blocks, n_blocks - 1 - in_sequence % n_blocks
-        block_size = round_up(ceil_div(end - start, n_blocks), QUERY_UNIT)
+        block_size = round_up(ceil_div(end - start, n_blocks), MAX_LANES)
         task.query = start + block * block_size
         task.n_queries = min(block_size, end - task.query)
 
@@ -86,7 +85,7 @@ cdef class Tasks:
 
 
 cdef int64_t last_at_most(const int64_t *values, int64_t count, int64_t limit) noexcept nogil:
-    """A place among sorted values."""
+    """The place of the last of the sorted `values` that is at most `limit`."""
     cdef int64_t place = 0
     while count > 1:
         place += count // 2 if values[place + count // 2] <= limit else 0

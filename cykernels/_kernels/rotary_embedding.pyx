@@ -1,5 +1,7 @@
 """rotary_embedding: pair j of each row is turned by the angle position * frequencies[j].
 
+    (a, b) becomes (a * cos - b * sin, b * cos + a * sin)
+
 A position's sines take longer than the rotation of a row. So a thread keeps those of its last
 block, and the tasks are ordered so that the heads of the same tokens follow each other.
 """

@@ -26,28 +26,28 @@ typedef struct {
     prefetcher *ahead;
 } pass;
 
-#define EACH_PAIR(q, v) UNROLLED for (int q = 0; q < queries; q++) UNROLLED for (int v = 0; v < PANEL_VECTORS; v++)
+#define EACH_DOT(q, v) UNROLLED for (int q = 0; q < queries; q++) UNROLLED for (int v = 0; v < PANEL_VECTORS; v++)
 
 INLINE void dots_of_bytes(int queries, const float *const x[], int n_words, const sub_block *s, ivec dots[][PANEL_VECTORS]) {
-    EACH_PAIR(q, v) dots[q][v] = start_byte_sums(x[q] + n_words);
+    EACH_DOT(q, v) dots[q][v] = start_byte_sums(x[q] + n_words);
     UNROLLED for (int i = 0; i < n_words; i++) {
         uvec codes[PANEL_VECTORS];
         UNROLLED for (int v = 0; v < PANEL_VECTORS; v++) codes[v] = (uvec)in_register((vec)all_bytes(s[v].codes[i]));
-        EACH_PAIR(q, v) dots[q][v] = add_bytes(dots[q][v], codes[v], splat_word(x[q] + i));
+        EACH_DOT(q, v) dots[q][v] = add_bytes(dots[q][v], codes[v], splat_word(x[q] + i));
     }
-    EACH_PAIR(q, v) dots[q][v] = finish_byte_sums(x[q] + n_words, dots[q][v]);
+    EACH_DOT(q, v) dots[q][v] = finish_byte_sums(x[q] + n_words, dots[q][v]);
 }
 
 INLINE void dots_of_pairs(int queries, const float *const x[], int n_words, const sub_block *s, ivec dots[][PANEL_VECTORS]) {
     pair_sums sums[PASS_QUERIES][PANEL_VECTORS];
-    EACH_PAIR(q, v) sums[q][v] = start_pair_sums(start_of(x[q] + n_words));
+    EACH_DOT(q, v) sums[q][v] = start_pair_sums(start_of(x[q] + n_words));
     UNROLLED for (int i = 0; i < n_words / 2; i++)
         UNROLLED for (int odd = 0; odd < 2; odd++) {
             uvec pairs[PANEL_VECTORS];
             UNROLLED for (int v = 0; v < PANEL_VECTORS; v++) pairs[v] = odd ? odd_bytes(s[v].codes[i]) : even_bytes(s[v].codes[i]);
-            EACH_PAIR(q, v) sums[q][v] = add_pairs(sums[q][v], pairs[v], splat_word(x[q] + 2 * i + odd));
+            EACH_DOT(q, v) sums[q][v] = add_pairs(sums[q][v], pairs[v], splat_word(x[q] + 2 * i + odd));
         }
-    EACH_PAIR(q, v) dots[q][v] = finish_pair_sums(sums[q][v]);
+    EACH_DOT(q, v) dots[q][v] = finish_pair_sums(sums[q][v]);
 }
 
 /* `queries` is even. If the pass has one fewer, its last query is multiplied twice and stored once. */
@@ -57,7 +57,7 @@ INLINE void run_pass(int bits, int count, int queries, const pass p) {
     vec sums[PASS_QUERIES][PANEL_VECTORS];
     prefetcher ahead = *p.ahead;
     UNROLLED for (int q = 0; q < queries; q++) x[q] = p.queries + least(q, p.n_queries - 1) * p.queries_step;
-    EACH_PAIR(q, v) {
+    EACH_DOT(q, v) {
         const int64_t n = q < p.n_queries ? least(LANES, p.n_rows - v * LANES) : 0;
         sums[q][v] = p.adds && n > 0 ? load_part(p.scores + q * p.scores_step + v * LANES, n, splat(0)) : splat(0);
         prefetch_far(p.scores, 4 * (q * p.scores_step + (v + 1) * LANES - 1));
@@ -67,14 +67,14 @@ INLINE void run_pass(int bits, int count, int queries, const pass p) {
         prefetch_step(&ahead);
         if (bits == 8) dots_of_bytes(queries, x, n_words, s, dots);
         else dots_of_pairs(queries, x, n_words, s, dots);
-        EACH_PAIR(q, v) sums[q][v] = add_dot(x[q] + n_words, dots[q][v], s + v, sums[q][v]);
-        if (p.has_bias) EACH_PAIR(q, v) sums[q][v] = add_bias(x[q] + n_words, s + v, sums[q][v]);
+        EACH_DOT(q, v) sums[q][v] = add_dot(x[q] + n_words, dots[q][v], s + v, sums[q][v]);
+        if (p.has_bias) EACH_DOT(q, v) sums[q][v] = add_bias(x[q] + n_words, s + v, sums[q][v]);
         UNROLLED for (int q = 0; q < queries; q++) {
             x[q] += n_words + N_QUERY_NUMBERS;
             __asm__("" : "+r"(x[q])); /* Else GCC keeps an offset for each word, on the stack. */
         }
     }
-    EACH_PAIR(q, v) {
+    EACH_DOT(q, v) {
         const int64_t n = q < p.n_queries ? p.n_rows - v * LANES : 0;
         if (n >= LANES) store(p.scores + q * p.scores_step + v * LANES, sums[q][v]);
         else if (n > 0) store_part(p.scores + q * p.scores_step + v * LANES, n, sums[q][v]);
