@@ -100,7 +100,7 @@ class Cykernels(Library):
 
     def spellings(self, case: Case) -> dict[str, Function]:
         ck, axis, shape, target = self.ck, case.axis, case.shape, case.target
-        rounding = {"x_bits": case.k} if case.k else {}
+        rounding = {"x_bits": 8} if case.x_bits == 8 else {}  # Older commits lack the option.
 
         def embedding(ids: Array, table: Any) -> Any:
             return ck.embedding(ids, table)

@@ -16,7 +16,8 @@ class Case:
     ids: Shape = ()  # Or of the queries, without their width.
     target: Shape = ()  # Of an expansion, of a program's weights, or of attention's keys.
     axis: int = -1
-    k: int = 0  # Or the bits of `quantize`, or the `x_bits` of `linear`.
+    k: int = 0
+    x_bits: int = 16  # Of `linear`.
     dtype: str = "float32"
     # An option such as "causal", "mask", "sparse" or "top-p", a metric, or a key of FORMATS.
     variant: str = ""
@@ -144,8 +145,8 @@ _HEAD = [
     Case("linear", "1024 by 3072x768", LAYER, (1024,)),
     Case("linear", "Q4_K 1 by 3072x768", LAYER, (1,), variant="Q4_K"),
     Case("linear", "Q4_K 128 by 3072x768", LAYER, (128,), variant="Q4_K"),
-    Case("linear", "Q8_0 x_bits=8 512 by 3072x768", LAYER, (512,), k=8, variant="Q8_0"),
-    Case("linear", "Q4_0 x_bits=8 1 by 50257x768", GPT2, (1,), k=8, variant="Q4_0"),
+    Case("linear", "Q8_0 x_bits=8 512 by 3072x768", LAYER, (512,), x_bits=8, variant="Q8_0"),
+    Case("linear", "Q4_0 x_bits=8 1 by 50257x768", GPT2, (1,), x_bits=8, variant="Q4_0"),
     Case("linear", "4096 by 24x128", (24, 128), (4096,)),
     Case("linear", "6 ids for 4096 in 100000x100", (100_000, 100), (4096,), k=6, variant="ids"),
     Case("linear_cross_entropy", "128 by 50257x768", GPT2, (128,)),

@@ -26,7 +26,7 @@ def _prepare(case: Case) -> tuple[Function, Turns]:
     require(_NEEDS.get(case.op, case.op), *["quantize"] * bool(case.bits))
     if case.variant == "ids":
         require("range_search")  # The two came together.
-    if case.op == "linear" and case.bits and case.k:
+    if case.x_bits == 8:
         require("attention")  # It came with x_bits.
     prepared = Cykernels().prepare(case)
     if prepared is None:
