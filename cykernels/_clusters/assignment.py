@@ -8,7 +8,7 @@ import numpy as np
 
 from .._inputs.arguments import FLOAT64, INT64, Array, DType
 from .._inputs.tables import table_shape
-from .._kernels.assignment import compare, rescore
+from .._kernels.assignment import MIN_WIDE_COLS, compare, rescore
 from .._kernels.encoding import encode, start_codes
 from .._scoring.codes import Codes
 
@@ -49,7 +49,7 @@ class Assignment:
 
     def _uses_screen(self, centres: Array) -> bool:
         """It encodes the rows when that first pays."""
-        has_own_loop = self.metric == "euclidean" and self.width < 32
+        has_own_loop = self.metric == "euclidean" and self.width < MIN_WIDE_COLS
         if len(centres) < MIN_SCREENED_CENTRES or (
             has_own_loop and centres.size < MIN_SCREENED_NARROW_VALUES
         ):

@@ -105,7 +105,7 @@ def _as_matrices(op: str, weight: Any) -> list[Array]:
     arrays = [weight] if is_array else vector_chunks(op, "weight", weight)
     arrays = arrays or [as_array(op, "weight", weight)]
     computed_dtype(op, "weight", arrays[0].dtype)
-    table_shape(op, arrays[0])
+    table_shape(op, arrays[0])  # It refuses what is no matrix.
     return arrays
 
 

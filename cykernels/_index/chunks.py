@@ -19,8 +19,6 @@ class Chunks(NamedTuple):
 
     def appended(self, rows: Array) -> Chunks:
         """With a copy of more rows. It overwrites those that an earlier call appended to `self`."""
-        if not len(rows):
-            return self
         *arrays, last = self.arrays
         buffer, start = self.buffer, len(last)
         if buffer is None or start + len(rows) > len(buffer):
@@ -31,7 +29,7 @@ class Chunks(NamedTuple):
             buffer[start + part.start : start + part.stop] = rows[part]
         return Chunks([*arrays, buffer[: start + len(rows)]], self.n_rows + len(rows), buffer)
 
-    def take(self, rows: Array, out: Array | None = None) -> Array:
+    def take(self, rows: Array, out: Array) -> Array:
         return embedding(rows, describe_chunks(self.arrays), None, None, out)
 
 

@@ -5,6 +5,7 @@ from __future__ import annotations
 import json
 import mmap
 import os
+from functools import partial
 from typing import Any
 
 import numpy as np
@@ -109,7 +110,8 @@ def load(op: str, path: str | os.PathLike[str], is_mapped: bool) -> Snapshot:
                     header, {name: read_record(file, mapping) for name in header["records"]}
                 )
     except (KeyError, RecursionError, TypeError, ValueError) as error:
-        reason = f"it lacks {error}" if isinstance(error, KeyError) else error
+        # Keeping the error itself would make a cycle, which holds the file's mapping open.
+        reason = f"it lacks {error}" if isinstance(error, KeyError) else str(error)
         raise ValueError(f"{op}: {path} is not a whole saved index: {reason}") from None
     raise ValueError(
         f"{op}: {path} has version {header['version']} of the format, and this release reads "
@@ -118,9 +120,8 @@ def load(op: str, path: str | os.PathLike[str], is_mapped: bool) -> Snapshot:
 
 
 def _read_header(file: Any) -> Any:
-    # Mapped, since the first record of a foreign file may be a huge array.
-    record = read_record(file, mmap.mmap(file.fileno(), 0, access=mmap.ACCESS_READ))
-    is_text = record.dtype.kind == "S" and not record.shape and record.nbytes <= MAX_HEADER_BYTES
+    record = read_record(file, None, MAX_HEADER_BYTES)  # A foreign file's may be a huge array.
+    is_text = record.dtype.kind == "S" and not record.shape
     header = json.loads(record.item()) if is_text else None
     if not isinstance(header, dict) or header.get("kind") != KIND:
         raise ValueError("SearchIndex.save did not write it")
@@ -151,10 +152,10 @@ def _restore(header: Any, records: dict[str, Array]) -> Snapshot:
     snapshot = Snapshot(metric, format, as_chunks(rows), RowIds(ids), next_id, None)
     snapshot.encoded = _restore_codes(snapshot, header, records, "codes", None)
     if "centres" in records:
-        partitions = restore_partitions(snapshot, records)
-        members, _ = partitions.members()
-        encoded = _restore_codes(snapshot, header, records, "partition_codes", members)
-        snapshot.partitioned = PartitionSearch(partitions, metric, encoded)
+        encode = partial(_restore_codes, snapshot, header, records, "partition_codes")
+        snapshot.partitioned = PartitionSearch(
+            restore_partitions(snapshot, records), metric, encode
+        )
     return snapshot
 
 

@@ -32,7 +32,7 @@ cdef class Latest:
                 )
             self.changing_thread = thread
             try:
-                previous = self._snapshot
+                previous = self._snapshot  # Held, so that freeing it waits until the end.
                 snapshot, result = make(previous, *args)
                 ids = snapshot.ids
                 ids.commit()

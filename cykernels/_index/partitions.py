@@ -2,7 +2,8 @@
 
 from __future__ import annotations
 
-from typing import Any, NamedTuple
+from collections.abc import Callable
+from typing import NamedTuple
 
 import numpy as np
 
@@ -12,7 +13,7 @@ from .._kernels.encoding import PANEL_ROWS
 from .._kernels.search import search
 from .._scoring.partitions import PartitionLayout
 from .._shared.labels import group_by_label
-from .encoded import Encoded, encode_afresh
+from .encoded import Encoded
 from .recall import Measurement, widened
 
 # What a search pays, in units of a row in an exact one.
@@ -45,12 +46,15 @@ class Partitions(NamedTuple):
 
 
 class PartitionSearch:
-    """Partitions with all that a search in them needs. `encoded` has their members' codes."""
+    """Partitions with all that a search in them needs. `encode` encodes a list of rows."""
 
-    def __init__(self, partitions: Partitions, metric: str, encoded: Encoded | None) -> None:
-        self.partitions, self.metric, self.encoded = partitions, metric, encoded
+    def __init__(
+        self, partitions: Partitions, metric: str, encode: Callable[[Array], Encoded | None]
+    ) -> None:
         centres, labels, _ = partitions
         members, starts = partitions.members()
+        encoded = encode(members)
+        self.partitions, self.metric, self.encoded = partitions, metric, encoded
         sizes = np.bincount(labels.ravel(), minlength=len(centres))
         codes = encoded.codes if encoded else None
         self.layout = PartitionLayout(members, starts, sizes, len(labels), codes)
@@ -84,12 +88,3 @@ class PartitionSearch:
             n_probes = measurement.count_probes(n_fetched, recall, ids, are_queries_rows)
             self._known_probes[key] = n_probes
         return (n_fetched, n_probes) if n_probes <= self._max_probes else None
-
-
-def prepare_search(
-    partitions: Partitions | None, table: Any, metric: str
-) -> PartitionSearch | None:
-    if partitions is None:
-        return None
-    members, _ = partitions.members()
-    return PartitionSearch(partitions, metric, encode_afresh(table, metric, len(members), members))

@@ -30,7 +30,7 @@ def write_record(
             file.write(data[each].data)
 
 
-def read_record(file: Any, mapping: mmap.mmap | None) -> Array:
+def read_record(file: Any, mapping: mmap.mmap | None, max_bytes: float = math.inf) -> Array:
     """The next array: a view of the file's `mapping`, or else a copy. It raises ValueError."""
     file.seek(-file.tell() % ALIGNMENT, os.SEEK_CUR)
     try:
@@ -46,6 +46,8 @@ def read_record(file: Any, mapping: mmap.mmap | None) -> Array:
         raise ValueError("it has a .npy record of another kind")
     if start + n_bytes > os.fstat(file.fileno()).st_size:
         raise ValueError("it is cut short")
+    if n_bytes > max_bytes:
+        raise ValueError("SearchIndex.save did not write it")
     if mapping is not None:
         data = np.frombuffer(mapping, np.uint8, n_bytes, start)
         file.seek(n_bytes, os.SEEK_CUR)

@@ -19,7 +19,7 @@ from .._runtime.arrays import empty
 from .._scoring.searches import IndexedTable
 from .chunks import Chunks, as_chunks, slices
 from .encoded import Encoded, encode_afresh, extended
-from .partitions import Partitions, PartitionSearch, prepare_search
+from .partitions import Partitions, PartitionSearch
 
 MAX_REMOVED_SHARE = 0.2  # Of the rows that are held. A search takes up to so much longer.
 NONE = np.empty(0, INT64)
@@ -63,7 +63,11 @@ class Snapshot:
         return self.partitioned.partitions.of_rows(kept) if self.partitioned else None
 
     def with_partitions(self, partitions: Partitions | None) -> Snapshot:
-        return replace(self, partitioned=prepare_search(partitions, self.table, self.metric))
+        def encode(rows: Array) -> Encoded | None:
+            return encode_afresh(self.table, self.metric, len(rows), rows)
+
+        search = PartitionSearch(partitions, self.metric, encode) if partitions else None
+        return replace(self, partitioned=search)
 
     @property
     def held_ids(self) -> Array:
@@ -111,5 +115,5 @@ def copy_rows(snapshot: Snapshot, rows: Array) -> Array:
     width = snapshot.rows.arrays[0].shape[1]
     copy = empty((len(rows), width), snapshot.dtype.newbyteorder("="))
     for part in slices(len(rows), width):
-        snapshot.rows.take(rows[part], copy[part])
+        snapshot.rows.take(rows[part], out=copy[part])
     return copy

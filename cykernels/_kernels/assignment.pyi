@@ -3,6 +3,8 @@ from typing import Any
 from .._inputs.arguments import Array
 from .._scoring.codes import Codes
 
+MIN_WIDE_COLS: int
+
 def compare(
     table: Any,
     metric: str,

@@ -20,11 +20,11 @@ from cykernels._scoring.engine cimport Engine, new_engine
 from cykernels._scoring.metrics cimport Metric
 from cykernels._scoring.reductions cimport Reduction, Scores
 from cykernels._scoring.screen cimport Screen, plan_screen
-from cykernels._scoring.searches cimport Search, check_search
+from cykernels._scoring.searches cimport Search, check_search, rows_of
 from cykernels._scoring.sources cimport new_source
 from cykernels._scoring.tasks cimport Split, Tasks, count_tasks, new_grid, run_of, subset
 from cykernels._shared.tiles cimport ceil_div, round_up
-from cykernels._simd.api cimport CK_F32, CK_F64, CK_MIN_WIDE_COLS, Rows, Selection, number_at, real
+from cykernels._simd.api cimport CK_MIN_WIDE_COLS, Rows, Selection, number_at, real
 
 import numpy as np
 
@@ -35,6 +35,8 @@ cnp.import_array()
 cdef enum:
     NARROW_BLOCK_ROWS = 256
     NARROW_SLICE_PAIRS = 1 << 27  # For a thread, between two looks for Ctrl-C.
+
+MIN_WIDE_COLS = CK_MIN_WIDE_COLS  # Narrower rows have a loop of their own for distances.
 
 
 def compare(
@@ -120,10 +122,8 @@ def rescore(table, metric_name, cnp.ndarray centres, cnp.ndarray scores, cnp.nda
 
 cdef Metric bind_metric(table, name, cnp.ndarray centres, RowLists lists):
     cdef Search job = check_search("kmeans", centres, table, name, None)
-    working = CK_F64 if centres.itemsize == 8 else CK_F32
-    cdef int64_t width = centres.shape[1]
-    queries = Rows(centres.data, len(centres), width, width * centres.itemsize, working, True, NULL)
-    job.metric.bind(new_source(job.table, working, lists), queries)
+    cdef Rows queries = rows_of(centres)
+    job.metric.bind(new_source(job.table, queries.format, lists), queries)
     return job.metric
 
 

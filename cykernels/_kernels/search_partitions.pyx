@@ -14,12 +14,12 @@ from cykernels._scoring.filters cimport Filters
 from cykernels._scoring.metrics cimport Metric
 from cykernels._scoring.partitions cimport PartitionLayout, new_partitioned_rows
 from cykernels._scoring.screen cimport Screen, plan_screen
-from cykernels._scoring.searches cimport Search
+from cykernels._scoring.searches cimport Search, rows_of
 from cykernels._scoring.shared_k_best cimport Found, SharedKBest, new_shared_k_best
 from cykernels._scoring.sources cimport RowSource, new_source
 from cykernels._scoring.tasks cimport Split, Tasks, count_tasks, new_grid, run_of
 from cykernels._shared.tiles cimport ceil_div, set_real
-from cykernels._simd.api cimport CK_F32, CK_F64, Filter, Rows, is_allowed
+from cykernels._simd.api cimport Filter, Rows, is_allowed
 
 import numpy as np
 
@@ -64,11 +64,9 @@ cdef SharedKBest find_best(
     Search job, PartitionLayout layout, cnp.ndarray x, int64_t first, probes, int64_t k
 ):
     """For the queries `x`, which start at `first` among the call's."""
-    cdef int64_t n_queries = x.shape[0], width = x.shape[1], size = x.itemsize
+    cdef int64_t n_queries = x.shape[0], size = x.itemsize
     cdef int64_t n_rows = job.table.stored.n_rows, own_row = first if job.is_against_itself else -1
-    cdef Rows queries = Rows(
-        x.data, n_queries, width, width * size, CK_F64 if size == 8 else CK_F32, True, NULL
-    )
+    cdef Rows queries = rows_of(x)
     cdef SharedKBest best = new_shared_k_best(n_queries, k, size, Filter(
         NULL, 0, NULL, 0, own_row, job.filters.removed_at, job.filters.n_removed
     ))

@@ -99,4 +99,4 @@ cdef class PartitionTasks(Tasks):
         self.count += 1
         self.max_queries = max(self.max_queries, queries.count)
         self.max_rows = max(self.max_rows, size)
-        self.n_pairs += queries.count * size + 1e-9
+        self.n_pairs += queries.count * size + 1e-9  # Progress divides by it.

@@ -43,4 +43,5 @@ cdef class Search:
     cdef finish(self, cnp.ndarray rows)
 
 
+cdef Rows rows_of(cnp.ndarray matrix) noexcept
 cdef Search check_search(op, queries, weight, metric, progress)

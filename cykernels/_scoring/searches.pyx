@@ -15,6 +15,7 @@ from cykernels._runtime.dispatch cimport simd_for
 from cykernels._scoring.codes cimport Codes
 from cykernels._scoring.filters cimport as_filters
 from cykernels._scoring.metrics cimport new_metric
+from cykernels._scoring.products cimport as_rows
 from cykernels._scoring.progress cimport as_progress
 from cykernels._scoring.sources cimport new_source
 from cykernels._shared.tiles cimport dense_rows
@@ -27,6 +28,13 @@ import numpy as np
 from cykernels._inputs.arguments import FLOAT32, FLOAT64
 
 cnp.import_array()
+
+
+cdef Rows rows_of(cnp.ndarray matrix) noexcept:
+    """For queries that are C-ordered and of the working type."""
+    if matrix.itemsize == 8:
+        return as_rows(<const double *>matrix.data, matrix.shape[0], matrix.shape[1])
+    return as_rows(<const float *>matrix.data, matrix.shape[0], matrix.shape[1])
 
 
 cdef Search check_search(op, queries, weight, metric, progress):

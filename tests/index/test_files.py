@@ -1,5 +1,6 @@
 """SearchIndex.save and SearchIndex.load."""
 
+import gc
 import json
 import pickle
 import sys
@@ -228,3 +229,16 @@ def test_bad_arguments(saved):
         ck.SearchIndex(np.eye(2)).save(1)
     with pytest.raises(FileNotFoundError, match="missing"):
         ck.SearchIndex(np.eye(2)).save(saved.parent / "missing/index")
+
+
+@pytest.mark.skipif(sys.platform != "linux", reason="needs /proc")
+@every_mode
+def test_a_refused_file_is_not_left_mapped(saved, mmap_mode):
+    """Windows could then neither replace nor delete it."""
+    (short := saved.with_name("short")).write_bytes(saved.read_bytes()[:-1])
+    gc.disable()
+    try:
+        assert use_unless_refused(short, mmap_mode)
+        assert str(short) not in Path("/proc/self/maps").read_text()
+    finally:
+        gc.enable()
