@@ -35,6 +35,8 @@ def open_gpu(kind, monkeypatch):
 
     if kind == "interpreter":
         monkeypatch.setattr(tensors, "is_on_gpu", lambda tensor: True)
+        # Each program takes the interpreter milliseconds, and a small call has one for each row.
+        monkeypatch.setattr("cykernels._gpu.tiles.SMALL_CALL", 8192)
     elif not torch.cuda.is_available():
         pytest.skip("needs a GPU")
     return Gpu(torch, "cuda" if kind == "gpu" else "cpu")

@@ -3,7 +3,6 @@
 import functools
 from typing import Any
 
-import ml_dtypes  # noqa: F401 (it teaches NumPy the names of bfloat16 and the float8 types)
 import numpy as np
 import torch
 from torch import Tensor

@@ -13,11 +13,17 @@ from torch import Tensor
 
 from .._inputs.id_arrays import report_bad_id
 from . import tiles
-from .tiles import Sizes, convert, item, locate
+from .flags import is_raised, mark_stream, take_flag
+from .tiles import Axes, Sizes, convert, item, locate
 
 _INTEGERS = {1: torch.int8, 2: torch.int16, 4: torch.int32, 8: torch.int64}
-# With this many bytes of result for each id, it costs little to read the ids twice.
-_MIN_BYTES_TO_CHECK_FIRST = 128
+# A smaller result is done in less time than a second launch takes.
+MIN_BYTES_TO_CHECK_FIRST = 32 << 20
+_MIN_BYTES_AN_ID = 128  # With that much of the result for each, it costs little to read them twice.
+# Where the elements are not in runs, each needs a pointer, and so the tile must be smaller.
+_SCATTERED_TILE = tiles.TILE_BYTES // 8
+# There is nothing to fuse, but Triton 3.9 warns if that is left to its default.
+_OPTIONS = {"num_warps": tiles.WARPS, "enable_fp_fusion": False}
 
 
 class Ids(NamedTuple):
@@ -34,33 +40,35 @@ def gather_checked(x: Tensor, strides: Sizes, ids: Ids, result: Tensor, is_out: 
     """Like `gather`, but a bad id is an IndexError, before anything is written if `is_out`."""
     if ids.padding is not None and ids.padding < 0 and not ids.tensor.dtype.is_signed:
         ids = ids._replace(padding=None)  # A huge uint64 would wrap round to it.
-    # A kernel can write to pinned memory, which saves clearing and fetching a flag on the GPU.
-    flag = torch.zeros(1, dtype=torch.int32, device="cpu", pin_memory=x.is_cuda)
-    checks_first = (
-        is_out
-        or not result.numel()
-        or result.nbytes >= _MIN_BYTES_TO_CHECK_FIRST * ids.tensor.numel()
-    )
+    flag = take_flag(x)
     with torch.cuda.device_of(x):
-        if checks_first:
-            _check(ids, flag)
+        if is_out or not result.numel():
+            _check(ids, flag.tensor)
+            wait = mark_stream(x)
+        elif result.nbytes >= max(MIN_BYTES_TO_CHECK_FIRST, _MIN_BYTES_AN_ID * ids.tensor.numel()):
+            _check(ids, flag.tensor)
+            wait = mark_stream(x)
+            _gather(x, strides, result, ids, None)  # The call returns while the rows still move.
         else:
-            gather(x, strides, result, ids, flag)
-        checked = torch.get_device_module(x.device).Event()
-        checked.record()
-        if checks_first and not is_out:  # The call then returns while the rows are still moving.
-            gather(x, strides, result, ids)
-        checked.synchronize()
-    if flag.item():
-        report_bad_id(ids.op, ids.name, ids.tensor.cpu().numpy(), ids.bound, ids.padding)
-    if is_out:
-        gather(x, strides, result, ids)
+            _gather(x, strides, result, ids, flag.tensor)
+            wait = mark_stream(x)
+        wait()
+        if is_raised(flag):
+            report_bad_id(ids.op, ids.name, ids.tensor.cpu().numpy(), ids.bound, ids.padding)
+        if is_out:
+            _gather(x, strides, result, ids, None)
 
 
-def gather(
-    x: Tensor, strides: Sizes, result: Tensor, ids: Ids | None = None, flag: Tensor | None = None
+def gather(x: Tensor, strides: Sizes, result: Tensor) -> None:
+    """Fill `result`, along whose axes `x` has `strides`."""
+    with torch.cuda.device_of(x):
+        _gather(x, strides, result, None, None)
+
+
+def _gather(
+    x: Tensor, strides: Sizes, result: Tensor, ids: Ids | None, flag: Tensor | None
 ) -> None:
-    """Fill `result`, along whose axes `x` has `strides`. A bad id gives zeros, and sets `flag`."""
+    """A bad id gives zeros, and sets `flag`."""
     if not result.numel():
         return
     if x.dtype is torch.complex128:  # Triton has no type of 16 bytes.
@@ -69,56 +77,84 @@ def gather(
         ids = ids and ids._replace(strides=(*ids.strides, 0), step=2 * ids.step)
     if x.dtype is result.dtype:
         x, result = x.view(_INTEGERS[x.itemsize]), result.view(_INTEGERS[x.itemsize])
-    with torch.cuda.device_of(x):
-        _launch(result.shape, x, strides, result, result.stride(), ids, flag)
+    ids_strides, step = (ids.strides, ids.step) if ids else (None, 0)
+    itemsizes = (x.itemsize, result.itemsize)
+    grid, layout = _plan_gather(
+        result.shape, strides, result.stride(), ids_strides, step, itemsizes
+    )
+    picks = (ids.tensor, flag, ids.bound, ids.padding) if ids else (None,) * 4
+    _gather_tile[grid](x, result, *picks, *layout, **_OPTIONS)
 
 
 def _check(ids: Ids, flag: Tensor) -> None:
     if ids.tensor.numel():
-        strides, unused = ids.tensor.stride(), (0,) * ids.tensor.ndim
-        shape = tuple([n if step else 1 for n, step in zip(ids.tensor.shape, strides, strict=True)])
-        _launch(shape, None, unused, None, unused, ids._replace(strides=strides), flag)
-
-
-def _launch(
-    shape: Sizes,
-    x: Tensor | None,
-    x_strides: Sizes,
-    result: Tensor | None,
-    result_strides: Sizes,
-    ids: Ids | None,
-    flag: Tensor | None,
-) -> None:
-    itemsizes = tuple([each.itemsize for each in (x, result) if each is not None]) or (4,)
-    ids_strides, step = (ids.strides, ids.step) if ids else ((0,) * len(shape), 0)
-    grid, layout = _plan(shape, (x_strides, result_strides, ids_strides), step, itemsizes)
-    picks = (ids.tensor, flag, ids.bound, ids.padding) if ids else (None,) * 4
-    # There is nothing to fuse, but Triton 3.9 warns if that is left to its default.
-    _gather_tile[grid](x, result, *picks, *layout, num_warps=tiles.WARPS, enable_fp_fusion=False)
+        grid, layout = _plan_check(ids.tensor.shape, ids.tensor.stride())
+        _check_tile[grid](ids.tensor, flag, ids.bound, ids.padding, *layout, **_OPTIONS)
 
 
 @functools.lru_cache(maxsize=1024)
-def _plan(
-    shape: Sizes, strides: tuple[Sizes, ...], step: int, itemsizes: Sizes
+def _plan_gather(
+    shape: Sizes,
+    x_strides: Sizes,
+    result_strides: Sizes,
+    ids_strides: Sizes | None,
+    step: int,
+    itemsizes: Sizes,
 ) -> tuple[Sizes, tuple[Any, ...]]:
-    """The grid, and the kernel's arguments from `sizes` on. The last axis gives the columns."""
-    sizes, merged = tiles.merge_axes(range(len(shape)), shape, strides)
-    rows = tiles.Axes(sizes[:-1] or [1], [each[:-1] or [0] for each in merged])
-    cols = tiles.Axes(sizes[-1:], [each[-1:] for each in merged])
+    """The grid, and the kernel's arguments from `sizes` on."""
+    rows, cols = _as_matrix(shape, (x_strides, result_strides, ids_strides or (0,) * len(shape)))
     vector = tiles.VECTOR_BYTES // min(itemsizes)
-    # Where the elements are not in runs, each needs a pointer, and so the tile must be smaller.
-    in_runs = sizes[-1] >= vector and not cols.strides[2][0]
-    tile_size = tiles.TILE_BYTES // (max(itemsizes) if in_runs else 8)
-    tile_cols = min(triton.next_power_of_2(sizes[-1]), tile_size)
-    tile_rows = tile_size // tile_cols
-    across = triton.cdiv(sizes[-1], tile_cols)
-    grid = (triton.cdiv(rows.size, tile_rows) * across,)
+    is_aligned = cols.size % vector == 0
+    tile_size = _SCATTERED_TILE if cols.strides[2][0] else tiles.TILE_BYTES // max(itemsizes)
+    if rows.size * tile_size <= tiles.SMALL_CALL:
+        tile_cols = tile_size
+    elif is_aligned:
+        tile_cols = min(triton.next_power_of_2(cols.size), tile_size)
+    else:  # One tile or two, more than half full.
+        tile_cols = min(tiles.next_power_of_4(cols.size // 2 + 1), tile_size)
+    tile_rows = (tile_size if tile_cols >= vector else _SCATTERED_TILE) // tile_cols
+    grid, tiling = _tiling(rows, cols, tile_rows, tile_cols)
+    *layout, ids_layout = tiles.sizes_and_strides(rows, cols, vector, False)
+    if ids_strides is None:
+        return grid, (*layout, None, None, *tiling)
+    whole_vectors = is_aligned and cols.strides[0] == [1] and step % vector == 0
+    return grid, (
+        *layout,
+        ids_layout,
+        tiles.factored(step, vector if whole_vectors else 1),
+        *tiling,
+    )
+
+
+@functools.lru_cache(maxsize=1024)
+def _plan_check(shape: Sizes, strides: Sizes) -> tuple[Sizes, tuple[Any, ...]]:
+    shape = tuple([size if stride else 1 for size, stride in zip(shape, strides, strict=True)])
+    rows, cols = _as_matrix(shape, (strides,))
+    is_small = rows.size * _SCATTERED_TILE <= tiles.SMALL_CALL
+    tile_cols = (
+        _SCATTERED_TILE if is_small else min(tiles.next_power_of_4(cols.size), _SCATTERED_TILE)
+    )
+    grid, tiling = _tiling(rows, cols, _SCATTERED_TILE // tile_cols, tile_cols)
+    return grid, (*tiles.sizes_and_strides(rows, cols, 1, False), *tiling)
+
+
+def _as_matrix(shape: Sizes, strides: tuple[Sizes, ...]) -> tuple[Axes, Axes]:
+    """The rows and the columns, which the last axis gives."""
+    sizes, merged = tiles.merge_axes(range(len(shape)), shape, strides)
+    rows = Axes(sizes[:-1] or [1], [each[:-1] or [0] for each in merged])
+    return rows, Axes(sizes[-1:], [each[-1:] for each in merged])
+
+
+def _tiling(
+    rows: Axes, cols: Axes, tile_rows: int, tile_cols: int
+) -> tuple[Sizes, tuple[Any, int]]:
+    """The grid, and the kernel's `tile` and `tiles_across`."""
+    across = triton.cdiv(cols.size, tile_cols)
     tile = tiles.Tile(*map(tl.constexpr, (tile_rows, tile_cols, len(rows.sizes))))
-    layout = tiles.sizes_and_strides(rows, cols, vector)
-    return grid, (*layout, tiles.factored([step], vector), tile, across)
+    return (triton.cdiv(rows.size, tile_rows) * across,), (tile, across)
 
 
-@triton.jit(do_not_specialize=["bound", "padding"])
+@triton.jit(do_not_specialize=["bound", "padding", "tiles_across"])
 def _gather_tile(
     x: tl.tensor,
     result: tl.tensor,
@@ -134,23 +170,54 @@ def _gather_tile(
     tile: tl.tuple,
     tiles_across: tl.tensor,
 ) -> None:
-    """Without `ids` it only copies, and without `x` it only checks the ids."""
+    """Without `ids` it only copies."""
+    rows, start = _own_tile(tile, tiles_across)
+    sources, readable = locate(x, x_strides, sizes, tile, rows, start)
+    if ids is not None:
+        pointers, inside = locate(ids, ids_strides, sizes, tile, rows, start)
+        picks, usable = _read_ids(pointers, inside, flag, bound, padding)
+        sources += picks * item(step, 0)
+        readable &= usable
+    values = convert(tl.load(sources, readable, other=0), result.dtype.element_ty)
+    targets, writable = locate(result, result_strides, sizes, tile, rows, start)
+    tl.store(targets, values, writable)
+
+
+@triton.jit(
+    do_not_specialize=["bound", "padding", "tiles_across"], do_not_specialize_on_alignment=["ids"]
+)
+def _check_tile(
+    ids: tl.tensor,
+    flag: tl.tensor,
+    bound: tl.tensor,
+    padding: tl.tensor,
+    sizes: tl.tuple,
+    strides: tl.tuple,
+    tile: tl.tuple,
+    tiles_across: tl.tensor,
+) -> None:
+    rows, start = _own_tile(tile, tiles_across)
+    pointers, inside = locate(ids, strides, sizes, tile, rows, start)
+    _read_ids(pointers, inside, flag, bound, padding)
+
+
+@triton.jit
+def _own_tile(tile: tl.tuple, tiles_across: tl.tensor) -> tuple[tl.tensor, tl.tensor]:
+    """This program's rows, and its first column."""
     program = tl.program_id(0)
     rows = (program // tiles_across).to(tl.int64) * tile.rows + tl.arange(0, tile.rows)[:, None]
-    start = (program % tiles_across).to(tl.int64) * tile.cols
-    if ids is not None:
-        pointers, wanted = locate(ids, ids_strides, sizes, tile, rows, start)
-        picks = tl.load(pointers, wanted, other=0).to(tl.int64)
-        if padding is not None:
-            wanted &= picks != padding
-        in_range = (picks >= 0) & (picks < bound)
-        if flag is not None:
-            tl.store(flag, 1, tl.max((wanted & ~in_range).to(tl.int32)) > 0)
-    if x is not None:
-        sources, readable = locate(x, x_strides, sizes, tile, rows, start)
-        if ids is not None:
-            sources += picks * item(step, 0)
-            readable &= wanted & in_range
-        values = convert(tl.load(sources, readable, other=0), result.dtype.element_ty)
-        targets, inside = locate(result, result_strides, sizes, tile, rows, start)
-        tl.store(targets, values, inside)
+    return rows, (program % tiles_across).to(tl.int64) * tile.cols
+
+
+@triton.jit
+def _read_ids(
+    pointers: tl.tensor, wanted: tl.tensor, flag: tl.tensor, bound: tl.tensor, padding: tl.tensor
+) -> tuple[tl.tensor, tl.tensor]:
+    """The ids, and which of them name a row to read. One that is out of range sets `flag`."""
+    picks = tl.load(pointers, wanted, other=0).to(tl.int64)
+    if padding is not None:
+        wanted &= picks != padding
+    in_range = (picks >= 0) & (picks < bound)
+    if flag is not None:
+        tl.store(flag, 1, tl.max((wanted & ~in_range).to(tl.int32)) > 0)
+    return picks, wanted & in_range

@@ -26,24 +26,24 @@ from .._inputs.arguments import DType
 from . import tiles
 from .arguments import torch_dtype
 from .results import deliver, result_for
-from .tiles import Sizes, before, convert, item, locate
+from .tiles import Sizes, before, convert, item, locate, reveal
 
 MAX_WARPS = 16  # AMD's warps have 64 threads, and a program may have 1024.
 # In the working type. A thread adds its values one by one, so more would also cost accuracy.
 MAX_TILE_BYTES = 64 << 10
 MIN_RUN_BYTES = 64  # Of neighbouring rows, along a leading axis.
+SMALL_CALL_TILE = 1024  # The least for each row of a small call, or for neighbouring rows.
 MIN_PROGRAMS = 256  # About two for each multiprocessor of a large GPU.
 
 
 class Constants(NamedTuple):
-    """What a kernel is compiled for, each as a `tl.constexpr`."""
+    """What a kernel is compiled for."""
 
-    dtype: Any
-    working: Any
-    log: Any
-    masked: Any
-    clips: Any
-    vector: Any
+    wide: bool
+    log: bool
+    masked: bool
+    clips: bool
+    vector: int
 
 
 class Plan(NamedTuple):
@@ -73,8 +73,8 @@ def softmax(
         return deliver(result, out)
     mask_strides = (0,) * x.ndim if mask is None else tiles.broadcast_strides(mask, x.ndim)
     strides = (x.stride(), mask_strides, result.stride())
-    flags = (wide, op == "log_softmax", mask is not None or causal, causal, clip < math.inf)
-    plan = _plan(shape, strides, axes, x.itemsize, dtype, *flags)
+    flags = (wide, op == "log_softmax", mask is not None, causal, clip < math.inf)
+    plan = _plan(shape, strides, axes, min(x.itemsize, dtype.itemsize), *flags)
     n_row_tiles, n_parts = plan.grid
     n_queries = (1, 1, *shape)[-2] if causal else None
     arguments = (x, mask, result, n_queries, scale, clip, *plan.arguments)
@@ -86,11 +86,14 @@ def softmax(
         elif n_parts == 1:
             _long_rows[plan.grid](*arguments, *plan.long_arguments, None, 1, True, True, **options)
         else:
-            n_slots = triton.next_power_of_2(n_parts)
-            parts = x.new_empty((n_row_tiles * plan.tile_rows, 2, n_slots), dtype=torch.float64)
-            arguments += (*plan.long_arguments, parts, n_slots)
-            _long_rows[plan.grid](*arguments, FIRST_PASS=True, SECOND_PASS=False, **options)
-            _long_rows[plan.grid](*arguments, FIRST_PASS=False, SECOND_PASS=True, **options)
+            parts = x.new_empty((n_row_tiles * plan.tile_rows, 2, n_parts), dtype=torch.float64)
+            arguments += (*plan.long_arguments, parts)
+            # Fewer slots than threads would save nothing.
+            n_slots = max(triton.next_power_of_2(n_parts), MAX_WARPS * 32 // plan.tile_rows)
+            _long_rows[plan.grid](*arguments, 1, FIRST_PASS=True, SECOND_PASS=False, **options)
+            _long_rows[plan.grid](
+                *arguments, n_slots, FIRST_PASS=False, SECOND_PASS=True, **options
+            )
     return deliver(result, out)
 
 
@@ -99,32 +102,34 @@ def _plan(
     shape: Sizes,
     strides: tuple[Sizes, ...],
     axes: int,
-    x_itemsize: int,
-    dtype: DType,
+    itemsize: int,  # The lesser of those of x and the result.
     wide: bool,
     log: bool,
-    masked: bool,
+    has_mask: bool,
     causal: bool,
     clips: bool,
 ) -> Plan:
     """`strides` are those of x, the mask and the result."""
     rows = tiles.merge_axes([i for i in range(len(shape)) if not axes >> i & 1], shape, strides)
     cols = tiles.merge_axes([i for i in range(len(shape)) if axes >> i & 1], shape, strides)
-    itemsize = max(min(x_itemsize, dtype.itemsize), 2)
+    itemsize, masked = max(itemsize, 2), has_mask or causal
     vector = tiles.VECTOR_BYTES // itemsize
     itemsize, max_size = (8, MAX_TILE_BYTES // 8) if wide else (itemsize, MAX_TILE_BYTES // 4)
-    tile_rows, tile_cols = 1, triton.next_power_of_2(cols.size)
-    unpadded = peeled = None
+    tile_rows, unpadded, peeled = 1, None, None
 
-    if any(0 < rows.strides[i][-1] < cols.strides[i][-1] for i in (0, 2)):  # A leading axis.
+    is_leading = any(0 < rows.strides[i][-1] < cols.strides[i][-1] for i in (0, 2))
+    if is_leading:
         *outer, run = rows.sizes
         tile_rows = min(triton.next_power_of_2(run), MIN_RUN_BYTES // itemsize)
         # Only where it sees whole vectors does Triton give neighbouring rows to the same warp.
         if outer and run > vector and run % vector and not causal:
-            unpadded, rows.sizes[-1] = run, triton.cdiv(run, vector) * vector
+            unpadded, rows.sizes[-1] = tiles.hide(run), triton.cdiv(run, vector) * vector
 
-    is_short = tile_rows * tile_cols <= max_size
+    is_short = tile_rows * cols.size <= max_size
     if is_short:
+        is_aligned = (rows if is_leading else cols).sizes[-1] % vector == 0
+        tile_cols = _short_width(rows.size, cols.size, tile_rows, is_aligned)
+        tile_cols = min(tile_cols, max_size // tile_rows)
         tile_rows = max(tile_rows, tiles.TILE_BYTES // itemsize // tile_cols)
         n_warps = min(tile_rows * tile_cols * itemsize // (32 * tiles.THREAD_BYTES), MAX_WARPS)
     else:  # Half the size, so that several programs fit on a multiprocessor.
@@ -132,7 +137,7 @@ def _plan(
         is_plain = cols.strides == [[1], [0], [1]] and rows.strides[0] == rows.strides[2]
         if is_plain and len(rows.sizes) == tile_rows == 1 and cols.size % vector and not masked:
             n_aligned = cols.size // vector * vector - vector  # Wherever the row starts.
-            peeled = rows.strides[0][0], cols.size - n_aligned
+            peeled = tiles.hide(rows.strides[0][0]), tiles.hide(cols.size - n_aligned)
             rows, cols = rows._replace(strides=[[0]] * 3), cols._replace(sizes=[n_aligned])
 
     n_row_tiles = triton.cdiv(rows.size, tile_rows)
@@ -140,10 +145,25 @@ def _plan(
     part_tiles = triton.cdiv(cols.size, most_parts * tile_cols)
     grid = (n_row_tiles, triton.cdiv(cols.size, part_tiles * tile_cols))
     tile = tiles.Tile(*map(tl.constexpr, (tile_rows, tile_cols, len(rows.sizes))))
-    dtypes = getattr(tl, dtype.name), tl.float64 if wide else tl.float32
-    layout = (*tiles.sizes_and_strides(rows, cols, vector), tile._replace(unpadded=unpadded))
-    arguments = (*layout, Constants(*map(tl.constexpr, (*dtypes, log, masked, clips, vector))))
+    sizes, x_strides, mask_strides, result_strides = tiles.sizes_and_strides(
+        rows, cols, vector, is_leading
+    )
+    layout = (sizes, x_strides, mask_strides if has_mask else None, result_strides)
+    arguments = (
+        *layout,
+        tile._replace(unpadded=unpadded),
+        Constants(wide, log, masked, clips, vector),
+    )
     return Plan(grid, n_warps, tile_rows, arguments, None if is_short else (peeled, part_tiles))
+
+
+def _short_width(n_rows: int, n_cols: int, tile_rows: int, is_aligned: bool) -> int:
+    """A tile's columns. Each width is a kernel, so only a large, aligned call gets a close fit."""
+    loose = tiles.next_power_of_4(n_cols)
+    widened = max(loose, SMALL_CALL_TILE // tile_rows)
+    if n_rows * widened <= tiles.SMALL_CALL:
+        return widened
+    return triton.next_power_of_2(n_cols) if is_aligned else loose
 
 
 @triton.jit(do_not_specialize=["n_queries"])
@@ -159,7 +179,7 @@ def _short_rows(
     mask_strides: tl.tuple,
     result_strides: tl.tuple,
     tile: tl.tuple,
-    constants: tl.tuple,
+    constants: tl.constexpr,
 ) -> None:
     rows = tl.program_id(0).to(tl.int64) * tile.rows + tl.arange(0, tile.rows)[:, None]
     z = _load(x, x_strides, n_queries, sizes, tile, rows, 0, constants, "")
@@ -167,7 +187,7 @@ def _short_rows(
     z = _mask(z, mask, mask_strides, n_queries, sizes, tile, rows, 0)
     top, rest = _summarize(z, constants.log)
     targets, inside = locate(result, result_strides, sizes, tile, rows, 0)
-    tl.store(targets, _normalize(z, top, rest, constants), inside)
+    tl.store(targets, convert(_normalize(z, top, rest, constants), result.dtype.element_ty), inside)
 
 
 @triton.jit(do_not_specialize=["n_queries", "part_tiles"])
@@ -183,7 +203,7 @@ def _long_rows(
     mask_strides: tl.tuple,
     result_strides: tl.tuple,
     tile: tl.tuple,
-    constants: tl.tuple,
+    constants: tl.constexpr,
     peeled: tl.tuple,
     part_tiles: tl.tensor,
     parts: tl.tensor,
@@ -198,14 +218,14 @@ def _long_rows(
     """
     rows = tl.program_id(0).to(tl.int64) * tile.rows + tl.arange(0, tile.rows)[:, None]
     part, n_cols = tl.program_id(1).to(tl.int64), item(sizes, tile.n_row_axes)
-    first = part * part_tiles
+    first, n_parts = part * part_tiles, tl.num_programs(1).to(tl.int64)
     n_tiles = tl.minimum(tl.cdiv(n_cols, tile.cols) - first, part_tiles)
     if peeled is not None:
-        row_start = tl.program_id(0).to(tl.int64) * peeled[0]
+        row_start = tl.program_id(0).to(tl.int64) * reveal(peeled[0])
         middle = tl.cdiv(row_start, constants.vector) * constants.vector
         lanes = tl.arange(0, 2 * constants.vector)[None, :]
         ends = row_start + lanes + tl.where(row_start + lanes < middle, 0, n_cols)
-        is_end = lanes < tl.where(part == 0, peeled[1], 0)
+        is_end = lanes < tl.where(part == 0, reveal(peeled[1]), 0)
         end_z = _clip_and_scale(tl.load(x + ends, is_end), scale, clip, constants)
         end_z, end_targets = tl.where(is_end, end_z, -math.inf), result + ends
         x, result = x + middle, result + middle
@@ -223,23 +243,24 @@ def _long_rows(
         if peeled is not None:
             top, rest = _add_tile(top, rest, end_z, constants.log)
     else:
-        top, rest = _merge_parts(parts + rows * 2 * SLOTS, SLOTS)
+        top, rest = _merge_parts(parts + rows * 2 * n_parts, n_parts, SLOTS)
 
     if SECOND_PASS:
-        top, rest = top.to(constants.working), rest.to(constants.working)
+        top, rest = _to_working(top, constants), _to_working(rest, constants)
         for step in range(n_tiles):  # Backwards, since the end is likeliest to be in the cache.
             start = (first + n_tiles - 1 - step) * tile.cols
             z = _load(x, x_strides, n_queries, sizes, tile, rows, start, constants, "evict_first")
             z = _clip_and_scale(z, scale, clip, constants)
             z = _mask(z, mask, mask_strides, n_queries, sizes, tile, rows, start)
             targets, inside = locate(result, result_strides, sizes, tile, rows, start)
-            y = _normalize(z, top, rest, constants)
+            y = convert(_normalize(z, top, rest, constants), result.dtype.element_ty)
             tl.store(targets, y, inside, eviction_policy="evict_first")
         if peeled is not None:
-            tl.store(end_targets, _normalize(end_z, top, rest, constants), is_end)
+            end_y = convert(_normalize(end_z, top, rest, constants), result.dtype.element_ty)
+            tl.store(end_targets, end_y, is_end)
     else:
-        tl.store(parts + rows * 2 * SLOTS + part, top)
-        tl.store(parts + (rows * 2 + 1) * SLOTS + part, rest)
+        tl.store(parts + rows * 2 * n_parts + part, top)
+        tl.store(parts + (rows * 2 + 1) * n_parts + part, rest)
 
 
 @triton.jit
@@ -260,7 +281,7 @@ def _load(
     tile: tl.tuple,
     rows: tl.tensor,
     start: tl.tensor,
-    constants: tl.tuple,
+    constants: tl.constexpr,
     EVICTION: tl.constexpr,
 ) -> tl.tensor:
     sources, wanted = locate(x, strides, sizes, tile, rows, start)
@@ -272,14 +293,19 @@ def _load(
 
 
 @triton.jit
+def _to_working(values: tl.tensor, constants: tl.constexpr) -> tl.tensor:
+    return convert(values, tl.float64 if constants.wide else tl.float32)
+
+
+@triton.jit
 def _clip_and_scale(
-    x: tl.tensor, scale: tl.tensor, clip: tl.tensor, constants: tl.tuple
+    x: tl.tensor, scale: tl.tensor, clip: tl.tensor, constants: tl.constexpr
 ) -> tl.tensor:
-    z = convert(x, constants.working)
+    z = _to_working(x, constants)
     if constants.clips:
-        limit = tl.full((), clip, constants.working)
+        limit = tl.full((), clip, z.dtype)
         z = tl.where(z > limit, limit, tl.where(z < -limit, -limit, z))  # NaN stays NaN.
-    return z * tl.full((), scale, constants.working)
+    return z * tl.full((), scale, z.dtype)
 
 
 @triton.jit
@@ -338,16 +364,18 @@ def _add_tile(
 
 
 @triton.jit
-def _merge_parts(starts: tl.tensor, SLOTS: tl.constexpr) -> tuple[tl.tensor, tl.tensor]:
+def _merge_parts(
+    starts: tl.tensor, n_parts: tl.tensor, SLOTS: tl.constexpr
+) -> tuple[tl.tensor, tl.tensor]:
     slots = tl.arange(0, SLOTS).to(tl.int64)[None, :]
-    tops = tl.load(starts + slots, slots < tl.num_programs(1), other=-math.inf)
-    rests = tl.load(starts + (SLOTS + slots), slots < tl.num_programs(1), other=-1)
+    tops = tl.load(starts + slots, slots < n_parts, other=-math.inf)
+    rests = tl.load(starts + (n_parts + slots), slots < n_parts, other=-1)
     top, rest = _summarize(tops, True)
     return top, rest + tl.sum(rests * tl.exp(_below(tops, top)), 1, keep_dims=True)
 
 
 @triton.jit
-def _normalize(z: tl.tensor, top: tl.tensor, rest: tl.tensor, constants: tl.tuple) -> tl.tensor:
+def _normalize(z: tl.tensor, top: tl.tensor, rest: tl.tensor, constants: tl.constexpr) -> tl.tensor:
     if constants.masked:  # A row with nothing left is then zeros, and not 0 / 0.
         rest = tl.where(rest == -1, 0, rest)
     total = 1 + rest
@@ -355,4 +383,4 @@ def _normalize(z: tl.tensor, top: tl.tensor, rest: tl.tensor, constants: tl.tupl
         y = _below(z, top) - tl.where(total == 1, rest, tl.log(total) * (rest / (total - 1)))
     else:
         y = tl.exp(_below(z, top)) * (1 / total)
-    return convert(y, constants.dtype)
+    return y

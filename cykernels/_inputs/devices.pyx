@@ -27,4 +27,7 @@ cdef gpu_module(op, name):
     try:
         return import_module(f"cykernels._gpu.{name}")
     except ModuleNotFoundError as error:
-        raise TypeError(f"{op}: tensors on a GPU need {error.name}; install cykernels[gpu]")
+        remedy = "install cykernels[gpu]"
+        if error.name == "triton":  # Each build of PyTorch needs its own, so no extra asks for it.
+            remedy = "it comes with PyTorch's builds for CUDA and ROCm on Linux"
+        raise TypeError(f"{op}: tensors on a GPU need {error.name}; {remedy}")

@@ -4,6 +4,7 @@ import json
 import re
 import runpy
 from pathlib import Path
+from types import SimpleNamespace
 
 import numpy as np
 import pytest
@@ -59,17 +60,22 @@ def test_the_cpu_needs_neither_pytorch_nor_triton():
 
 
 @pytest.mark.process
-def test_a_tensor_on_a_gpu_without_the_extra():
-    code = """
+@pytest.mark.parametrize(
+    ("missing", "remedy"),
+    [("ml_dtypes", "install cykernels[gpu]"), ("triton", "it comes with PyTorch's builds")],
+)
+def test_a_tensor_on_a_gpu_without_a_package(missing, remedy):
+    code = f"""
         import sys, types, cykernels
-        Tensor = type("Tensor", (), {"is_cuda": True, "device": "cuda:0"})
-        sys.modules.update(torch=types.SimpleNamespace(Tensor=Tensor), ml_dtypes=None)
+        Tensor = type("Tensor", (), {{"is_cuda": True, "device": "cuda:0"}})
+        sys.modules["torch"] = types.SimpleNamespace(Tensor=Tensor)
+        sys.modules["{missing}"] = None
         try:
             cykernels.softmax(Tensor())
         except TypeError as error:
             print(error)
     """
-    assert python(code) == "softmax: tensors on a GPU need ml_dtypes; install cykernels[gpu]"
+    assert python(code).startswith(f"softmax: tensors on a GPU need {missing}; {remedy}")
 
 
 # Softmax's paths
@@ -139,6 +145,28 @@ def test_options_beyond_float32(gpu):
     x = np.float32([1e-40, 0])
     assert gpu.softmax(x, scale=1e40) == pytest.approx(cykernels.softmax(x, scale=1e40))
     check(gpu.softmax, np.float64([1, 0, 1e300]), scale=0.1, clip=1 + 1e-10)
+
+
+@pytest.mark.parametrize("small_call", [0, 1 << 23])
+@pytest.mark.parametrize("width", [1, 3, 8, 33, 40, 100])
+def test_close_and_loose_tiles(gpu, monkeypatch, request, rng, small_call, width):
+    from cykernels._gpu import gather, softmax, tiles
+
+    monkeypatch.setattr(tiles, "SMALL_CALL", small_call)
+    for plan in (gather._plan_gather, gather._plan_check, softmax._plan):
+        plan.cache_clear()
+        request.addfinalizer(plan.cache_clear)
+    x, index = normal(rng, (5, width), np.float16), rng.integers(0, width, (5, width + 1))
+    check(gpu.softmax, x, causal=True, mask=rng.random(width) < 0.9)
+    check(gpu.softmax, x, 0)
+    check(gpu.embedding, np.array([4, 0, 2]), x, 2)
+    check(gpu.index_sample, x, index[:, 1:])
+    index[-1, -1] = width
+    with raises(IndexError, "index_sample", f"index[4, {width - 1}] is {width}"):
+        gpu.call(
+            lambda x, index, out: cykernels.index_sample(x, index[:, 1:], out=out),
+            {"x": x, "index": index, "out": x.copy()},
+        )
 
 
 # Layouts and results
@@ -265,7 +293,10 @@ def test_a_result_that_is_too_large(gpu):
 
 @pytest.mark.parametrize("width", [0, 1, 64])  # The ids are checked with narrow rows, or first.
 @pytest.mark.parametrize(("dtype", "value"), [("i4", -1), ("i8", 2**62), ("u8", 2**64 - 1)])
-def test_a_bad_id_leaves_out_untouched_and_the_next_call_works(gpu, rng, width, dtype, value):
+def test_a_bad_id_leaves_out_untouched_and_the_next_call_works(
+    gpu, monkeypatch, rng, width, dtype, value
+):
+    monkeypatch.setattr("cykernels._gpu.gather.MIN_BYTES_TO_CHECK_FIRST", 0)
     weight, ids = normal(rng, (5, width)), fortran(np.array([[0, 1, value], [5, 2, 3]], dtype))
     out = scribble(np.empty((2, 3, width), np.float32))
     for options in ({}, {"out": out}):
@@ -282,6 +313,15 @@ def test_a_bad_index_in_the_last_tile(gpu, rng):
         with raises(IndexError, "index_sample", "index[1, 1099] is 9"):
             gpu.index_sample(x, index, out=out)
     assert not out.any()
+
+
+def test_on_amd_the_flag_is_read_after_waiting_for_the_stream(gpu, monkeypatch):
+    from cykernels._gpu import flags
+
+    stream = SimpleNamespace(synchronize=lambda: None)
+    monkeypatch.setattr(gpu.torch.version, "hip", "7.0")
+    monkeypatch.setattr(gpu.torch.cuda, "current_stream", lambda: stream)
+    assert flags.mark_stream(gpu.torch.ones(1, device=gpu.device)) is stream.synchronize
 
 
 def test_ids_in_a_list(gpu):

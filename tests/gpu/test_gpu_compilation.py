@@ -1,5 +1,6 @@
 """Compile what the public functions would launch, for real GPUs and with none present."""
 
+import functools
 import os
 import re
 from types import SimpleNamespace
@@ -16,14 +17,16 @@ TARGETS = {"sm_80": ("cuda", 80, 32), "sm_90": ("cuda", 90, 32), "gfx942": ("hip
 VECTOR_LOAD = r"ld\.global\S*\.(v4\.b32|v2\.b64)|(global|buffer)_load_dwordx4"
 VECTOR_STORE = r"st\.global\S*\.(v4\.b32|v2\.b64)|(global|buffer)_store_dwordx4"
 
-# Each call gets a function that makes a tensor of zeros from a dtype's name and a shape.
+# Each call gets a function that makes a tensor from a dtype's name and a shape.
 ALIGNED = {
     "embedding": lambda t: ck.embedding(t("int64", 9), t("float32", 5, 300), 2),
     "narrow embedding": lambda t: ck.lookup_table_v2(t("int32", 9, 3), t("bfloat16", 5, 8)),
+    "many narrow rows": lambda t: ck.embedding(t("int64", 2**20), t("float32", 5, 32)),
     "converted": lambda t: ck.embedding(t("uint8", 9), t("bfloat16", 5, 40), dtype=np.float32),
     "index_sample": lambda t: ck.index_sample(t("float32", 3, 7), t("int64", 3, 1000)),
     "expand": lambda t: ck.expand(t("bool", 3, 1, 512), (3, 5, 512)),
     "short rows": lambda t: ck.softmax(t("float32", 99, 12)),
+    "many short rows": lambda t: ck.softmax(t("float32", 9999, 12)),
     "attention": lambda t: ck.softmax(
         t("bfloat16", 2, 3, 9, 200), mask=t("bool", 2, 1, 1, 200), causal=True, clip=5
     ),
@@ -42,18 +45,17 @@ UNALIGNED = {
 }
 
 
-@pytest.fixture(params=TARGETS)
-def compile_call(request, monkeypatch):
-    """Return a function that makes a call, and gives the kernels in place of launching them."""
+def without_a_gpu(monkeypatch, target):
+    """Calls compile for `target` and launch nothing. Returns the list that gets their kernels."""
     if os.environ.get("TRITON_INTERPRET") == "1":
         pytest.skip("needs TRITON_INTERPRET unset")
-    import torch
     import triton
     from triton.backends.compiler import GPUTarget
 
+    device = object()  # Triton keeps each device's kernels apart, so this one starts with none.
     driver = SimpleNamespace(
-        get_current_target=lambda: GPUTarget(*TARGETS[request.param]),
-        get_current_device=lambda: request.param,  # Triton keeps each device's kernels apart.
+        get_current_target=lambda: GPUTarget(*TARGETS[target]),
+        get_current_device=lambda: device,
         get_current_stream=lambda device: None,
     )
     run, kernels = triton.JITFunction.run, []
@@ -64,12 +66,28 @@ def compile_call(request, monkeypatch):
     monkeypatch.setattr(triton.runtime.driver, "_active", driver)
     monkeypatch.setattr(triton.JITFunction, "run", compile_only)
     monkeypatch.setattr(tensors, "is_on_gpu", lambda tensor: True)
+    monkeypatch.setattr("cykernels._gpu.flags._spare", [])
+    return kernels
+
+
+def blank(dtype, *shape):
+    """No kernel runs, so its pages are never touched."""
+    import torch
+
+    return torch.empty(shape, dtype=getattr(torch, dtype))
+
+
+@pytest.fixture(params=TARGETS)
+def compile_call(request, monkeypatch):
+    """Return a function that makes a call, and gives the code of its kernels."""
+    kernels = without_a_gpu(monkeypatch, request.param)
 
     def compile_call(call):
-        call(lambda dtype, *shape: torch.zeros(shape, dtype=getattr(torch, dtype)))
+        call(blank)
         for kernel in kernels:
             assert_offsets_have_64_bits(kernel.asm["ttir"])
             assert kernel.metadata.num_warps * kernel.metadata.target.warp_size <= 1024
+            assert not kernel.metadata.enable_fp_fusion  # or a scaled maximum might not cancel
             assert kernel.metadata.shared <= 64 << 10  # All that gfx942 has.
         return [kernel.asm.get("ptx") or kernel.asm["amdgcn"] for kernel in kernels]
 
@@ -95,8 +113,77 @@ def test_unaligned_tensors_are_not_read_as_vectors(compile_call, name):
     assert not re.search(VECTOR_LOAD, compile_call(UNALIGNED[name])[-1])
 
 
-@pytest.mark.parametrize("compile_call", ["sm_80", "sm_90"], indirect=True)
-def test_scaling_is_not_fused_with_subtracting_the_maximum(compile_call):
-    # With one column, no mask stands between the two.
-    (code,) = compile_call(lambda t: ck.softmax(t("float32", 9, 1), scale=0.3))
-    assert not re.search(r"fma\.rn\.f32", code)
+# How many kernels a program whose sizes vary has to compile
+
+
+@pytest.fixture
+def distinct_kernels(monkeypatch):
+    """The set that gets the key of each kernel that Triton is about to compile."""
+    without_a_gpu(monkeypatch, "sm_90")
+    import triton
+
+    keys = set()
+
+    def note_and_skip(*, fn, key, compile, **_):
+        keys.add((fn.name, key))
+        fn.jit_function.device_caches[compile["device"]][0][key] = "compiled"  # or it is slow
+        return True
+
+    monkeypatch.setattr(triton.knobs.runtime, "jit_cache_hook", note_and_skip)
+    return keys
+
+
+both_dtypes = pytest.mark.parametrize("dtype", ["float32", "bfloat16"])
+
+
+@both_dtypes
+@pytest.mark.parametrize("width", [32, 301, 4096])
+@pytest.mark.parametrize("into_out", [False, True])
+def test_embedding_of_1_to_512_ids(distinct_kernels, dtype, width, into_out):
+    table, tokens = blank(dtype, 1000, width), blank("int64", 1024)
+    for n in range(1, 513):
+        ck.embedding(tokens[n : 2 * n], table, out=blank(dtype, n, width) if into_out else None)
+    assert 0 < len(distinct_kernels) <= 4
+
+
+@both_dtypes
+@pytest.mark.parametrize("n_heads", [1, 12, 64])
+def test_a_causal_softmax_that_grows_to_4096(distinct_kernels, dtype, n_heads):
+    for n in range(1, 4097):
+        scores = blank(dtype, n_heads, n, n)
+        ck.softmax(scores, scale=0.125, causal=True, out=scores)
+    assert 0 < len(distinct_kernels) <= 8
+
+
+@both_dtypes
+@pytest.mark.parametrize(("batch", "n_words"), [(1, 50257), (16, 151936)])
+def test_a_decoding_loop(distinct_kernels, dtype, batch, n_words):
+    table, tokens = blank(dtype, n_words, 768), blank("int64", batch, 4096)
+    for n in range(1, 4097):
+        ck.embedding(tokens[:, n - 1 : n], table)
+        ck.softmax(blank(dtype, batch, 32, 1, n), scale=0.125, causal=True)
+        ck.softmax(blank(dtype, batch, n_words))
+    assert 0 < len(distinct_kernels) <= 8
+
+
+GROWING = {
+    "index_sample": lambda n: ck.index_sample(blank("float32", 8, 3 * n), blank("int64", 8, n)),
+    "expand": lambda n: ck.expand(blank("bool", 8, 1, n), (8, 12, n)),
+    "vocabulary": lambda n: ck.log_softmax(blank("float32", n, 50257)),
+}
+
+
+@pytest.mark.parametrize("name", GROWING)
+def test_other_calls_that_grow(distinct_kernels, name):
+    for n in range(1, 2049):
+        GROWING[name](n)
+    assert 0 < len(distinct_kernels) <= 4
+
+
+@pytest.mark.parametrize("name", ["embedding", "index_sample", "expand", "short rows"])
+def test_the_hosts_part_of_a_small_call_is_one_launch(monkeypatch, benchmark, name):
+    """With --benchmark-enable, this times all that the host does before the driver's launch."""
+    kernels, made = without_a_gpu(monkeypatch, "sm_90"), functools.cache(blank)
+    ALIGNED[name](made)
+    assert len(kernels) == 1
+    benchmark(ALIGNED[name], made)

@@ -1,5 +1,5 @@
 /* The 8-bit screen, which rules rows out of a search by an upper bound on their scores.
- * book/nearest.md proves that the bound holds. */
+ * book/architecture.md proves that the bound holds. */
 #pragma once
 
 #include "../api.h"
