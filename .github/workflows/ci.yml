@@ -24,6 +24,10 @@ jobs:
           conda create --yes --prefix "$RUNNER_TEMP/mamba" --override-channels -c conda-forge micromamba
           sudo ln -s "$RUNNER_TEMP/mamba/bin/micromamba" /usr/local/bin
       - run: bash .ci/run
+        env:
+          # The default build of PyTorch brings gigabytes of CUDA. pip prefers X+cpu to X, and as a
+          # page of links, not an index, this offers it no other package.
+          PIP_FIND_LINKS: https://download.pytorch.org/whl/cpu/torch/
       - run: .ci/sanitizers # On every case.
       - run: .venv/bin/pip install playwright && .ci/site
       - run: .ci/wheel
