@@ -87,3 +87,15 @@ def test_favicon(page: Page, root: str, view: str) -> None:
 def test_chapter_links_to_its_chart(chapter: str, chart: str) -> None:
     link = f'href="performance.html#speed-{chart}"'
     assert (SITE / f"{chapter}.html").read_text().count(link) == 1
+
+
+@pytest.mark.parametrize("name", ["ops.gone.time_small", "constructor", "%"])
+def test_unknown_benchmark(page: Page, root: str, name: str) -> None:
+    message = page.get_by_text(f'There is no benchmark "{name}"')
+    assert not faults_of(page, f"{root}{DASHBOARD}#{name}", ".benchmark-plot", patience=10_000)
+    expect(message).to_be_visible()
+    page.locator(".benchmark-plot").first.click()
+    expect(message).to_be_hidden()
+    page.evaluate("name => location.hash = name", name)
+    expect(message).to_be_visible()
+    expect(page.locator("#summarygrid-display")).to_be_visible()
