@@ -38,6 +38,9 @@ OVERFLOW = "document.documentElement.scrollWidth - document.documentElement.clie
 SHRUNK_PICTURES = """() => [...document.querySelectorAll(".cell_output img")]
     .filter(picture => picture.width < picture.naturalWidth * 10 / 16)
     .map(picture => picture.alt)"""
+CLIPPED = """() => [...document.querySelectorAll("div:has(> .table), .highlight-sh pre")]
+    .filter(box => box.scrollWidth > box.clientWidth)
+    .map(box => box.textContent.trim().replace(/\\s+/g, " ").slice(0, 60))"""
 HAS_GRAPH = """selector => window.jQuery?.(selector).toArray().some(
     graph => jQuery(graph).data("plot")?.getData().some(line => line.data.some(p => p[1] > 0)))"""
 
@@ -102,6 +105,7 @@ def faults_of(page: Page, url: str, graphs: str | None, patience: int = PATIENCE
     faults += [f"formula not drawn: {text}" for text in page.evaluate(UNDRAWN_FORMULAS)]
     page.evaluate("document.querySelectorAll('main details').forEach(each => each.open = true)")
     faults += [f"picture too small to read: {alt}" for alt in page.evaluate(SHRUNK_PICTURES)]
+    faults += [f"cut off: {text}" for text in page.evaluate(CLIPPED)]
     if (pixels := page.evaluate(OVERFLOW)) > 0:
         faults.append(f"scrolls sideways: {pixels} px")
     return faults

@@ -82,7 +82,8 @@ def times(
         if (time := cases[name].get(library)) is None:
             return "<td></td>"
         text = f"{time * 1e6:.{int(time < 1e-4)}f}"
-        return f"<td><b>{text}</b></td>" if library == winners[name] else f"<td>{text}</td>"
+        text = f"<b>{text}</b>" if library == winners[name] else text
+        return f'<td data-label="{titles[library]}">{text}</td>'
 
     ours = next(iter(titles))
     header = "".join(f"<th>{title.replace('/', '/<wbr>')}</th>" for title in titles.values())
@@ -92,6 +93,7 @@ def times(
         for name in cases
     )
     return (
-        '<details class="times"><summary>Show the table</summary>'
+        f'<details class="times" style="--libraries:{len(titles)}">'
+        "<summary>Show the table</summary>"
         f"<table><thead><tr><th>Case</th>{header}</tr></thead><tbody>{rows}</tbody></table></details>"
     )

@@ -17,6 +17,8 @@ from playwright.sync_api import Page, Route
         (r'<span class="math">\(\missing\)</span>', "formula not drawn"),
         ('<span class="math">x^2</span>', "formula not drawn"),
         ('<div style="width: 400px">wide</div>', "scrolls sideways"),
+        ('<div style="overflow: auto"><table class="table" style="width: 400px"><td>', "cut off"),
+        ('<div class="highlight-sh"><pre><p style="width: 400px">ls</p></pre></div>', "cut off"),
         ('<p class="cell_output"><img src="_static/file.png" width="4"></p>', "picture too small"),
     ],
 )
