@@ -38,7 +38,7 @@ OVERFLOW = "document.documentElement.scrollWidth - document.documentElement.clie
 SHRUNK_PICTURES = """() => [...document.querySelectorAll(".cell_output img")]
     .filter(picture => picture.width < picture.naturalWidth * 10 / 16)
     .map(picture => picture.alt)"""
-CLIPPED = """() => [...document.querySelectorAll("div:has(> .table), .highlight-sh pre")]
+CLIPPED = """() => [...document.querySelectorAll("main div:has(> .table), .highlight-sh pre")]
     .filter(box => box.scrollWidth > box.clientWidth)
     .map(box => box.textContent.trim().replace(/\\s+/g, " ").slice(0, 60))"""
 HAS_GRAPH = """selector => window.jQuery?.(selector).toArray().some(

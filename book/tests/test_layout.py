@@ -1,7 +1,7 @@
 """Tables, code and formulas must read rightly, and whole, on a phone and on a laptop."""
 
 import pytest
-from check_site import CLIPPED, faults_of
+from check_site import CLIPPED, DASHBOARD, faults_of
 from playwright.sync_api import Page, expect
 
 # For each cell with text, its column's heading and what a reader sees as its heading.
@@ -53,15 +53,16 @@ def test_commands_end_before_the_copy_button(page: Page, root: str) -> None:
 
 
 @pytest.mark.parametrize(
-    ("name", "width", "selector"),
+    ("view", "width", "selector"),
     [
-        ("attention", 390, "div.math mjx-container"),
-        ("programs", 1280, "section > .highlight-default pre"),
-        ("kmeans", 1280, ".cell_output pre"),
+        ("attention.html", 390, "div.math mjx-container"),
+        ("programs.html", 1280, "section > .highlight-default pre"),
+        ("kmeans.html", 1280, ".cell_output pre"),
+        (f"{DASHBOARD}#/summarylist", 390, "#summarylist-body"),
     ],
 )
-def test_needs_no_scrolling(page: Page, root: str, name: str, width: int, selector: str) -> None:
+def test_needs_no_scrolling(page: Page, root: str, view: str, width: int, selector: str) -> None:
     page.set_viewport_size({"width": width, "height": 800})
-    assert not faults_of(page, f"{root}{name}.html", None)
+    assert not faults_of(page, root + view, None)
     hidden = "boxes => boxes.map(box => box.scrollWidth - box.clientWidth)"
     assert set(page.locator(selector).evaluate_all(hidden)) == {0}
