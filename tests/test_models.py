@@ -5,6 +5,7 @@ import json
 import re
 import subprocess
 import sys
+from importlib.util import find_spec
 from pathlib import Path
 
 import numpy as np
@@ -66,9 +67,10 @@ def run_program(script, *options):
     return done.stdout
 
 
-def figures(printed, measure):
-    """What NumPy, cykernels and its quantised tables gave."""
-    return [float(each) for each in re.findall(rf"{measure} ([\d.]+) in", printed)]
+def figures(printed, measure, libraries="NumPy|cykernels"):
+    """What each variant of those libraries gave."""
+    found = re.findall(rf"(?m)^(?:{libraries}).* {measure} ([\d.]+) in", printed)
+    return [float(each) for each in found]
 
 
 @pytest.mark.parametrize("name", ["sentence-transformers/all-MiniLM-L6-v2", "intfloat/e5-small-v2"])
@@ -116,42 +118,23 @@ def test_the_perplexity_program_agrees_with_transformers(tmp_path):
     assert (ours, stored) == pytest.approx((plain, plain), rel=1e-3)
     assert small == pytest.approx(in_16_bits, rel=0.01)
     assert (small, smallest) == (pytest.approx(plain, rel=0.02), pytest.approx(plain, rel=0.3))
-
-
-def write_gguf(model, path, **extra_weights):
-    """As llama.cpp's converter does, it makes each rotary pair two neighbouring rows."""
-    import gguf
-
-    writer = gguf.GGUFWriter(path, "llama")
-    sizes = {"context_length": 8192, "embedding_length": 576, "feed_forward_length": 1536}
-    sizes |= {"block_count": 30, "head_count": 9, "head_count_kv": 3, "vocab_size": 49152}
-    sizes |= {"layer_norm_rms_eps": 1e-5, "rope_freq_base": 1e5, "tokenizer_model": "none"}
-    for name, value in sizes.items():
-        getattr(writer, f"add_{name}")(value)
-    for name, table in (model.weights | extra_weights).items():
-        data, kind = table, None
-        if isinstance(table, ck.QuantizedTable):
-            data, kind = table.data, gguf.GGMLQuantizationType[table.format]
-        if name.endswith(("attn_q", "attn_k")):
-            data = data.reshape(-1, 2, 32, data.shape[1]).swapaxes(1, 2).reshape(data.shape)
-        writer.add_tensor(f"{name}.weight", data, raw_dtype=kind)
-    writer.write_header_to_file()
-    writer.write_kv_data_to_file()
-    writer.write_tensors_to_file()
-    writer.close()
+    if find_spec("llama_cpp"):
+        theirs = figures(printed, "perplexity", "llama.cpp")
+        assert theirs == pytest.approx([small, smallest], rel=0.02)
 
 
 def test_a_llama_from_a_gguf_file(example, tmp_path):
     files, ids, path = example("llama_files"), np.arange(1000, 1020), tmp_path / "model.gguf"
     model = files.from_safetensors(files.MODEL).converted("Q8_0")
-    write_gguf(model, path)
+    files.write_gguf(model, path)
     ours, read = (
         m.hidden_states(ids, m.empty_cache(20), 0) for m in (model, files.from_gguf(path))
     )
     assert np.linalg.norm(read - ours) < 0.05 * np.linalg.norm(ours)
     prompt = ["--prompt", "The United States of", "--tokens", "3", "--top-p", "0"]
     assert run_program("generate.py", *prompt, "--gguf", path).startswith(f"{prompt[1]} America")
-    write_gguf(model, tmp_path / "other.gguf", **{"blk.0.attn_q_norm": np.ones(64, np.float32)})
+    model.weights["blk.0.attn_q_norm"] = np.ones(64, np.float32)
+    files.write_gguf(model, tmp_path / "other.gguf")
     with pytest.raises(ValueError, match=r"attn_q_norm.*not implemented"):
         files.from_gguf(tmp_path / "other.gguf")
 
@@ -176,16 +159,23 @@ def test_a_model_refuses_what_it_does_not_implement(example, tmp_path, reader, s
 
 def test_the_search_program():
     printed = run_program("search.py", "--packages", "ndimage")
-    plain, ours, small = figures(printed, "hit rate")
     assert "ndimage.gaussian_" in printed
-    assert plain > 0.8
-    assert (ours, small) == pytest.approx((plain, plain), abs=0.03)
+    assert float(re.search(r"hit rate is (\d\.\d+)", printed)[1]) > 0.8
+    assert figures(printed, "recall") == [1, 1]
+    assert figures(printed, "least cosine") == pytest.approx([1, 1, 1], abs=0.002)
+    assert min(figures(printed, "(?:recall|least cosine)", ".")) > 0.9  # The peers that are there.
+
+
+def test_the_clusters_program():
+    printed = run_program("clusters.py", "--clusters", "100", "--rounds", "5")
+    theirs, ours = figures(printed, "inertia", "scikit-learn|cykernels")
+    assert ours == pytest.approx(theirs, rel=0.01)
 
 
 def test_the_word_vectors_program():
     pytest.importorskip("torch")
     printed = run_program("word_vectors.py", "--epochs", "1")
-    plain, theirs, ours, half = figures(printed, "loss")
+    plain, theirs, ours, half = figures(printed, "loss", "NumPy|PyTorch|cykernels")
     assert plain < 0.8 * 6 * np.log(2)  # That is the loss of guessing.
     assert (ours, theirs) == pytest.approx((plain, plain), rel=1e-3)
     assert half == pytest.approx(ours, rel=0.02)

@@ -1,4 +1,4 @@
-"""Charts and tables of the committed measurements. No page states a measured figure itself."""
+"""Charts and tables of the ops' measurements. No page states a measured figure itself."""
 
 import json
 from collections.abc import Iterable
@@ -10,8 +10,7 @@ from IPython.display import Markdown
 
 from . import charts
 
-_BOOK = Path(__file__).parents[1]
-RESULTS = json.loads((_BOOK.parent / "asv/comparison.json").read_text())
+RESULTS = json.loads((Path(__file__).parents[2] / "asv/comparison.json").read_text())
 CASES: dict[str, Any] = RESULTS["cases"]
 OURS, UNPOOLED = "cykernels", "cykernels-unpooled"
 PEERS = {
@@ -24,29 +23,26 @@ PEERS = {
     "sklearn": "scikit-learn",
     "ggml": "ggml",
 }
-_GROUPS = {
-    "core": "The five kernels",
-    "small": "Tiny calls of those",
-    "program": "Softmax between NumPy's products",
-    "fused": "Bags, losses, `top_k` and quantising",
-    "awkward": "Odd widths, axes and ids",
-    "grad": "Gradients and updates",
-    "head": "`linear`, the fused loss and sampling",
-    "search": "Search",
-    "clusters": "k-means",
-    "layers": "A transformer's layer",
-    "optim": "Optimisers",
-    "random": "Random shapes",
+_FIVE = "Paddle's five: `embedding`, `lookup_table`, `index_sample`, `expand_as`, `softmax`"
+_FAMILIES = {
+    _FIVE: "embedding lookup_table lookup_table_v2 index_sample expand expand_as expand_as_v2 "
+    "softmax self_attention classifier",
+    "Bags": "embedding_bag",
+    "Quantising": "quantize",
+    "`linear`": "linear",
+    "Attention, norms, activations, rotary positions": "attention layer_norm rms_norm gelu silu "
+    "rotary_embedding",
+    "Exact search": "search SearchIndex range_search KNeighborsTransformer "
+    "RadiusNeighborsTransformer",
+    "k-means": "kmeans",
+    "`top_k` and sampling": "top_k sample",
+    "Losses, `log_softmax`, `logsumexp`": "log_softmax logsumexp cross_entropy "
+    "cross_entropy_and_grad linear_cross_entropy linear_cross_entropy_and_grad",
+    "Gradients and updates": "softmax_grad log_softmax_grad embedding_grad embedding_bag_grad "
+    "index_sample_grad expand_grad embedding_update embedding_bag_update",
+    "Optimisers": "SGD Adagrad Adam",
 }
-# For the front page: each job's title, its script, and the phases that count.
-_JOBS = [
-    ("Training word vectors", "word_vectors", ("epoch",)),
-    ("Encoding paragraphs", "search", ("encoding",)),
-    ("Searching, 256 queries at a time", "search", ("queries 256",)),
-    ("Searching, one query at a time", "search", ("queries one",)),
-    ("Generating text", "generate", ("layers", "logits", "sampling")),
-    ("Taking a perplexity", "perplexity", ("layers", "output head")),
-]
+_FAMILY_OF = {op: family for family, ops in _FAMILIES.items() for op in ops.split()}
 _NAMES = {OURS: OURS, UNPOOLED: "No cache"} | PEERS
 
 
@@ -67,8 +63,22 @@ def _lead(name: str, ours: str = OURS) -> float | None:
     return min(_ratios(name, ours).values(), default=None)
 
 
-def _contested(*groups: str) -> list[str]:
-    return [name for name, case in CASES.items() if case["group"] in groups and _lead(name)]
+def _cases_by_row() -> dict[str, list[str]]:
+    """The cases of each row of a summary. An op that has no family is an error."""
+    rows: dict[str, list[str]] = {family: [] for family in _FAMILIES}
+    contested = [name for name in CASES if _lead(name)]
+    for name in contested:
+        rows[_FAMILY_OF[name.partition(":")[0]]].append(name)
+    random = [name for name in contested if CASES[name]["group"] == "random"]
+    return rows | {"**All**": contested, "Those of them with random shapes": random}
+
+
+def _mean_lead(names: list[str], ours: str = OURS) -> float:
+    return geometric_mean(_lead(name, ours) for name in names)
+
+
+def _lost(names: list[str]) -> str:
+    return f"{sum(_lead(name) < 1 for name in names)} of {len(names)}"
 
 
 def setting() -> Markdown:
@@ -85,25 +95,36 @@ def setting() -> Markdown:
 
 def summary() -> Markdown:
     rows = []
-    for group, title in _GROUPS.items():
-        if leads := [_lead(name) for name in _contested(group)]:
-            unpooled = geometric_mean(_lead(name, UNPOOLED) for name in _contested(group))
-            figures = geometric_mean(leads), unpooled, min(leads), max(leads)
-            losses = f"{sum(lead < 1 for lead in leads)}&nbsp;of&nbsp;{len(leads)}"
-            rows.append([title, losses, *(f"{each:.2f}" for each in figures)])
-    return markdown_table(["Group", "Cases lost", "Mean lead", "With no cache", "Min", "Max"], rows)
+    for title, names in _cases_by_row().items():
+        leads = [_lead(name) for name in names]
+        figures = _mean_lead(names), _mean_lead(names, UNPOOLED), min(leads), max(leads)
+        rows.append([title, _lost(names).replace(" ", "&nbsp;"), *(f"{n:.2f}" for n in figures)])
+    return markdown_table(["Ops", "Cases lost", "Mean lead", "With no cache", "Min", "Max"], rows)
+
+
+def by_peer() -> Markdown:
+    """The README's table: each peer's mean, over the cases that it can run."""
+    columns, rows = ["numpy", "torch", "onnxruntime"], []
+    for title, names in _cases_by_row().items():
+        ratios = {peer: [r[peer] for r in map(_ratios, names) if peer in r] for peer in PEERS}
+        means = {peer: f"{geometric_mean(each):.1f}" for peer, each in ratios.items() if each}
+        cells = [means.pop(peer, "") for peer in columns]
+        others = ", ".join(f"{PEERS[peer]} {mean}" for peer, mean in means.items())
+        others = others if title in _FAMILIES else ""
+        rows.append([title, *cells, others, f"**{_mean_lead(names):.1f}**", _lost(names)])
+    header = ["Ops", *map(PEERS.get, columns), "Others", "The fastest on each case", "Cases lost"]
+    return markdown_table(header, rows)
 
 
 def headline() -> Markdown:
-    core, search, optim = (
-        geometric_mean(map(_lead, _contested(group))) for group in ("core", "search", "optim")
-    )
-    lost = sum(_lead(name) < 1 for name in _contested(*_GROUPS))
+    rows = _cases_by_row()
+    every, five = rows["**All**"], rows[_FIVE]
     return Markdown(
-        "Against the fastest other library on each case, the mean lead is "
-        f"**{core:.1f}** for the five kernels that come from Paddle (`embedding`, `lookup_table`, "
-        f"`index_sample`, `expand_as` and `softmax`), **{search:.1f}** for search and "
-        f"**{optim:.1f}** for the optimisers. Of all {len(CASES)} cases, cykernels loses {lost}."
+        "Against the fastest other library on each case, single ops are on average "
+        f"**{_mean_lead(every):.1f} times faster**, and Paddle's five **{_mean_lead(five):.1f} "
+        f"times faster**. cykernels is slower on {_lost(every)} cases. Much of the lead comes from "
+        "reusing the memory of freed results: with that turned off, those two means are "
+        f"{_mean_lead(every, UNPOOLED):.1f} and {_mean_lead(five, UNPOOLED):.1f}."
     )
 
 
@@ -132,45 +153,3 @@ def all_times() -> Markdown:
     ratios = {name: {OURS: 1.0} | _ratios(name) for name in CASES}
     winners = {name: min(each, key=each.__getitem__) for name, each in ratios.items()}
     return Markdown(charts.times(seconds, _NAMES, winners))
-
-
-def _recorded(script: str) -> tuple[dict[str, Any], str]:
-    """An example script's figures, and how they were measured."""
-    record = json.loads((_BOOK / "examples/times.json").read_text())[script]
-    return record, f"Measured on {record['machine']}, by `{record['command']}`."
-
-
-def formats(columns: list[str], method: bool = False) -> Markdown:
-    """Some of what was recorded for each quantised format."""
-    record, measured = _recorded("formats")
-    cells = ([f"{each:,.2f}" for each in record["columns"][name]] for name in columns)
-    rows = zip((f"`{name}`" for name in record["formats"]), *cells, strict=True)
-    return markdown_table(["Format", *columns], rows, measured if method else "")
-
-
-def jobs() -> Markdown:
-    """NumPy's time over that of cykernels, on float32 tables and on those in Q8_0."""
-    rows = []
-    for title, script, counted in _JOBS:
-        seconds = {
-            name: sum(time for phase, time in run["phases"].items() if phase.startswith(counted))
-            for name, run in _recorded(script)[0]["variants"].items()
-        }
-        kinds = ("float32", None if title.startswith("Searching") else "Q8_0")  # Not the index.
-        ours = (seconds.get(f"{OURS}, {tables}") for tables in kinds)
-        plain = seconds["NumPy, float32"]
-        rows.append([title, *(f"{plain / each:.1f}" if each else "" for each in ours)])
-    return markdown_table(["Job", "float32", "Quantised"], rows)
-
-
-def program(name: str) -> Markdown:
-    """What an example program recorded."""
-    record, measured = _recorded(name)
-    runs = record["variants"].values()
-    rows = [
-        [record["measure"].capitalize(), *(f"{run['result']:.5g}" for run in runs)],
-        ["**In all**, seconds", *(f"**{run['seconds']:.2f}**" for run in runs)],
-    ]
-    for phase in next(iter(runs))["phases"]:
-        rows.append([phase.capitalize(), *(f"{run['phases'][phase]:.3f}" for run in runs)])
-    return markdown_table(["", *record["variants"]], rows, f"{record['note']} {measured}")

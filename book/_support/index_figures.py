@@ -5,6 +5,7 @@ from pathlib import Path
 from typing import Any
 
 import matplotlib.pyplot as plt
+import numpy as np
 from IPython.display import Markdown
 
 from .figures import markdown_table
@@ -25,7 +26,7 @@ def _method(record: dict[str, Any], script: str) -> str:
 
 def changes() -> Markdown:
     rows = (
-        [name, f"{time * 1e3:.3g} ms" if time > 1e-3 else f"{time * 1e6:.0f} µs"]
+        [name, f"{time * 1e3:.3g}&nbsp;ms" if time > 1e-3 else f"{time * 1e6:.0f}&nbsp;µs"]
         for name, time in _CHANGES["seconds"].items()
     )
     return markdown_table(["Step", "Time"], rows, _method(_CHANGES, "time_index_changes.py"))
@@ -45,6 +46,16 @@ def speed_against_recall() -> None:
     both[1].set_xticks([0.8, 0.85, 0.9, 0.95, 1])
     figure.supxlabel("Recall of the 10 nearest", size="medium")
     plt.show()
+
+
+def leads_at_recall(recall: float, key: str) -> dict[str, float]:
+    """Each peer's time over cykernels', interpolated between the two points nearest to `recall`."""
+    speeds = {}
+    for name, library in _RECALL["libraries"].items():
+        recalls, rates = np.array([(each["recall"], each[key]) for each in library["points"]]).T
+        speeds[name] = np.exp(np.interp(recall, recalls, np.log(rates), np.nan, np.nan))
+    ours = speeds.pop("cykernels")
+    return {name: ours / speed for name, speed in speeds.items()}
 
 
 def recall_reached() -> Markdown:

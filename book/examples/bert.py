@@ -35,10 +35,13 @@ class Encoder:
             if format and name.startswith("encoder") and array.ndim == 2:
                 self.weights[name] = ck.quantize(array, format=format)
 
+    def tokenize(self, texts: list[str]) -> list[list[int]]:
+        tokens = [each.ids for each in self.tokenizer.encode_batch(texts)]
+        return [ids[:-1][: self.max_length - 1] + ids[-1:] for ids in tokens]  # [SEP] stays.
+
     def encode(self, texts: list[str]) -> Array:
         """A vector of length 1 for each text."""
-        tokens = [each.ids for each in self.tokenizer.encode_batch(texts)]
-        tokens = [ids[:-1][: self.max_length - 1] + ids[-1:] for ids in tokens]  # [SEP] stays.
+        tokens = self.tokenize(texts)
         vectors = np.empty((len(texts), self.config["hidden_size"]), np.float32)
         for start in range(0, len(texts), BATCH):
             vectors[start : start + BATCH] = self.pool(tokens[start : start + BATCH])

@@ -1,5 +1,7 @@
 """The size, error, perplexity and speed of each quantised format, on DistilGPT-2."""
 
+from timing import keep, make_parser  # isort: skip (before NumPy)
+
 import time
 from collections.abc import Callable
 from typing import Any
@@ -8,7 +10,6 @@ import gpt2
 import hub
 import numpy as np
 from perplexity import MANUAL, cut_into_windows
-from timing import keep, make_parser
 
 import cykernels as ck
 

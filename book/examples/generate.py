@@ -1,13 +1,17 @@
 """Continue a prompt with a Llama, a token at a time."""
 
+from timing import Stopwatch, make_parser, race, report  # isort: skip (before NumPy)
+
 import sys
+from collections.abc import Callable
 from functools import partial
+from importlib.util import find_spec
+from typing import Any
 
 import hub
 import llama
 import llama_files
 import numpy as np
-from timing import Stopwatch, make_parser, race, report
 from with_numpy import substituted
 
 import cykernels as ck
@@ -22,9 +26,8 @@ def generate(
     for _ in range(count):
         x = model.hidden_states(np.array(ids[done:]), cache, done)
         done = len(ids)
-        watch.lap("layers")
         logits = ck.linear(x[-1], model.output_table, x_bits=model.x_bits)
-        watch.lap("logits")
+        watch.lap("model")
         ids.append(int(ck.sample(logits, top_p=top_p, rng=rng)))
         watch.lap("sampling")
     return ids[len(prompt) :]
@@ -55,13 +58,20 @@ def main() -> None:
     ids = generate(first, prompt, count, options.top_p, Stopwatch())
     print(tokenizer.decode(prompt + ids), end="\n\n")
 
-    def speed(model: llama.Llama, watch: Stopwatch) -> float:
-        generate(model, prompt, count, options.top_p, watch)
+    def speed(program: Callable[..., Any], model: Any, watch: Stopwatch) -> float:
+        program(model, prompt, count, options.top_p, watch)
         return count / sum(watch.phases.values())
 
-    variants = {f"cykernels, {name}": partial(speed, model) for name, model in models.items()}
+    variants = {
+        f"cykernels, {name}": partial(speed, generate, each) for name, each in models.items()
+    }
+    if find_spec("llama_cpp"):
+        import with_llama_cpp as peer
+
+        for name, model in peer.read_variants(options, models, len(prompt) + count).items():
+            variants[f"llama.cpp, {name}"] = partial(speed, peer.generate, model)
     if not options.gguf:
-        plain = substituted(partial(speed, first), llama, sys.modules[__name__])
+        plain = substituted(partial(speed, generate, first), llama, sys.modules[__name__])
         variants = {"NumPy, float32": plain} | variants
     runs = race(variants, options.runs)
     note = f"It draws {count} tokens after a prompt of {len(prompt)}, with top_p={options.top_p}."

@@ -1,8 +1,9 @@
-"""Reads a Llama from its safetensors or from a GGUF file, and offers that choice to a program."""
+"""A Llama's files, safetensors or GGUF, and the options by which a program chooses them."""
 
 import argparse
 import re
 from dataclasses import replace
+from pathlib import Path
 from typing import Any
 
 import gguf
@@ -79,6 +80,39 @@ def read_tensor(tensor: Any) -> Any:
     if kind == "BF16":  # It arrives as bytes.
         return data.view(bfloat16)
     return gguf.dequantize(data, tensor.tensor_type) if data.dtype == np.uint8 else data
+
+
+def write_gguf(model: Llama, path: Path) -> None:
+    """For a model that came from safetensors. The file has no tokeniser."""
+    w, writer = model.weights, gguf.GGUFWriter(path, "llama")
+    settings = {
+        "tokenizer_model": "none",
+        "vocab_size": w["token_embd"].shape[0],
+        "embedding_length": w["token_embd"].shape[1],
+        "feed_forward_length": w["blk.0.ffn_up"].shape[0],
+        "block_count": model.n_layers,
+        "head_count": w["blk.0.attn_q"].shape[0] // model.head_width,
+        "head_count_kv": model.n_key_heads,
+        "key_length": model.head_width,
+        "value_length": model.head_width,
+        "context_length": model.context,
+        "layer_norm_rms_eps": model.eps,
+        "rope_freq_base": model.frequencies[1] ** (-model.head_width / 2),
+    }
+    for name, value in settings.items():
+        getattr(writer, f"add_{name}")(value)
+    for name, table in w.items():
+        data, kind = table, None
+        if isinstance(table, ck.QuantizedTable):
+            data, kind = table.data, gguf.GGMLQuantizationType[table.format]
+        if name.endswith(("attn_q", "attn_k")):  # GGUF has each rotary pair in neighbouring rows.
+            halves = data.reshape(-1, 2, model.head_width // 2, data.shape[1])
+            data = halves.swapaxes(1, 2).reshape(data.shape)
+        writer.add_tensor(f"{name}.weight", data, raw_dtype=kind)
+    writer.write_header_to_file()
+    writer.write_kv_data_to_file()
+    writer.write_tensors_to_file()
+    writer.close()
 
 
 def checked(weights: dict[str, Any]) -> dict[str, Any]:

@@ -1,7 +1,10 @@
 """The perplexity of a Llama on a text."""
 
+from timing import Stopwatch, make_parser, race, report  # isort: skip (before NumPy)
+
 import sys
 from functools import partial
+from importlib.util import find_spec
 from pathlib import Path
 from pydoc_data.topics import topics
 
@@ -10,7 +13,6 @@ import llama
 import llama_files
 import numpy as np
 from llama import Array
-from timing import Stopwatch, make_parser, race, report
 from with_numpy import substituted
 
 import cykernels as ck
@@ -26,9 +28,8 @@ def perplexity(model: llama.Llama, windows: list[Array], watch: Stopwatch) -> fl
     cache, total = model.empty_cache(WINDOW), 0.0
     for ids in windows:
         x = model.hidden_states(ids[:-1], cache, 0)
-        watch.lap("layers")
         total += float(ck.linear_cross_entropy(x, model.output_table, ids[1:], reduction="sum"))
-        watch.lap("output head")
+    watch.lap("all")
     return float(np.exp(total / sum(len(ids) - 1 for ids in windows)))
 
 
@@ -58,6 +59,11 @@ def main() -> None:
         f"cykernels, {name}": partial(perplexity, model, windows) for name, model in models.items()
     }
     most_exact = next(iter(variants))
+    if find_spec("llama_cpp"):
+        import with_llama_cpp as peer
+
+        for name, model in peer.read_variants(options, models, WINDOW).items():
+            variants[f"llama.cpp, {name}"] = partial(peer.perplexity, model, windows)
     if not options.gguf:
         plain = substituted(variants[most_exact], llama, sys.modules[__name__])
         variants = {"NumPy, float32": plain} | variants

@@ -4,6 +4,8 @@ Each example is a word, one word that stands near it in the text, and five words
 The model learns to tell the first of those six from the others.
 """
 
+from timing import Stopwatch, make_parser, race, report  # isort: skip (before NumPy)
+
 import re
 from collections import Counter
 from collections.abc import Callable
@@ -16,7 +18,6 @@ from manual import read_manual
 from ml_dtypes import bfloat16
 from numpy.typing import NDArray
 from scipy import sparse
-from timing import Stopwatch, make_parser, race, report
 
 import cykernels as ck
 
