@@ -16,16 +16,13 @@ IN_SITE = "CYKERNELS_DASHBOARD"  # build_site.py sets this variable.
 
 
 class GitClone(SphinxDirective):
-    """The command that clones the repository, or nothing if it has no address."""
+    """The command that clones the repository. If its address is unknown, the reader fills it in."""
 
     def run(self) -> list[nodes.Node]:
-        if not (address := repository.address()):
-            return []
-        command = f"git clone {address} cykernels && cd cykernels"
-        return [
-            nodes.paragraph(text="Get the source:"),
-            nodes.literal_block(command, command, language="sh"),
-        ]
+        address = repository.address()
+        text = "Get the source:" if address else "Get the source, from the repository's URL:"
+        command = f"git clone {address or 'URL'} cykernels && cd cykernels"
+        return [nodes.paragraph(text=text), nodes.literal_block(command, command, language="sh")]
 
 
 def link_calls(app: Sphinx, doctree: nodes.document) -> None:
