@@ -118,22 +118,17 @@ def _plan_gather(
     if ids_strides is None:
         return grid, (*layout, None, None, *tiling)
     whole_vectors = is_aligned and cols.strides[0] == [1] and step % vector == 0
-    return grid, (
-        *layout,
-        ids_layout,
-        tiles.factored(step, vector if whole_vectors else 1),
-        *tiling,
-    )
+    steps = tiles.factored(step, vector if whole_vectors else 1)
+    return grid, (*layout, ids_layout, steps, *tiling)
 
 
 @functools.lru_cache(maxsize=1024)
 def _plan_check(shape: Sizes, strides: Sizes) -> tuple[Sizes, tuple[Any, ...]]:
     shape = tuple([size if stride else 1 for size, stride in zip(shape, strides, strict=True)])
     rows, cols = _as_matrix(shape, (strides,))
-    is_small = rows.size * _SCATTERED_TILE <= tiles.SMALL_CALL
-    tile_cols = (
-        _SCATTERED_TILE if is_small else min(tiles.next_power_of_4(cols.size), _SCATTERED_TILE)
-    )
+    tile_cols = _SCATTERED_TILE
+    if rows.size * tile_cols > tiles.SMALL_CALL:
+        tile_cols = min(tiles.next_power_of_4(cols.size), tile_cols)
     grid, tiling = _tiling(rows, cols, _SCATTERED_TILE // tile_cols, tile_cols)
     return grid, (*tiles.sizes_and_strides(rows, cols, 1, False), *tiling)
 

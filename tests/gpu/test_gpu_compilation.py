@@ -38,6 +38,7 @@ ALIGNED = {
 }
 UNALIGNED = {
     "odd width": lambda t: ck.embedding(t("int64", 1), t("float32", 5, 301)),
+    "checked first": lambda t: ck.embedding(t("int64", 9), t("int8", 5, 3), out=t("int8", 9, 3)),
     "odd start": lambda t: ck.expand(t("float32", 65)[1:], 64),
     "scalar": lambda t: ck.softmax(t("bool")),
     "odd leading axis": lambda t: ck.softmax(t("float32", 3, 21, 33), 1),
