@@ -1,9 +1,6 @@
-cimport numpy as cnp
 from libc.stdint cimport uint64_t
 
-
-cdef extern from "numpy/arrayobject.h":
-    tuple PyArray_IntTupleFromIntp(int length, const cnp.npy_intp *values)
+cimport cykernels._runtime.numpy_api as cnp
 
 cpdef cnp.ndarray as_array(op, name, value)
 cpdef cnp.dtype movable(op, name, cnp.dtype dtype)
@@ -13,6 +10,7 @@ cpdef cnp.ndarray as_logit_mask(op, value, tuple shape)
 cpdef bint needs_float64(double factor) noexcept
 cpdef bint as_flag(op, name, value) except -1
 cpdef as_integer(op, name, value)
+cdef tuple tuple_of(int length, const cnp.npy_intp *sizes)
 cdef tuple as_shape(op, name, shape)
 cdef tuple as_sizes(op, name, shape, least)
 cpdef as_number(op, name, value)
@@ -26,12 +24,12 @@ cpdef require_broadcast(op, name, tuple shape, tuple to)
 
 
 cdef inline tuple shape_of(cnp.ndarray array):
-    return PyArray_IntTupleFromIntp(array.ndim, array.shape)
+    return tuple_of(array.ndim, array.shape)
 
 
 cdef inline tuple leading_shape(cnp.ndarray array):
     """The shape without the last axis."""
-    return PyArray_IntTupleFromIntp(max(array.ndim - 1, 0), array.shape)
+    return tuple_of(max(array.ndim - 1, 0), array.shape)
 
 
 cdef inline tuple shape_with(cnp.ndarray array, int axis, cnp.npy_intp size):
@@ -39,4 +37,4 @@ cdef inline tuple shape_with(cnp.ndarray array, int axis, cnp.npy_intp size):
     cdef cnp.npy_intp sizes[64]
     for i in range(array.ndim):
         sizes[i] = size if i == axis else array.shape[i]
-    return PyArray_IntTupleFromIntp(array.ndim, sizes)
+    return tuple_of(array.ndim, sizes)

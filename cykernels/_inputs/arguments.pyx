@@ -3,10 +3,11 @@
 They are compiled because in Python they would take longer than a small kernel.
 """
 
-cimport numpy as cnp
 from cpython.sequence cimport PySequence_SetItem
 from libc.math cimport INFINITY
 from libc.stdint cimport uint64_t
+
+cimport cykernels._runtime.numpy_api as cnp
 
 import math
 import numbers
@@ -20,7 +21,12 @@ from numpy.typing import NDArray
 
 from cykernels._inputs.tensors import import_item, import_tensor, is_tensor, to_numpy
 
-cnp.import_array()
+
+cdef extern from "numpy/arrayobject.h":
+    int PyArray_ImportNumPyAPI() except -1
+    tuple PyArray_IntTupleFromIntp(int length, const cnp.npy_intp *values)
+
+PyArray_ImportNumPyAPI()
 
 cdef enum:
     MAX_DIMENSIONS = 64  # Of an array.
@@ -103,6 +109,10 @@ def refuse_masked(op, name, value):
             f"{op}: {name} is a numpy.ma array, whose mask would be ignored; pass its "
             ".filled(value) or .data"
         )
+
+
+cdef tuple tuple_of(int length, const cnp.npy_intp *sizes):
+    return PyArray_IntTupleFromIntp(length, sizes)
 
 
 cpdef cnp.dtype movable(op, name, cnp.dtype dtype):

@@ -1,13 +1,10 @@
 """The queries, keys and values of attention, whose shapes are (..., heads, length, width)."""
 
-cimport numpy as cnp
-
+cimport cykernels._runtime.numpy_api as cnp
 from cykernels._inputs.arguments cimport (
-    PyArray_IntTupleFromIntp, as_array, computed_dtype, require_axes, shape_of,
+    as_array, computed_dtype, require_axes, shape_of, tuple_of,
 )
 from cykernels._inputs.views cimport size_from_end
-
-cnp.import_array()
 
 
 cdef cnp.ndarray as_heads(op, name, value):
@@ -42,7 +39,7 @@ cdef tuple attention_shape(op, cnp.ndarray query, cnp.ndarray key, cnp.ndarray v
                     f"{op}: {name} has shape {shape_of(array)}; before the heads, dimension "
                     f"{-place} must be 1 or {size} to broadcast with the other inputs"
                 )
-    return PyArray_IntTupleFromIntp(ndim, sizes)
+    return tuple_of(ndim, sizes)
 
 
 cdef misfit(op, name, array, other_name, other, rule):

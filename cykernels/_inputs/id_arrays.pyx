@@ -1,9 +1,9 @@
 """Conversions and checks of ids and offsets."""
 
-cimport numpy as cnp
 from cpython.long cimport PyLong_AsLongLongAndOverflow, PyLong_CheckExact
 from libc.stdint cimport INT64_MAX, int32_t, int64_t, uint8_t
 
+cimport cykernels._runtime.numpy_api as cnp
 from cykernels._inputs.arguments cimport as_array
 from cykernels._inputs.id_ranges cimport IdRange, id_range, in_range, integer, is_padding
 from cykernels._inputs.views cimport View, flat_view, typed
@@ -14,8 +14,6 @@ import numpy as np
 
 from cykernels._inputs.arguments import INT64
 from cykernels._inputs.ids import as_integer_ids, bad_id_error, place_name
-
-cnp.import_array()
 
 cdef cnp.dtype UINT64 = np.dtype(np.uint64)
 

@@ -1,10 +1,10 @@
 """A search's mask of rows, for all queries or for each."""
 
-cimport numpy as cnp
 from cpython.exc cimport PyErr_CheckSignals
 from libc.stdint cimport int64_t, uint64_t
 from libc.string cimport memset
 
+cimport cykernels._runtime.numpy_api as cnp
 from cykernels._inputs.arguments cimport as_array, leading_shape, require_broadcast
 from cykernels._inputs.id_ranges cimport read_once
 from cykernels._inputs.results cimport result_for
@@ -15,8 +15,6 @@ from cykernels._simd.api cimport Strided
 import numpy as np
 
 from cykernels._inputs.arguments import INT64
-
-cnp.import_array()
 
 cdef enum:  # How many of the mask's entries are taken at a time.
     COUNTED_SLICE = 1 << 18

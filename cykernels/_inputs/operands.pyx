@@ -1,9 +1,9 @@
 """The queries and the table of linear, search and linear_cross_entropy."""
 
-cimport numpy as cnp
 from cpython.exc cimport PyErr_CheckSignals
 from libc.stdint cimport int64_t
 
+cimport cykernels._runtime.numpy_api as cnp
 from cykernels._inputs.arguments cimport (
     as_array, computed_dtype, leading_shape, require_shape, shape_of,
 )
@@ -14,8 +14,6 @@ import numpy as np
 
 from cykernels._inputs.arguments import SLICE_SIZE
 from cykernels._inputs.vectors import as_vectors
-
-cnp.import_array()
 
 
 cdef tuple as_operands(op, x_name, queries, table_name, weight):

@@ -1,17 +1,15 @@
 """Who owns an array's memory, and so who else may change it."""
 
-cimport numpy as cnp
+cimport cykernels._runtime.numpy_api as cnp
 
 from mmap import mmap
-
-cnp.import_array()
 
 
 cdef owner_of(cnp.ndarray array):
     """The array that allocated the memory, or the first object under it that is no array."""
     owner = <object>array
-    while cnp.PyArray_Check(owner) and (base := cnp.get_array_base(owner)) is not None:
-        owner = base
+    while cnp.PyArray_Check(owner) and cnp.PyArray_BASE(owner) not in (NULL, <void *>None):
+        owner = <object>cnp.PyArray_BASE(owner)
     return owner
 
 

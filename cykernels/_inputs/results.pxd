@@ -1,4 +1,4 @@
-cimport numpy as cnp
+cimport cykernels._runtime.numpy_api as cnp
 
 
 cdef cnp.ndarray result_for(

@@ -1,9 +1,9 @@
 """Where a kernel writes, and how that reaches the caller's `out`."""
 
-cimport numpy as cnp
 from libc.stdint cimport uintptr_t
 from libc.stdlib cimport llabs
 
+cimport cykernels._runtime.numpy_api as cnp
 from cykernels._inputs.arguments cimport require_shape, shape_of
 from cykernels._inputs.devices cimport gpu_of
 from cykernels._runtime.arrays cimport empty
@@ -12,8 +12,6 @@ import numpy as np
 
 from cykernels._inputs.arguments import refuse_masked
 from cykernels._inputs.tensors import not_on_cpu_error
-
-cnp.import_array()
 
 
 cdef cnp.ndarray result_for(

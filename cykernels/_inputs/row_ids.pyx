@@ -5,10 +5,10 @@ what is then written to them, because it knows how many rows and removals it has
 """
 
 cimport cython
-cimport numpy as cnp
 from cpython.exc cimport PyErr_CheckSignals
 from libc.stdint cimport int64_t, uint64_t
 
+cimport cykernels._runtime.numpy_api as cnp
 from cykernels._inputs.arguments cimport leading_shape
 from cykernels._runtime.arrays cimport copy_as, empty
 from cykernels._simd.api cimport is_removed
@@ -16,8 +16,6 @@ from cykernels._simd.api cimport is_removed
 import numpy as np
 
 from cykernels._inputs.arguments import INT64
-
-cnp.import_array()
 
 
 @cython.final

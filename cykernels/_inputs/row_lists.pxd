@@ -1,7 +1,7 @@
 cimport cython
-cimport numpy as cnp
 from libc.stdint cimport int64_t
 
+cimport cykernels._runtime.numpy_api as cnp
 from cykernels._inputs.row_ids cimport RowIds
 
 

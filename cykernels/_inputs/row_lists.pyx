@@ -4,9 +4,9 @@
 """
 
 cimport cython
-cimport numpy as cnp
 from libc.stdint cimport int64_t
 
+cimport cykernels._runtime.numpy_api as cnp
 from cykernels._inputs.arguments cimport leading_shape, require_broadcast, shape_of
 from cykernels._inputs.id_arrays cimport as_ids, as_int64
 from cykernels._inputs.row_ids cimport RowIds
@@ -22,8 +22,6 @@ from cykernels._inputs.arguments import INT64
 from cykernels._inputs.bags import joined, ragged_bags
 from cykernels._inputs.id_arrays import first_bad_id
 from cykernels._inputs.ids import bad_id_error, place_name
-
-cnp.import_array()
 
 
 @cython.final

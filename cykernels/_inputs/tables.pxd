@@ -1,7 +1,7 @@
 cimport cython
-cimport numpy as cnp
 from libc.stdint cimport int64_t
 
+cimport cykernels._runtime.numpy_api as cnp
 from cykernels._simd.api cimport (
     CK_IN_CACHE_TABLE_BYTES, CK_OPAQUE, Format, Rows, StoredTable, has_fused_loops, traits_of,
 )

@@ -1,9 +1,9 @@
 """The one description of a table, plain or quantised, that every kernel reads."""
 
 cimport cython
-cimport numpy as cnp
 from libc.stdint cimport intptr_t
 
+cimport cykernels._runtime.numpy_api as cnp
 from cykernels._inputs.arguments cimport as_array, computed_dtype, shape_of
 from cykernels._inputs.views cimport describe_dtype
 from cykernels._simd.api cimport CK_N_FORMATS, CK_OPAQUE, Format, RowChunk, StoredTable, traits_of
@@ -13,8 +13,6 @@ import numpy as np
 from cykernels._inputs.arguments import FLOAT32, FLOAT64
 from cykernels._inputs.vectors import vector_chunks
 from cykernels._inputs.views import can_merge
-
-cnp.import_array()
 
 FORMATS = {traits_of(i).name.decode(): i for i in range(<int>CK_OPAQUE + 1, <int>CK_N_FORMATS)}
 

@@ -1,16 +1,14 @@
 """Arrays of any rank as the memoryviews of fixed rank that the kernels take."""
 
 cimport cython
-cimport numpy as cnp
 from libc.stdint cimport int64_t, uint64_t
 from libc.stdlib cimport llabs
 
+cimport cykernels._runtime.numpy_api as cnp
 from cykernels._simd.api cimport (
     CK_BF16, CK_BOOL, CK_F16, CK_F32, CK_F64, CK_I32, CK_I64, CK_I8, CK_OPAQUE, CK_U8, Dtype,
     Format,
 )
-
-cnp.import_array()
 
 cdef enum:
     SMALL_MATRIX = 64  # A tile of fewer elements costs more to set up than to compute.
@@ -41,7 +39,7 @@ cdef Format format_of(cnp.ndarray array) noexcept:
         return CK_F32
     if number == cnp.NPY_DOUBLE:
         return CK_F64
-    if number == cnp.NPY_FLOAT16:
+    if number == cnp.NPY_HALF:
         return CK_F16
     if number == cnp.NPY_BOOL:
         return CK_BOOL
@@ -50,7 +48,7 @@ cdef Format format_of(cnp.ndarray array) noexcept:
             <int>(CK_I8 if cnp.PyTypeNum_ISSIGNED(number) else CK_U8) + min(size // 2, 3)
         )
     # bfloat16 is the only user-defined dtype that the checks let an op compute with.
-    return CK_BF16 if cnp.PyTypeNum_ISUSERDEF(number) and size == 2 else CK_OPAQUE
+    return CK_BF16 if number >= cnp.NPY_USERDEF and size == 2 else CK_OPAQUE
 
 
 cdef Dtype describe_dtype(cnp.ndarray array) noexcept:

@@ -4,10 +4,10 @@
     silu(x) = x / (1 + exp(-x))
 """
 
-cimport numpy as cnp
 from cython.parallel cimport prange
 from libc.stdint cimport int64_t, uint64_t
 
+cimport cykernels._runtime.numpy_api as cnp
 from cykernels._inputs.arguments cimport as_array, as_choice, computed_dtype, shape_of
 from cykernels._inputs.results cimport deliver, result_for, unless_replaced
 from cykernels._inputs.views cimport BYTES_AS_FLOATS, DOUBLES, FLOATS, choose_types, row_views
@@ -22,8 +22,6 @@ from cykernels._shared.tiling cimport (
 from cykernels._simd.api cimport CK_GELU, CK_GELU_TANH, CK_SILU, Activation, Tile, real
 
 from cykernels._inputs.arguments import FLOAT64
-
-cnp.import_array()
 
 
 def gelu(x, approximate, out):

@@ -6,11 +6,11 @@ and their centres, and `centres` is C-ordered and of the working type.
 """
 
 cimport cython
-cimport numpy as cnp
 from cython.parallel cimport prange
 from libc.math cimport INFINITY, isnan
 from libc.stdint cimport int64_t
 
+cimport cykernels._runtime.numpy_api as cnp
 from cykernels._inputs.row_lists cimport RowLists, lists_from_array, new_lists
 from cykernels._runtime.dispatch cimport simd_for
 from cykernels._runtime.threads cimport Team, check_signals, enter_team, finish_team, start_team
@@ -29,8 +29,6 @@ from cykernels._simd.api cimport CK_MIN_WIDE_COLS, Rows, Selection, number_at, r
 import numpy as np
 
 from cykernels._shared.labels import group_by_label
-
-cnp.import_array()
 
 cdef enum:
     NARROW_BLOCK_ROWS = 256

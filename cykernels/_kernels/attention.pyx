@@ -5,11 +5,11 @@ A task takes a block of queries through its keys a block at a time, with a runni
 task. If the keys are cut into parts, each task leaves a partial result, and those are merged last.
 """
 
-cimport numpy as cnp
 from cython.parallel cimport prange
 from libc.math cimport INFINITY, NAN, exp, sqrt
 from libc.stdint cimport int64_t
 
+cimport cykernels._runtime.numpy_api as cnp
 from cykernels._inputs.arguments cimport (
     as_flag, as_logit_mask, as_scale, computed_dtype, leading_shape, needs_float64,
 )
@@ -34,8 +34,6 @@ import numpy as np
 
 from cykernels._inputs.arguments import FLOAT64
 from cykernels._inputs.bags import as_starts
-
-cnp.import_array()
 
 cdef enum:
     KEY_BLOCK = 128
@@ -80,7 +78,7 @@ def attention(queries, keys, values, offsets, any_mask, causal, scale, out):
     plan.without_keys = 0 if plan.is_causal or mask is not None else NAN
     result = result_for(op, out, shape, dtype, (query, key, value, mask), True)
     if not n_keys or not cnp.PyArray_SIZE(result):
-        cnp.PyArray_FillWithScalar(result, 0)
+        result.fill(0)
         return deliver(result, out)
     if not width:  # A column of zeros gives the same scores, and the kernel needs one.
         query = np.broadcast_to(np.float32(0), leading_shape(query) + (1,))

@@ -6,11 +6,11 @@ With p = softmax(logits), a row's label y, class weights w, and smoothing e over
     gradient = p ((1 - e) w[y] + e / C sum(w)) - e / C w - (1 - e) w[y] onehot(y)
 """
 
-cimport numpy as cnp
 from cython.parallel cimport prange
 from libc.math cimport NAN, isnan
 from libc.stdint cimport int64_t, uint64_t
 
+cimport cykernels._runtime.numpy_api as cnp
 from cykernels._inputs.arguments cimport (
     as_array, as_axis, computed_dtype, native_float, require_broadcast, require_shape, shape_of,
 )
@@ -40,8 +40,6 @@ from cykernels._inputs.arguments import FLOAT32, FLOAT64
 from cykernels._inputs.id_arrays import check_ids, report_bad_id
 from cykernels._inputs.loss_options import as_loss_options, smoothing_weights
 from cykernels._kernels.soft_cross_entropy import soft_cross_entropy
-
-cnp.import_array()
 
 cdef enum:  # A thread's buffers. The last ones hold a value for each row.
     INPUT, CLASS_WEIGHTS, LOG_P, EXPS, OUTPUT

@@ -4,10 +4,10 @@ Rows are copied as bytes, so the table may have any dtype. Those of a quantised 
 that change their dtype, are decoded.
 """
 
-cimport numpy as cnp
 from cython.parallel cimport prange, threadid
 from libc.stdint cimport int32_t, int64_t
 
+cimport cykernels._runtime.numpy_api as cnp
 from cykernels._inputs.arguments cimport movable, native_float, shape_of
 from cykernels._inputs.devices cimport for_checks, gpu_module, gpu_of, to_gpu
 from cykernels._inputs.id_arrays cimport as_ids, as_int64, flat_ids
@@ -36,8 +36,6 @@ from cykernels._inputs.arguments import FLOAT_NAMES, requested_dtype
 from cykernels._inputs.id_arrays import check_ids, report_bad_id
 from cykernels._inputs.ids import padding_row
 from cykernels._shared.transposing import column_chunks, in_c_order
-
-cnp.import_array()
 
 cdef enum:
     LOOKAHEAD = 128  # So many ids past the end of a task are read, to prefetch their rows.

@@ -1,9 +1,9 @@
 """embedding_bag: out[bag] = the sum, mean or maximum of table[id] over the bag's ids."""
 
-cimport numpy as cnp
 from cython.parallel cimport prange
 from libc.stdint cimport int32_t, int64_t
 
+cimport cykernels._runtime.numpy_api as cnp
 from cykernels._inputs.arguments cimport computed_dtype
 from cykernels._inputs.id_arrays cimport flat_ids
 from cykernels._inputs.id_ranges cimport IdRange, id_range, integer
@@ -25,8 +25,6 @@ from cykernels._inputs.arguments import FLOAT64, requested_dtype
 from cykernels._inputs.bags import MODES, as_bags, joined
 from cykernels._inputs.ids import padding_row
 from cykernels._shared.transposing import column_chunks, in_c_order
-
-cnp.import_array()
 
 
 def embedding_bag(ids, weight, offsets, mode, weights, mask, padding_idx, include_last, dtype, out):

@@ -4,7 +4,6 @@ group_ids() gives each row of the table a bag of the gradient's rows, so this is
 the gradient, with zeros in the rows between. No addition is atomic.
 """
 
-cimport numpy as cnp
 from cython.parallel cimport prange
 from libc.stdint cimport int64_t
 
@@ -34,8 +33,6 @@ from cykernels._kernels.expand_grad import sum_rows
 from cykernels._updates.accumulation import accumulate
 from cykernels._shared.axes import reduce_axes
 from cykernels._updates.grouping import group_ids
-
-cnp.import_array()
 
 cdef enum:
     NARROW_ROW_BYTES = 512  # Such rows cost less to write twice than to store one by one.

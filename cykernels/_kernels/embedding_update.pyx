@@ -3,7 +3,6 @@
 `_updates/updating.pyx` does that, unless it is quicker to accumulate the sums of all the rows.
 """
 
-cimport numpy as cnp
 from cython.parallel cimport prange
 from libc.math cimport isfinite
 from libc.stdint cimport int64_t
@@ -23,8 +22,6 @@ from cykernels._inputs.arguments import FLOAT64
 from cykernels._inputs.bags import Bags, as_bags, joined
 from cykernels._inputs.tensors import note_update
 from cykernels._updates.accumulation import accumulate
-
-cnp.import_array()
 
 cdef enum:
     BATCH_ROWS = 256  # Of accumulated sums.

@@ -1,9 +1,9 @@
 """Encodes an index's rows for the screen. `rows` lists them, or is None for all of the table's."""
 
-cimport numpy as cnp
 from cython.parallel cimport prange
 from libc.stdint cimport int64_t
 
+cimport cykernels._runtime.numpy_api as cnp
 from cykernels._inputs.results cimport result_for
 from cykernels._inputs.row_lists cimport lists_from_array
 from cykernels._runtime.threads cimport Team, check_signals, enter_team, finish_team, start_team
@@ -20,8 +20,6 @@ from cykernels._simd.api cimport (
 import numpy as np
 
 from cykernels._inputs.arguments import FLOAT64, SLICE_SIZE
-
-cnp.import_array()
 
 cdef enum:
     BLOCK_VALUES = 1 << 15

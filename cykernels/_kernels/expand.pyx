@@ -4,10 +4,10 @@ The kernel sees the source in the result's shape, with stride 0 along the stretc
 axis is the bytes of an element, so any dtype can be copied.
 """
 
-cimport numpy as cnp
 from cython.parallel cimport prange, threadid
 from libc.stdint cimport int64_t
 
+cimport cykernels._runtime.numpy_api as cnp
 from cykernels._inputs.arguments cimport (
     as_array, as_shape, as_sizes, movable, require_broadcast, shape_of,
 )
@@ -21,8 +21,6 @@ from cykernels._shared.tiles cimport TILE_BYTES, byte, ceil_div
 from cykernels._simd.api cimport Strided, streams_well
 
 import numpy as np
-
-cnp.import_array()
 
 cdef enum:
     RANK = 6  # Of the kernel's view, without the axis of an element's bytes.

@@ -1,9 +1,9 @@
 """The gradient of expand: a sum along the stretched axes."""
 
-cimport numpy as cnp
 from cython.parallel cimport prange
 from libc.stdint cimport int64_t, uint64_t
 
+cimport cykernels._runtime.numpy_api as cnp
 from cykernels._inputs.arguments cimport (
     as_array, as_sizes, computed_dtype, require_broadcast, shape_of,
 )
@@ -21,8 +21,6 @@ from cykernels._simd.api cimport real
 
 from cykernels._inputs.arguments import FLOAT64
 from cykernels._shared.axes import reduce_axes
-
-cnp.import_array()
 
 cdef enum:  # A thread's buffers.
     INPUT, SUMS, N_BUFFERS

@@ -3,12 +3,12 @@
 Elements are copied as unsigned integers of their size, so they may have any dtype.
 """
 
-cimport numpy as cnp
 from cython.parallel cimport prange
 from libc.stdint cimport int32_t, int64_t, uint16_t, uint32_t, uint64_t, uintptr_t
 from libc.stdlib cimport llabs
 from libc.string cimport memcpy
 
+cimport cykernels._runtime.numpy_api as cnp
 from cykernels._inputs.arguments cimport as_array, as_axis, movable, shape_of
 from cykernels._inputs.devices cimport for_checks, gpu_module, gpu_of, to_gpu
 from cykernels._inputs.id_arrays cimport as_ids, as_int32_or_int64
@@ -23,8 +23,6 @@ from cykernels._simd.api cimport CK_I32
 import numpy as np
 
 from cykernels._inputs.id_arrays import check_ids, report_bad_id
-
-cnp.import_array()
 
 ctypedef fused item:
     uint16_t

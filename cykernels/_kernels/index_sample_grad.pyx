@@ -3,7 +3,6 @@
 One thread sums each tile of the result, in the order of the index, so no addition is atomic.
 """
 
-cimport numpy as cnp
 from cython.parallel cimport prange
 from libc.stdint cimport int32_t, int64_t, uint64_t, uintptr_t
 
@@ -27,8 +26,6 @@ from cykernels._simd.api cimport CK_I32, Tile, real
 
 from cykernels._inputs.arguments import FLOAT64, as_size
 from cykernels._inputs.id_arrays import check_ids, report_bad_id
-
-cnp.import_array()
 
 cdef enum:
     MAX_FLOAT32_TERMS = 4096  # More picks than this could all meet in one sum, so they use float64.

@@ -1,5 +1,4 @@
-cimport numpy as cnp
-
+cimport cykernels._runtime.numpy_api as cnp
 from cykernels._inputs.row_lists cimport RowLists
 from cykernels._inputs.tables cimport Table
 

@@ -1,10 +1,10 @@
 """linear: out = x @ table.T + bias or, given ids, only those columns of it for each query."""
 
 cimport cython
-cimport numpy as cnp
 from cython.parallel cimport prange
 from libc.stdint cimport int64_t
 
+cimport cykernels._runtime.numpy_api as cnp
 from cykernels._inputs.arguments cimport as_integer, leading_shape
 from cykernels._inputs.id_arrays cimport as_ids
 from cykernels._inputs.operands cimport as_operands, converted, one_for_each_row
@@ -24,8 +24,6 @@ from cykernels._scoring.tasks cimport FEW_QUERIES, TASK_WORK, count_tasks
 from cykernels._simd.api cimport CK_F32, CK_F64, Rows, Selection, StoredTable, number_at, real
 
 import numpy as np
-
-cnp.import_array()
 
 cdef enum:
     MAX_SHORT_LIST = 64  # Longer ones gain from the deeper prefetching of the general loop.

@@ -10,7 +10,6 @@ Few classes would not repay that. Their logits are written out, for a block of t
 """
 
 cimport cython
-cimport numpy as cnp
 from cython.parallel cimport prange
 from libc.math cimport INFINITY, exp, log, log1p
 from libc.stdint cimport int64_t
@@ -33,8 +32,6 @@ from cykernels._simd.api cimport Gaps, LogSumExp, real
 import numpy as np
 
 from cykernels._inputs.loss_options import smoothing_weights
-
-cnp.import_array()
 
 cdef enum:
     MAX_FEW_CLASSES = 512

@@ -10,7 +10,6 @@ For the last three, the classes or the tokens, whichever are more, are cut into 
 only a partial sum of `x_grad`, or of `weight_grad`, and those are added in a fixed order.
 """
 
-cimport numpy as cnp
 from cython.parallel cimport prange
 from libc.math cimport sqrt
 from libc.stdint cimport int64_t, uintptr_t
@@ -32,8 +31,6 @@ import numpy as np
 from cykernels._inputs.arguments import FLOAT64
 from cykernels._kernels.expand_grad import sum_rows
 from cykernels._shared.axes import reduce_axes
-
-cnp.import_array()
 
 cdef enum:
     # The parts decide the order of the sums, so their number must not depend on the threads.

@@ -1,10 +1,10 @@
 """What the fused loss and its gradient share: the arguments, and a block of tokens' loss."""
 
 cimport cython
-cimport numpy as cnp
 from libc.math cimport NAN
 from libc.stdint cimport int64_t
 
+cimport cykernels._runtime.numpy_api as cnp
 from cykernels._inputs.arguments cimport leading_shape, require_shape
 from cykernels._inputs.id_arrays cimport as_ids
 from cykernels._inputs.operands cimport as_operands, converted, one_for_each_row
@@ -19,8 +19,6 @@ from cykernels._inputs.arguments import FLOAT64, INT64
 from cykernels._inputs.id_arrays import check_ids
 from cykernels._inputs.loss_options import as_loss_options
 from cykernels._kernels.cross_entropy import fill_quietly, hard_cross_entropy
-
-cnp.import_array()
 
 cdef enum:
     MAX_LOGITS_BYTES = 64 << 20

@@ -1,10 +1,10 @@
 """logsumexp(x) = max(x) + log1p(sum(exp(x - max(x))) - 1)"""
 
-cimport numpy as cnp
 from cython.parallel cimport prange
 from libc.math cimport INFINITY
 from libc.stdint cimport int64_t
 
+cimport cykernels._runtime.numpy_api as cnp
 from cykernels._inputs.arguments cimport as_array, as_flag, axis_bits, computed_dtype
 from cykernels._inputs.results cimport deliver, result_for
 from cykernels._inputs.views cimport BYTES_AS_FLOATS, DOUBLES, FLOATS, View, choose_types
@@ -23,8 +23,6 @@ from cykernels._simd.api cimport real
 
 from cykernels._inputs.arguments import FLOAT64
 from cykernels._shared.axes import reduce_axes
-
-cnp.import_array()
 
 cdef enum:  # A thread's buffers.
     INPUT, MAXIMA, SUMS, N_BUFFERS

@@ -1,7 +1,6 @@
 """lookup_table: embedding, with the conventions of exported Paddle models."""
 
-cimport numpy as cnp
-
+cimport cykernels._runtime.numpy_api as cnp
 from cykernels._inputs.arguments cimport as_array, leading_shape, native_float, shape_of
 from cykernels._inputs.devices cimport for_checks, gpu_module, gpu_of, to_gpu
 from cykernels._inputs.id_arrays cimport as_ids
@@ -10,8 +9,6 @@ from cykernels._kernels.embedding cimport embed
 
 from cykernels._inputs.ids import skipped_id, whole_numbers
 from cykernels._inputs.lod import LoDTensor
-
-cnp.import_array()
 
 
 def lookup_table(op, ids, weight, padding_idx, out, bint replaces_last):

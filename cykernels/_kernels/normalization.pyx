@@ -4,11 +4,11 @@
     rms_norm(x)   = x / sqrt(mean(x**2) + eps) * weight
 """
 
-cimport numpy as cnp
 from cython.parallel cimport prange
 from libc.math cimport INFINITY
 from libc.stdint cimport INT64_MAX, int64_t, uint64_t
 
+cimport cykernels._runtime.numpy_api as cnp
 from cykernels._inputs.arguments cimport (
     as_array, as_number, computed_dtype, require_axes, require_shape, shape_of,
 )
@@ -26,8 +26,6 @@ from cykernels._shared.tiling cimport (
 from cykernels._simd.api cimport Strided, Tile, real
 
 from cykernels._inputs.arguments import FLOAT64
-
-cnp.import_array()
 
 cdef enum:  # A thread's buffers. All threads use the first one's WEIGHT and BIAS.
     STAGED, WEIGHT, BIAS, N_BUFFERS

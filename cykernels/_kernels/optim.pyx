@@ -4,11 +4,11 @@ Given ids, `_updates/updating.pyx` applies the rule to their rows. Python code r
 table is touched, and so Ctrl-C cannot come between the table, the state and the count of steps.
 """
 
-cimport numpy as cnp
 from cython.parallel cimport prange
 from libc.float cimport FLT_MAX
 from libc.stdint cimport int64_t, uint64_t
 
+cimport cykernels._runtime.numpy_api as cnp
 from cykernels._inputs.arguments cimport as_array, computed_dtype, require_shape
 from cykernels._inputs.id_arrays cimport as_ids
 from cykernels._inputs.tables cimport as_matrix
@@ -26,8 +26,6 @@ import numpy as np
 
 from cykernels._inputs.bags import Bags, as_bags, joined
 from cykernels._inputs.tensors import note_update
-
-cnp.import_array()
 
 SGD, ADAGRAD, ROWWISE_ADAGRAD, ADAM = CK_SGD, CK_ADAGRAD, CK_ROWWISE_ADAGRAD, CK_ADAM
 

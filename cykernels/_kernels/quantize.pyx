@@ -1,6 +1,5 @@
 """quantize: a table's rows to a quantised format, and back."""
 
-cimport numpy as cnp
 from cpython.exc cimport PyErr_CheckSignals
 from cython.parallel cimport prange
 from libc.math cimport INFINITY, fabs, floor, isnan, log10
@@ -21,8 +20,6 @@ import numpy as np
 
 from cykernels._inputs.arguments import SLICE_SIZE
 from cykernels._inputs.tables import FORMATS
-
-cnp.import_array()
 
 
 def quantize(op, weight, format_name):

@@ -6,7 +6,6 @@ pairs that pass. They are then dealt to their queries, and each query's are sort
 A table is searched against itself above the diagonal only, and each hit counts for both its rows.
 """
 
-cimport numpy as cnp
 from cpython.exc cimport PyErr_CheckSignals
 from cython.parallel cimport prange
 from libc.stdint cimport INT64_MAX, int64_t
@@ -27,8 +26,6 @@ from cykernels._simd.api cimport real
 import math
 
 from cykernels._inputs.arguments import FLOAT64, INT64, as_size
-
-cnp.import_array()
 
 cdef enum:
     MAX_SORTED_HITS = 1 << 21  # Between two looks for Ctrl-C, unless one query has more.

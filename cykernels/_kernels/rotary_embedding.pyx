@@ -6,11 +6,11 @@ A position's sines take longer than the rotation of a row. So a thread keeps tho
 block, and the tasks are ordered so that the heads of the same tokens follow each other.
 """
 
-cimport numpy as cnp
 from cython.parallel cimport prange
 from libc.math cimport INFINITY, isfinite
 from libc.stdint cimport INT64_MAX, int64_t, uint64_t
 
+cimport cykernels._runtime.numpy_api as cnp
 from cykernels._inputs.arguments cimport (
     as_array, as_flag, as_number, computed_dtype, leading_shape, require_axes, require_broadcast,
     shape_of,
@@ -33,8 +33,6 @@ from functools import lru_cache
 import numpy as np
 
 from cykernels._inputs.arguments import FLOAT64
-
-cnp.import_array()
 
 cdef enum:  # A thread's buffers. FOUND says which positions ROTATIONS is for.
     STAGED, POSITIONS, ROTATIONS, FOUND, N_BUFFERS

@@ -6,12 +6,12 @@
 No row is sorted. top_k lists its tokens in one pass, and top_p finds its cut by bisection.
 """
 
-cimport numpy as cnp
 from cython.parallel cimport prange
 from libc.math cimport INFINITY, isfinite
 from libc.stdint cimport int64_t, uint64_t
 from libc.string cimport memcpy
 
+cimport cykernels._runtime.numpy_api as cnp
 from cykernels._inputs.arguments cimport (
     as_array, as_logit_mask, computed_dtype, leading_shape, shape_of,
 )
@@ -32,8 +32,6 @@ from cykernels._simd.api cimport (
 from cykernels._inputs.arguments import FLOAT64, INT64
 from cykernels._inputs.ids import place_name
 from cykernels._inputs.sampling_options import as_generator, as_sampling_options
-
-cnp.import_array()
 
 cdef enum:
     SHORT_ROW = 64  # Up to this length, each row has a lane of the CPU's vectors.

@@ -4,11 +4,11 @@ The engine scores the rows by the metric, behind the screen where that pays, and
 best. A table against itself is searched in symmetric rounds for as long as those gain.
 """
 
-cimport numpy as cnp
 from cython.parallel cimport prange
 from libc.math cimport INFINITY
 from libc.stdint cimport int64_t
 
+cimport cykernels._runtime.numpy_api as cnp
 from cykernels._inputs.arguments cimport as_integer
 from cykernels._inputs.results cimport result_for
 from cykernels._inputs.views cimport View, matrix_view, typed
@@ -27,8 +27,6 @@ from cykernels._scoring.k_best cimport KBest
 from cykernels._simd.api cimport real
 
 from cykernels._inputs.arguments import FLOAT64, INT64
-
-cnp.import_array()
 
 cdef enum:
     RESULT_WORK = 150  # The nanoseconds that each of a query's k results costs in each part.

@@ -1,5 +1,4 @@
-cimport numpy as cnp
-
+cimport cykernels._runtime.numpy_api as cnp
 from cykernels._scoring.searches cimport Search
 
 

@@ -4,10 +4,10 @@ The caller's filters are applied afterwards, to a few more rows than it asked fo
 lets the measured recall vouch for them. A query that is then left short is not answered here.
 """
 
-cimport numpy as cnp
 from cython.parallel cimport prange
 from libc.stdint cimport int64_t
 
+cimport cykernels._runtime.numpy_api as cnp
 from cykernels._runtime.threads cimport Team, finish_team, start_team
 from cykernels._scoring.engine cimport Engine, new_engine
 from cykernels._scoring.filters cimport Filters
@@ -22,8 +22,6 @@ from cykernels._shared.tiles cimport ceil_div, set_real
 from cykernels._simd.api cimport Filter, Rows, is_allowed
 
 import numpy as np
-
-cnp.import_array()
 
 cdef enum:  # Queries are taken in batches, whose codes and best rows should stay in the cache.
     MAX_BATCH_QUERIES = 2048

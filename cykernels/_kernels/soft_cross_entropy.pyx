@@ -10,11 +10,11 @@ Products with subnormals are very slow, so those in q are summed apart, times a 
 the gradient's last term they count as 0, as a subnormal p does in its first.
 """
 
-cimport numpy as cnp
 from cython.parallel cimport prange
 from libc.math cimport NAN, isnan
 from libc.stdint cimport int64_t, uint64_t
 
+cimport cykernels._runtime.numpy_api as cnp
 from cykernels._inputs.views cimport (
     BYTES_AS_FLOATS, DOUBLES, FLOATS, choose_types, row_views, typed,
 )
@@ -33,8 +33,6 @@ from cykernels._simd.api cimport CK_MAGNIFICATION, Tile, real
 import numpy as np
 
 from cykernels._inputs.arguments import FLOAT32, FLOAT64
-
-cnp.import_array()
 
 cdef enum:  # A thread's buffers. The last ones hold a value for each row.
     INPUT, TARGETS, SUBNORMALS, LOG_P, EXPS, OUTPUT

@@ -9,11 +9,11 @@ while it is in L1, and is later weighted by exp(its maximum - the row's). Betwee
 those steps, a block's state is in totals[slot] and `kept`.
 """
 
-cimport numpy as cnp
 from cython.parallel cimport prange
 from libc.math cimport INFINITY, NAN
 from libc.stdint cimport int64_t, uint64_t
 
+cimport cykernels._runtime.numpy_api as cnp
 from cykernels._inputs.arguments cimport (
     as_array, as_flag, as_logit_mask, as_number, as_scale, axis_bits, computed_dtype, needs_float64,
     shape_of,
@@ -41,8 +41,6 @@ import numpy as np
 from cykernels._inputs.arguments import FLOAT64, requested_dtype
 from cykernels._inputs.views import can_merge
 from cykernels._shared.axes import with_axes_last
-
-cnp.import_array()
 
 cdef enum:
     MAX_KEPT_BYTES = 2 << 20  # Longer rows compute exp twice, instead of keeping it.

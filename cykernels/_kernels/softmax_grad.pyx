@@ -4,10 +4,10 @@
     log_softmax:  scale * (grad - exp(y) * sum(grad))
 """
 
-cimport numpy as cnp
 from cython.parallel cimport prange
 from libc.stdint cimport int64_t, uint64_t
 
+cimport cykernels._runtime.numpy_api as cnp
 from cykernels._inputs.arguments cimport (
     as_array, as_scale, axis_bits, computed_dtype, needs_float64, require_shape, shape_of,
 )
@@ -28,8 +28,6 @@ from functools import partial
 from cykernels._inputs.arguments import FLOAT64
 from cykernels._inputs.views import can_merge
 from cykernels._shared.axes import with_axes_last
-
-cnp.import_array()
 
 cdef enum:  # A thread's buffers.
     Y, GRAD, OUTPUT, SUMS, N_BUFFERS

@@ -7,13 +7,13 @@ finds the maxima, and only k segments are read again, whatever the order of the 
 Contenders go to a list of bounded length, which is cut back to the k largest whenever it fills.
 """
 
-cimport numpy as cnp
 from cython.parallel cimport prange
 from libc.math cimport sqrt
 from libc.stdint cimport INT32_MAX, INT32_MIN, INT64_MAX, INT64_MIN, int32_t, int64_t, uint64_t
 from libc.stdlib cimport llabs
 from libc.string cimport memcpy
 
+cimport cykernels._runtime.numpy_api as cnp
 from cykernels._inputs.arguments cimport (
     as_array, as_axis, as_flag, as_integer, native_float, shape_with,
 )
@@ -35,8 +35,6 @@ from cykernels._simd.api cimport (
 )
 
 from cykernels._inputs.arguments import FLOAT_NAMES, INT64
-
-cnp.import_array()
 
 cdef enum:
     SLACK = 16  # The vector layer may write a vector past the last key.

@@ -1,15 +1,13 @@
 """Arrays in cached memory. NumPy's allocator hook (NEP 49) leaves them owning their data."""
 
-cimport numpy as cnp
 from cpython.pycapsule cimport PyCapsule_New
 from cpython.ref cimport Py_INCREF
 from libc.string cimport memcpy, memset, strcpy
 
+cimport cykernels._runtime.numpy_api as cnp
 from cykernels._runtime.buffers cimport MIN_CACHED_BYTES, allocate, deallocate, size_of
 
 from cykernels._runtime.errors import no_room
-
-cnp.import_array()
 
 
 cdef extern from "numpy/arrayobject.h":
@@ -24,8 +22,11 @@ cdef extern from "numpy/arrayobject.h":
         unsigned char version
         PyDataMemAllocator allocator
 
+    int PyArray_ImportNumPyAPI() except -1
     object PyDataMem_SetHandler(object handler)
     object PyArray_Empty(int ndim, cnp.npy_intp *shape, cnp.dtype dtype, int fortran)
+
+PyArray_ImportNumPyAPI()
 
 
 cdef void *numpy_malloc(void *_context, size_t size) noexcept nogil:

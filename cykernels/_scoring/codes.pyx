@@ -1,11 +1,11 @@
 """The screen's 8-bit codes of a table's rows. An index keeps them, and a search makes its own."""
 
 cimport cython
-cimport numpy as cnp
 from libc.math cimport isfinite, sqrt
 from libc.stdint cimport int64_t
 from libc.string cimport memset
 
+cimport cykernels._runtime.numpy_api as cnp
 from cykernels._inputs.tables cimport describe_chunks
 from cykernels._runtime.arrays cimport empty
 from cykernels._runtime.dispatch cimport screen_kernel
@@ -18,8 +18,6 @@ from cykernels._simd.api cimport (
 )
 
 from cykernels._inputs.arguments import FLOAT32, FLOAT64
-
-cnp.import_array()
 
 cdef enum:
     MIN_COLS = 16  # In narrower rows, the bounds would take longer than the products.

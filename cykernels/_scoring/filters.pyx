@@ -5,9 +5,9 @@ only the few whose scores are good enough are tested. Which way the caller wrote
 """
 
 cimport cython
-cimport numpy as cnp
 from libc.stdint cimport int64_t
 
+cimport cykernels._runtime.numpy_api as cnp
 from cykernels._inputs.masks cimport as_mask, lists_from_mask, mask_from_lists, mask_offsets
 from cykernels._inputs.row_ids cimport RowIds
 from cykernels._inputs.row_lists cimport RowLists, as_row_lists
@@ -17,8 +17,6 @@ from cykernels._scoring.products cimport product_time
 from cykernels._scoring.sources cimport listed_row_time, run_row_time
 from cykernels._shared.list_sorting cimport sort_lists
 from cykernels._simd.api cimport Filter
-
-cnp.import_array()
 
 
 cdef Filters as_filters(

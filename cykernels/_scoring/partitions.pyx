@@ -5,10 +5,10 @@ The nearest holds many of its best rows, so that few of the later rows survive t
 """
 
 cimport cython
-cimport numpy as cnp
 from libc.stdint cimport int64_t
 from libc.string cimport memset
 
+cimport cykernels._runtime.numpy_api as cnp
 from cykernels._inputs.row_lists cimport new_lists
 from cykernels._inputs.tables cimport Table
 from cykernels._runtime.workspace cimport Workspace, new_workspace
@@ -18,8 +18,6 @@ from cykernels._scoring.tasks cimport Split, Task, Tasks
 from cykernels._simd.api cimport Format, Selection
 
 import numpy as np
-
-cnp.import_array()
 
 
 @cython.final

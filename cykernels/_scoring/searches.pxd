@@ -1,6 +1,6 @@
 cimport cython
-cimport numpy as cnp
 
+cimport cykernels._runtime.numpy_api as cnp
 from cykernels._inputs.row_ids cimport RowIds
 from cykernels._inputs.tables cimport Table
 from cykernels._inputs.views cimport View

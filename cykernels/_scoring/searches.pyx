@@ -1,10 +1,10 @@
 """Turns the arguments that search and range_search share into pieces for the engine."""
 
 cimport cython
-cimport numpy as cnp
 from cpython.exc cimport PyErr_CheckSignals
 from libc.stdint cimport int64_t
 
+cimport cykernels._runtime.numpy_api as cnp
 from cykernels._inputs.arguments cimport as_number, leading_shape
 from cykernels._inputs.operands cimport as_operands, converted
 from cykernels._inputs.results cimport result_for
@@ -26,8 +26,6 @@ import math
 import numpy as np
 
 from cykernels._inputs.arguments import FLOAT32, FLOAT64
-
-cnp.import_array()
 
 
 cdef Rows rows_of(cnp.ndarray matrix) noexcept:

@@ -1,6 +1,6 @@
-cimport numpy as cnp
 from libc.stdint cimport int64_t
 
+cimport cykernels._runtime.numpy_api as cnp
 from cykernels._inputs.row_lists cimport RowLists
 from cykernels._simd.api cimport CK_QUERY_GROUP, Selection
 

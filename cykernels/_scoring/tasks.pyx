@@ -1,13 +1,10 @@
 """A task is any subset of the queries against any run of the source's rows."""
 
-cimport numpy as cnp
 from libc.stdint cimport int64_t
 
 from cykernels._inputs.row_lists cimport RowLists
 from cykernels._shared.tiles cimport ceil_div, round_up
 from cykernels._simd.api cimport CK_MAX_PANEL_ROWS, CK_QUERY_GROUP, Selection
-
-cnp.import_array()
 
 
 cdef class Tasks:

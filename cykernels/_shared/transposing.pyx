@@ -4,11 +4,11 @@ Each id then costs a cache miss for every column. Where there are many ids, it i
 the table to C order, a chunk of columns at a time.
 """
 
-cimport numpy as cnp
 from cython.parallel cimport prange
 from libc.stdint cimport int64_t, uint64_t
 from libc.stdlib cimport llabs
 
+cimport cykernels._runtime.numpy_api as cnp
 from cykernels._inputs.arguments cimport shape_of
 from cykernels._inputs.tables cimport Table, describe, is_quantized
 from cykernels._inputs.views cimport row_views
@@ -17,8 +17,6 @@ from cykernels._runtime.dispatch cimport copy
 from cykernels._runtime.threads cimport Team, copy_time, finish_team, start_team
 from cykernels._shared.tiles cimport TILE_BYTES, byte, dtype_of
 from cykernels._shared.tiling cimport Tiling, address, cut_tiles, locate, n_bytes
-
-cnp.import_array()
 
 cdef enum:
     CHUNK_BYTES = 2 << 20

@@ -3,10 +3,10 @@
 For such a table and many ids, grouping them would cost more than the sums.
 """
 
-cimport numpy as cnp
 from cython.parallel cimport prange
 from libc.stdint cimport int32_t, int64_t
 
+cimport cykernels._runtime.numpy_api as cnp
 from cykernels._inputs.arguments cimport computed_dtype
 from cykernels._inputs.id_arrays cimport flat_ids
 from cykernels._inputs.id_ranges cimport (
@@ -22,8 +22,6 @@ from cykernels._simd.api cimport CK_I32, Tile, real
 
 from cykernels._inputs.arguments import FLOAT64
 from cykernels._inputs.ids import padding_row
-
-cnp.import_array()
 
 cdef enum:
     GROUPING_COST = 10  # Of one id, in float64 additions. Measured on widths of 1 to 16.

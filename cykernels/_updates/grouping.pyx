@@ -1,10 +1,10 @@
 """Groups a lookup's ids by the table's row, which turns a scatter-add into sums of bags."""
 
-cimport numpy as cnp
 from libc.math cimport sqrt
 from libc.stdint cimport int32_t, int64_t
 from libc.string cimport memset
 
+cimport cykernels._runtime.numpy_api as cnp
 from cykernels._inputs.id_arrays cimport flat_ids
 from cykernels._inputs.id_ranges cimport (
     IdRange, id_range, in_range, integer, is_counted, is_padding, read_once,
@@ -17,8 +17,6 @@ import numpy as np
 
 from cykernels._inputs.arguments import FLOAT64, INT64
 from cykernels._inputs.ids import padding_row
-
-cnp.import_array()
 
 cdef enum:
     MAX_ROWS_PER_ID = 2  # Up to here, a counter for each row of the table costs less than a sort.

@@ -6,17 +6,15 @@ signal handler saves a checkpoint.
 """
 
 cimport cython
-cimport numpy as cnp
 from cpython.pythread cimport PyThread_get_thread_ident
 from libc.stdint cimport UINTPTR_MAX, uintptr_t
 
+cimport cykernels._runtime.numpy_api as cnp
 from cykernels._inputs.owners cimport is_on_heap
 from cykernels._runtime.system cimport at_fork, init_mutex, lock, unlock
 
 import os
 import threading
-
-cnp.import_array()
 
 cdef list queue = []  # The locks that are held or waited for.
 cdef unsigned long n_forks = 0  # Between the first process and this one.

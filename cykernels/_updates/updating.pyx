@@ -4,7 +4,6 @@ It groups the ids, sums each row's gradients, and applies a rule to the row. So 
 changes a row. The table is written in one call, which nothing interrupts: all of it, or nothing.
 """
 
-cimport numpy as cnp
 from cython.parallel cimport prange
 from libc.stdint cimport int64_t
 
@@ -33,8 +32,6 @@ from cykernels._inputs.gradients import as_row_gradients
 from cykernels._inputs.tables import QuantizedRows
 from cykernels._inputs.tensors import is_tensor, note_update
 from cykernels._updates.grouping import group_ids
-
-cnp.import_array()
 
 
 cpdef as_updatable(op, weight, bint any_rank):

@@ -13,15 +13,19 @@ INLINE void decode_quantized(ck_format format, void decode(const char *, const c
                              float *dst) {
     const int64_t step = table->col_stride, size = CK_TRAITS[format].trailer_bytes;
     const char *trailer = row + bytes_of(format, table->n_cols) * step;
-    if (step == 1) return decode(row + bytes_of(format, col), trailer, count, dst);
     char blocks[STAGING_BYTES], own_trailer[CACHE_LINE];
-    for (int64_t i = 0; i < size; i++) own_trailer[i] = trailer[i * step];
-    const int64_t most = STAGING_BYTES / CK_TRAITS[format].block_bytes * CK_TRAITS[format].block_values;
+    int64_t most = count;
+    if (step != 1) {
+        for (int64_t i = 0; i < size; i++) own_trailer[i] = trailer[i * step];
+        trailer = own_trailer;
+        most = STAGING_BYTES / CK_TRAITS[format].block_bytes * CK_TRAITS[format].block_values;
+    }
     for (int64_t done = 0, n; done < count; done += n) {
         const char *src = row + bytes_of(format, col + done) * step;
         n = least(count - done, most);
-        for (int64_t i = 0; i < bytes_of(format, n); i++) blocks[i] = src[i * step];
-        decode(blocks, own_trailer, n, dst + done);
+        if (step != 1)
+            for (int64_t i = 0; i < bytes_of(format, n); i++) blocks[i] = src[i * step];
+        decode(step == 1 ? src : blocks, trailer, n, dst + done);
     }
 }
 #endif

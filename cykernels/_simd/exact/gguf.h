@@ -26,14 +26,19 @@ INLINE void sum_decoded(ck_term term, ck_format format, void decode_block(const 
             rows[r] = row_at(&table, row), ahead[r] = (uintptr_t)rows[r] + bytes_ahead;
             if (table.addresses && !table.in_cache) ahead[r] = (uintptr_t)table.addresses[row + LISTED_ROWS_AHEAD];
         }
-        for (int64_t col = 0, at = 0; col < table.n_cols; col += n_values, at += n_bytes)
-            UNROLLED for (int r = 0; r < 4; r++) {
-                float values[CK_MAX_BLOCK_VALUES];
-                UNROLLED for (int i = 0; i < n_bytes; i += CACHE_LINE) prefetch(NULL, ahead[r] + at + i);
-                decode_block((const uint8_t *)rows[r] + at, values);
-                UNROLLED for (int i = 0; i < n_values; i += LANES)
-                    lanes[r] = add_term(term, load(query + col + i), load(values + i), lanes[r]);
-            }
+#define ADD_BLOCK(r)                                                                          \
+    {                                                                                         \
+        float values[CK_MAX_BLOCK_VALUES];                                                    \
+        UNROLLED for (int i = 0; i < n_bytes; i += CACHE_LINE) prefetch(NULL, ahead[r] + at + i); \
+        decode_block((const uint8_t *)rows[r] + at, values);                                  \
+        UNROLLED for (int i = 0; i < n_values; i += LANES)                                    \
+            lanes[r] = add_term(term, load(query + col + i), load(values + i), lanes[r]);     \
+    }
+        for (int64_t col = 0, at = 0; col < table.n_cols; col += n_values, at += n_bytes) {
+            /* Four copies of a large block's code would only lengthen the build. */
+            if (n_values == CK_MAX_BLOCK_VALUES) _Pragma("GCC unroll 1") for (int r = 0; r < 4; r++) ADD_BLOCK(r)
+            else UNROLLED for (int r = 0; r < 4; r++) ADD_BLOCK(r)
+        }
         float totals[4];
         four_horizontal_sums(lanes, totals);
         UNROLLED for (int r = 0; r < 4; r++)

@@ -4,7 +4,7 @@
 #include "../vec/vec.h"
 #include "gguf.h"
 
-INLINE void q4_0_decode_block(const uint8_t *block, float *values) {
+INLINE_UNLESS_GENERIC void q4_0_decode_block(const uint8_t *block, float *values) {
     const vec scale = splat_half(block);
     UNROLLED for (int i = 0; i < 16; i += LANES) {
         const ivec bytes = load_u8(block + 2 + i);

@@ -5,7 +5,7 @@
 #include "gguf.h"
 #include "rowwise.h"
 
-INLINE void q4_1_decode_block(const uint8_t *block, float *values) {
+INLINE_UNLESS_GENERIC void q4_1_decode_block(const uint8_t *block, float *values) {
     const vec scale = splat_half(block), bias = splat_half(block + 2);
     UNROLLED for (int i = 0; i < 16; i += LANES) {
         const ivec bytes = load_u8(block + 4 + i);

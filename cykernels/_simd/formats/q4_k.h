@@ -60,7 +60,7 @@ INLINE sub_block unpack_k_sub_block(const char *const rows[LANES], int64_t at, i
     return s;
 }
 
-INLINE void q4_k_decode_block(const uint8_t *block, float *values) {
+INLINE_UNLESS_GENERIC void q4_k_decode_block(const uint8_t *block, float *values) {
     decode_k_block(block, NULL, block + 16, values);
 }
 

@@ -22,7 +22,7 @@ INLINE void pack_five_bits(const uint8_t *codes, uint8_t *bytes) {
 /* The lowest four bits become the fifth bits of four bytes. */
 INLINE uvec spread_fifth_bits(uvec bits) { return (bits & 15) * 0x02040810 & EACH_BYTE(16); }
 
-INLINE void q5_0_decode_block(const uint8_t *block, float *values) {
+INLINE_UNLESS_GENERIC void q5_0_decode_block(const uint8_t *block, float *values) {
     const vec scale = splat_half(block);
     UNROLLED for (int i = 0; i < 32; i += LANES)
         store(values + i, to_floats(load_five_bits(block + 2, i) - 16) * scale);

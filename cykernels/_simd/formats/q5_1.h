@@ -6,7 +6,7 @@
 #include "q5_0.h"
 #include "rowwise.h"
 
-INLINE void q5_1_decode_block(const uint8_t *block, float *values) {
+INLINE_UNLESS_GENERIC void q5_1_decode_block(const uint8_t *block, float *values) {
     const vec scale = splat_half(block), bias = splat_half(block + 2);
     UNROLLED for (int i = 0; i < 32; i += LANES)
         store(values + i, mul_add(to_floats(load_five_bits(block + 4, i)), scale, bias));

@@ -6,7 +6,7 @@
 #include "k_encoding.h"
 #include "q4_k.h"
 
-INLINE void q5_k_decode_block(const uint8_t *block, float *values) {
+INLINE_UNLESS_GENERIC void q5_k_decode_block(const uint8_t *block, float *values) {
     decode_k_block(block, block + 16, block + 48, values);
 }
 

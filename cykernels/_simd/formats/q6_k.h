@@ -11,7 +11,7 @@
 
 enum { Q6_K_PAIRS = 128, Q6_K_SCALES = 192, Q6_K_FACTOR = 208 };
 
-INLINE void q6_k_decode_block(const uint8_t *block, float *values) {
+INLINE_UNLESS_GENERIC void q6_k_decode_block(const uint8_t *block, float *values) {
     const vec factor = splat_half(block + Q6_K_FACTOR);
     for (int half = 0; half < 2; half++)
         UNROLLED for (int j = 0; j < 8; j++) {

@@ -4,7 +4,7 @@
 #include "../vec/vec.h"
 #include "gguf.h"
 
-INLINE void q8_0_decode_block(const uint8_t *block, float *values) {
+INLINE_UNLESS_GENERIC void q8_0_decode_block(const uint8_t *block, float *values) {
     const vec scale = splat_half(block);
     UNROLLED for (int i = 0; i < 32; i += LANES)
         store(values + i, to_floats((load_u8(block + 2 + i) ^ 128) - 128) * scale);

@@ -23,7 +23,7 @@ INLINE ivec load_u16(const void *p) {
     return (ivec){halves[0], halves[1], halves[2], halves[3]};
 }
 
-NOINLINE __attribute__((unused)) vec load_f16(const void *p) {
+INLINE_UNLESS_GENERIC vec load_f16(const void *p) {
     ivec v = load_u16(p);
     return (vec){from_f16(v[0]), from_f16(v[1]), from_f16(v[2]), from_f16(v[3])};
 }
@@ -33,7 +33,7 @@ INLINE void store_u16(void *p, ivec v) {
     memcpy(p, halves, sizeof halves);
 }
 
-INLINE void store_f16(void *p, vec v) {
+INLINE_UNLESS_GENERIC void store_f16(void *p, vec v) {
     store_u16(p, (ivec){to_f16(v[0]), to_f16(v[1]), to_f16(v[2]), to_f16(v[3])});
 }
 #endif

@@ -15,7 +15,7 @@ INLINE vec add_where(mask m, vec a, vec b) { return a + (vec)(m & (ivec)b); }
 #define before_scaling(x, lowest) maximum(lowest, x)
 #define scale_above(x, lowest, p, n, biased) ((p) * (vec)((uvec)(biased) << MANTISSA_BITS))
 
-INLINE vec load_bytes(const void *p, int64_t bytes) {
+INLINE_UNLESS_GENERIC vec load_bytes(const void *p, int64_t bytes) {
     vec v = {0};
     copy_short(&v, p, bytes);
     return v;

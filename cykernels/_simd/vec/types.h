@@ -18,6 +18,13 @@
 #define IS_KNOWN(n) __builtin_constant_p(n)
 #endif
 #define NOINLINE static __attribute__((noinline))
+/* For bulky steps outside the hottest loops. Few CPUs need the generic target, where inlining these
+ * would gain little and lengthen the build. */
+#ifdef CK_TARGET_generic
+#define INLINE_UNLESS_GENERIC NOINLINE __attribute__((unused))
+#else
+#define INLINE_UNLESS_GENERIC INLINE
+#endif
 #define JOIN_EXPANDED(a, b) a##b
 #define JOIN(a, b) JOIN_EXPANDED(a, b)
 #define CACHE_LINE 64
@@ -116,7 +123,7 @@ INLINE int64_t rows_ahead(int64_t row_bytes) {
 INLINE int64_t read_once(const int64_t *id) { return *(const volatile int64_t *)id; }
 
 /* For fewer than VEC_BYTES bytes. */
-INLINE void copy_short(void *dst, const void *src, int64_t bytes) {
+INLINE_UNLESS_GENERIC void copy_short(void *dst, const void *src, int64_t bytes) {
     /* Two moves of one size, which overlap in the middle. GCC would merge the exits of a loop
      * over the sizes, into a slow move of any size. */
 #define TWO_MOVES(size)                                                                 \
