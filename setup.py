@@ -59,6 +59,8 @@ LOOPS_IN_CYTHON += ("assignment", "cluster_sums", "masks", "sources")
 LARGE_FRAMES = ("softmax", "cross_entropy", "soft_cross_entropy")
 # GCC for x86 otherwise clears each memoryview with `rep stos`, which slows small calls by 7%.
 PLAIN_STORES = ["-mstringop-strategy=libcall"]
+# Otherwise GCC spends a twentieth of its time noting where each macro was expanded.
+UNTRACKED_MACROS = ["-ftrack-macro-expansion=0"]
 
 DIRECTIVES = {
     "language_level": 3,
@@ -69,6 +71,7 @@ DIRECTIVES = {
     "cdivision": True,
     "auto_pickle": False,
     "binding": False,
+    "emit_code_comments": CHECKED,  # They are half of the generated C.
     "freethreading_compatible": True,
 }
 
@@ -120,6 +123,8 @@ class BuildExtensions(build_ext):
             raise PlatformError(NEEDS_CLANG)
         compile_openmp, link_openmp = self.openmp_flags()
         plain_stores = PLAIN_STORES if self.can_build("int probe;", PLAIN_STORES) else []
+        if self.can_build("int probe;", UNTRACKED_MACROS):
+            self.compiler.compiler_so += UNTRACKED_MACROS
         avx2 = simd_targets(self.machines()).get("avx2")
         has_avx_vnni = avx2 is not None and self.can_build(AVX_VNNI_PROBE, avx2)
         with ThreadPoolExecutor(os.cpu_count()) as pool:  # Cython alone leaves cores idle.
