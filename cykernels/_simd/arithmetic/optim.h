@@ -104,7 +104,7 @@ INLINE void prefetch_row(const void *data, int64_t offset, int64_t n_bytes) {
     prefetch(data, offset + n_bytes - 1);
 }
 
-INLINE void step_rows(ck_rule_kind kind, ck_format format, const ck_rule rule, const ck_tile grads,
+INLINE_UNLESS_GENERIC void step_rows(ck_rule_kind kind, ck_format format, const ck_rule rule, const ck_tile grads,
                       const ck_selection rows, const ck_rows table) {
     const int64_t width = grads.n_cols, row_bytes = bytes_of(format, width);
     const int64_t state_bytes = REAL_BYTES * (kind == CK_ROWWISE_ADAGRAD ? 1 : width);
@@ -129,7 +129,7 @@ INLINE void step_rows(ck_rule_kind kind, ck_format format, const ck_rule rule, c
 
 /* Rows that fill less than a vector are gathered into runs. A masked load would also wait for the
  * cache line under its idle lanes. */
-INLINE void step_narrow_rows(ck_rule_kind kind, const ck_rule *rule, const ck_tile grads,
+INLINE_UNLESS_GENERIC void step_narrow_rows(ck_rule_kind kind, const ck_rule *rule, const ck_tile grads,
                              const int64_t *rows, const ck_rows table) {
     enum { MAX_GATHERED = 16 * LANES };
     const int64_t row_bytes = grads.n_cols * REAL_BYTES, n_arrays = kind == CK_ADAM ? 3 : kind == CK_ADAGRAD ? 2 : 1;

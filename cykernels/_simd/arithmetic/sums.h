@@ -46,7 +46,7 @@ INLINE vec with_ties(vec sum, vec ties) { return sum + maximum(splat(0), ties - 
 
 /* What lane_sums() gives for GROUP short rows from `first` on or, if `by_columns`, for as many
  * vectors of short columns. Interleaved, their steps need not wait for each other. */
-INLINE void interleaved_sums(term_kind term, int by_columns, const matrix a, const matrix b,
+INLINE_UNLESS_GENERIC void interleaved_sums(term_kind term, int by_columns, const matrix a, const matrix b,
                              int64_t first, const real *maxima, ck_strided ahead, vec *sums,
                              vec *ties) {
     cursor c;

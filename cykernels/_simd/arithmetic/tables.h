@@ -30,7 +30,7 @@ INLINE void decode_quantized(ck_format format, void decode(const char *, const c
 }
 #endif
 
-INLINE int decode_each(ck_format format, const ck_table table, const int64_t *ids,
+INLINE_UNLESS_GENERIC int decode_each(ck_format format, const ck_table table, const int64_t *ids,
                        const int64_t *padding, int64_t col, const ck_tile dst) {
     const int64_t size = table.dtype.itemsize;
     const int64_t row_bytes = is_quantized(format)

@@ -21,7 +21,7 @@ INLINE int q4_0_encode_block(const float *values, uint8_t *block) {
     return write_half(block, scale);
 }
 
-INLINE sub_block q4_0_unpack(const char *const rows[LANES], int64_t at, int step) {
+INLINE_UNLESS_GENERIC sub_block q4_0_unpack(const char *const rows[LANES], int64_t at, int step) {
     sub_block s = {.scale = gather_halves(rows, at)};
     load_32_nibbles(rows, at + 2, s.codes);
     return s;

@@ -24,7 +24,7 @@ INLINE int q4_1_encode_block(const float *values, uint8_t *block) {
     return write_half(block, scale) | write_half(block + 2, low);
 }
 
-INLINE sub_block q4_1_unpack(const char *const rows[LANES], int64_t at, int step) {
+INLINE_UNLESS_GENERIC sub_block q4_1_unpack(const char *const rows[LANES], int64_t at, int step) {
     uvec header[4];
     load_words(rows, at, header);
     sub_block s = {.scale = widen_halves(header[0] & 0xffff), .bias = widen_halves(header[0] >> 16)};

@@ -69,6 +69,6 @@ INLINE int q4_k_encode_block(const float *values, uint8_t *block) {
     return encode_k_block(values, CK_Q4_K, block, block + 16, &fit);
 }
 
-INLINE sub_block q4_k_unpack(const char *const rows[LANES], int64_t at, int step) {
+INLINE_UNLESS_GENERIC sub_block q4_k_unpack(const char *const rows[LANES], int64_t at, int step) {
     return unpack_k_sub_block(rows, at, at + 16, step);
 }

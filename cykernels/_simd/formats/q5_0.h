@@ -36,7 +36,7 @@ INLINE int q5_0_encode_block(const float *values, uint8_t *block) {
     return write_half(block, scale);
 }
 
-INLINE sub_block q5_0_unpack(const char *const rows[LANES], int64_t at, int step) {
+INLINE_UNLESS_GENERIC sub_block q5_0_unpack(const char *const rows[LANES], int64_t at, int step) {
     uvec header[4];
     load_words(rows, at, header);
     sub_block s = {.scale = widen_halves(header[0] & 0xffff)};

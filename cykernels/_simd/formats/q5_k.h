@@ -19,7 +19,7 @@ INLINE int q5_k_encode_block(const float *values, uint8_t *block) {
     return refused;
 }
 
-INLINE sub_block q5_k_unpack(const char *const rows[LANES], int64_t at, int step) {
+INLINE_UNLESS_GENERIC sub_block q5_k_unpack(const char *const rows[LANES], int64_t at, int step) {
     sub_block s = unpack_k_sub_block(rows, at, at + 48, step);
     uvec fifth_bits[8];
     load_words(rows, at + 16, fifth_bits), load_words(rows, at + 32, fifth_bits + 4);

@@ -41,7 +41,7 @@ INLINE int q6_k_encode_block(const float *values, uint8_t *block) {
     return write_half(block + Q6_K_FACTOR, fit.scale_factor);
 }
 
-INLINE sub_block q6_k_unpack(const char *const rows[LANES], int64_t at, int step) {
+INLINE_UNLESS_GENERIC sub_block q6_k_unpack(const char *const rows[LANES], int64_t at, int step) {
     const int j = sub_block_at(CK_Q6_K, step), half = j / 8, pair = j % 8 / 2, byte = j % 2 * 16;
     sub_block s;
     uvec last[4], scales[4], pairs[4];

@@ -19,7 +19,7 @@ INLINE int q8_0_encode_block(const float *restrict values, uint8_t *restrict blo
     return write_half(block, scale);
 }
 
-INLINE sub_block q8_0_unpack(const char *const rows[LANES], int64_t at, int step) {
+INLINE_UNLESS_GENERIC sub_block q8_0_unpack(const char *const rows[LANES], int64_t at, int step) {
     sub_block s = {.scale = gather_halves(rows, at)};
     load_words(rows, at + 2, s.codes), load_words(rows, at + 18, s.codes + 4);
     UNROLLED for (int i = 0; i < 8; i++) s.codes[i] ^= EACH_BYTE(128);
