@@ -61,6 +61,7 @@ def jobs() -> Markdown:
     floats = ("cykernels, float32", "ONNX Runtime, float32")
     integers = (_IN_8_BITS, "ONNX Runtime, int8")
     llamas = (_IN_8_BITS, "llama.cpp, Q8_0")
+    clusterers = ("cykernels", "scikit-learn")
     leads = {
         "Encoding paragraphs with MiniLM, in float32": _leads("encoder", "paragraphs", *floats),
         "The same in 8 bits": _leads("encoder", "paragraphs", *integers),
@@ -71,7 +72,7 @@ def jobs() -> Markdown:
         "The same, one query at a time": _leads("search", "one at a time", *_INDEXES),
         "Searching 249,000 at a recall of 0.95, in a batch": leads_at_recall(0.95, "batch"),
         "The same, query by query": leads_at_recall(0.95, "singly"),
-        "Clustering a vocabulary": _leads("clusters", None, "cykernels", "scikit-learn"),
+        "Clustering words (most of the gain is in seeding)": _leads("clusters", None, *clusterers),
         "Training word vectors": _leads("word_vectors", None, floats[0], "PyTorch, float32"),
     }
     rows = (
