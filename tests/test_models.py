@@ -169,7 +169,7 @@ def test_the_search_program():
 def test_the_clusters_program():
     printed = run_program("clusters.py", "--clusters", "100", "--rounds", "5")
     theirs, ours = figures(printed, "inertia", "scikit-learn|cykernels")
-    assert ours == pytest.approx(theirs, rel=0.01)
+    assert 0.95 * theirs < ours < 1.01 * theirs  # Their starts differ, and less is better.
 
 
 def test_the_word_vectors_program():
