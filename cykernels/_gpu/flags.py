@@ -42,9 +42,6 @@ def mark_stream(x: Tensor) -> Callable[[], None]:
     return wait
 
 
-def is_raised(flag: Flag) -> bool:
-    """Read it, after the wait. The caller gives it up."""
-    if flag.array[0]:
-        return True
+def release_flag(flag: Flag) -> None:
+    """Keep a flag for a later call. It must be clear, and its kernel finished."""
     _spare.append(flag)
-    return False

@@ -13,7 +13,7 @@ from torch import Tensor
 
 from .._inputs.id_arrays import report_bad_id
 from . import tiles
-from .flags import is_raised, mark_stream, take_flag
+from .flags import mark_stream, release_flag, take_flag
 from .tiles import Axes, Sizes, convert, item, locate
 
 _INTEGERS = {1: torch.int8, 2: torch.int16, 4: torch.int32, 8: torch.int64}
@@ -53,8 +53,10 @@ def gather_checked(x: Tensor, strides: Sizes, ids: Ids, result: Tensor, is_out: 
             _gather(x, strides, result, ids, flag.tensor)
             wait = mark_stream(x)
         wait()
-        if is_raised(flag):
+        if flag.array[0]:
             report_bad_id(ids.op, ids.name, ids.tensor.cpu().numpy(), ids.bound, ids.padding)
+        else:
+            release_flag(flag)
         if is_out:
             _gather(x, strides, result, ids, None)
 

@@ -32,7 +32,7 @@ MAX_WARPS = 16  # AMD's warps have 64 threads, and a program may have 1024.
 # In the working type. A thread adds its values one by one, so more would also cost accuracy.
 MAX_TILE_BYTES = 64 << 10
 MIN_RUN_BYTES = 64  # Of neighbouring rows, along a leading axis.
-SMALL_CALL_TILE = 1024  # The least for each row of a small call, or for neighbouring rows.
+SMALL_CALL_TILE = 1024  # In a small call, a tile has at least this many elements.
 MIN_PROGRAMS = 256  # About two for each multiprocessor of a large GPU.
 
 
@@ -187,7 +187,7 @@ def _short_rows(
     z = _mask(z, mask, mask_strides, n_queries, sizes, tile, rows, 0)
     top, rest = _summarize(z, constants.log)
     targets, inside = locate(result, result_strides, sizes, tile, rows, 0)
-    tl.store(targets, convert(_normalize(z, top, rest, constants), result.dtype.element_ty), inside)
+    tl.store(targets, _normalize(z, top, rest, result, constants), inside)
 
 
 @triton.jit(do_not_specialize=["n_queries", "part_tiles"])
@@ -253,11 +253,10 @@ def _long_rows(
             z = _clip_and_scale(z, scale, clip, constants)
             z = _mask(z, mask, mask_strides, n_queries, sizes, tile, rows, start)
             targets, inside = locate(result, result_strides, sizes, tile, rows, start)
-            y = convert(_normalize(z, top, rest, constants), result.dtype.element_ty)
+            y = _normalize(z, top, rest, result, constants)
             tl.store(targets, y, inside, eviction_policy="evict_first")
         if peeled is not None:
-            end_y = convert(_normalize(end_z, top, rest, constants), result.dtype.element_ty)
-            tl.store(end_targets, end_y, is_end)
+            tl.store(end_targets, _normalize(end_z, top, rest, result, constants), is_end)
     else:
         tl.store(parts + rows * 2 * n_parts + part, top)
         tl.store(parts + (rows * 2 + 1) * n_parts + part, rest)
@@ -375,7 +374,10 @@ def _merge_parts(
 
 
 @triton.jit
-def _normalize(z: tl.tensor, top: tl.tensor, rest: tl.tensor, constants: tl.constexpr) -> tl.tensor:
+def _normalize(
+    z: tl.tensor, top: tl.tensor, rest: tl.tensor, result: tl.tensor, constants: tl.constexpr
+) -> tl.tensor:
+    """In the dtype of `result`."""
     if constants.masked:  # A row with nothing left is then zeros, and not 0 / 0.
         rest = tl.where(rest == -1, 0, rest)
     total = 1 + rest
@@ -383,4 +385,4 @@ def _normalize(z: tl.tensor, top: tl.tensor, rest: tl.tensor, constants: tl.cons
         y = _below(z, top) - tl.where(total == 1, rest, tl.log(total) * (rest / (total - 1)))
     else:
         y = tl.exp(_below(z, top)) * (1 / total)
-    return y
+    return convert(y, result.dtype.element_ty)
